@@ -1,0 +1,3 @@
+from groundmem.cli import main
+
+main()

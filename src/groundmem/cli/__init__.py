@@ -1,0 +1,33 @@
+"""The `groundmem` command. Each module here parses, calls and prints; none holds logic."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from groundmem.errors import Error
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("groundmem"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Verified progress and useful recall for robot policies whose weights stay frozen."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (Error, OSError) as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,47 @@
+"""The errors that groundmem raises. Each message names the cause and, where there is one, the fix."""
+
+import importlib
+from types import ModuleType
+
+
+class Error(Exception):
+    """Base of every error that groundmem raises."""
+
+
+class ProfileError(Error):
+    """A robot profile is missing or wrong."""
+
+
+class ObservationError(Error):
+    """An observation does not fit the robot profile."""
+
+
+class PlanError(Error):
+    """An instruction, plan or target cannot be used."""
+
+
+class LogError(Error):
+    """A recording cannot be read."""
+
+
+class StoreError(Error):
+    """A memory store cannot do what was asked."""
+
+
+class StudyError(Error):
+    """A study or its results cannot be used."""
+
+
+class MissingExtraError(Error, ImportError):
+    """An optional dependency is not installed."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{error.name} is not installed. It comes with groundmem's '{extra}' extra: "
+            f"run pip install '.[{extra}]' in a checkout."
+        ) from error

@@ -1,0 +1,82 @@
+"""One instant of a robot, in the same terms for every robot."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from groundmem.errors import ObservationError
+
+Image = NDArray[np.uint8]
+"""Height x width x 3, RGB."""
+
+Vector = NDArray[np.float64]
+
+Observation = Mapping[str, Any]
+
+
+class Picture:
+    """A camera image that is converted only if something looks at it. Few ever are.
+
+    The source is an array (HWC or CHW, uint8 or float), or a function that returns one, so that a
+    recording decodes and a simulator renders on demand.
+    """
+
+    def __init__(self, source: ArrayLike | Callable[[], ArrayLike]) -> None:
+        # Camera drivers reuse their buffers, so an array is copied now.
+        self._source = source if callable(source) else np.array(source)
+
+    @cached_property
+    def rgb(self) -> Image:
+        return to_rgb(self._source() if callable(self._source) else self._source)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """What the robot sensed at one time. Whatever it did not report, or reported as NaN, is None."""
+
+    time: float
+    """Seconds."""
+    opening: float | None
+    """The measured gap between the fingers: 0 shut, 1 fully open."""
+    command: float | None = None
+    """The gap that was asked for, on the same scale."""
+    position: Vector | None = None
+    """The hand's x, y, z in metres, z up."""
+    joints: Vector | None = None
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+    """By camera: `front` stands still and `wrist` rides on the hand."""
+    index: int = 0
+    """The step's number in its episode."""
+
+    def image(self, camera: str) -> Image | None:
+        picture = self.pictures.get(camera)
+        return None if picture is None else picture.rgb
+
+
+def to_rgb(source: ArrayLike) -> Image:
+    """Bring an image to HWC uint8 RGB. Floats may span 0..1, -1..1 or 0..255."""
+    pixels = np.asarray(source)
+    shape = pixels.shape
+    while pixels.ndim > 3 and len(pixels) == 1:
+        pixels = pixels[0]
+    if pixels.ndim == 2:
+        pixels = pixels[..., None]
+    if pixels.ndim == 3 and pixels.shape[2] not in (1, 3, 4):
+        pixels = pixels.transpose(1, 2, 0)
+    if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or not pixels.size:
+        raise ObservationError(f"An image has shape {shape}; expected (H, W, 3) or (3, H, W).")
+    if pixels.dtype.kind not in "fiu":
+        raise ObservationError(f"An image holds {pixels.dtype}; expected uint8 or float.")
+    if pixels.dtype.kind == "f":
+        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
+        if pixels.max() < 1.5:
+            pixels = (pixels + 1) * 127.5 if pixels.min() < -0.1 else pixels * 255
+        pixels = pixels.round()
+    if pixels.dtype != np.uint8:
+        pixels = pixels.clip(0, 255)
+    colour = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3]
+    return np.ascontiguousarray(colour, dtype=np.uint8)
