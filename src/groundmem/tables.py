@@ -1,0 +1,227 @@
+"""Tables as people save them: CSV in any dialect and encoding, and xlsx."""
+
+import codecs
+import csv
+import io
+import math
+import re
+import unicodedata
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmem.errors import Error, require
+
+MAX_BYTES = 200_000_000
+"""Of a file, or of a workbook once unpacked. At 20 Hz that is a day of signals."""
+
+_HEADER_WITHIN = 50
+_MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_UNIT = re.compile(r"|-|%|#|[\[(].*[\])]|([mc]?m|m?s|rad|deg|°|n)(/s)?|units?|count", re.IGNORECASE)
+_LETTER = re.compile(r"[^\W\deE]")  # An e alone may be an exponent.
+_DECIMAL = re.compile(r"[+-]?[\d.,\s]*([.,])\d+([eE][+-]?\d+)?")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([^\d{mark}]\d*)?") for mark in ".,"}
+
+_Row = tuple[int, list[str]]
+
+
+class TableError(Error):
+    """A table cannot be read."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of text under a header. Columns are looked up in any letter case."""
+
+    path: Path
+    columns: tuple[str, ...]
+    """As `fold` spells them."""
+    lines: Sequence[int]
+    """Each row's number in the file, as an editor or a spreadsheet shows it."""
+    cells: list[str]
+    """Row after row. A list a row would keep the garbage collector busy."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def __contains__(self, column: str) -> bool:
+        return fold(column) in self.columns
+
+    def where(self, row: int) -> str:
+        """The start of a message about a row."""
+        return f"{self.path}, row {self.lines[row]}"
+
+    def text(self, column: str) -> list[str]:
+        return [unicodedata.normalize("NFC", cell.strip(" \t\r\n\0\xa0")) for cell in self._column(column)]
+
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """A column as floats, with NaN for cells that are empty or say n/a."""
+        cells = self._column(column)
+        plain = cells
+        if self._decimal_mark == ",":  # A point may then group thousands, which only the slow way can tell.
+            plain = "\0".join(cells).replace(".", "?").replace(",", ".").split("\0")
+        try:
+            return np.fromiter(map(float, plain), np.float64, len(cells))
+        except ValueError:
+            return np.array([self._number(cell, row, column) for row, cell in enumerate(cells)])
+
+    def _column(self, column: str) -> list[str]:
+        count = self.columns.count(fold(column))
+        if count != 1:
+            fault = f"{count} columns named" if count else "no column"
+            found = ", ".join(repr(name[:40]) for name in self.columns[:40] if name)
+            raise TableError(f"{self.path} has {fault} {column!r}. Its columns are {found}.")
+        return self.cells[self.columns.index(fold(column)) :: len(self.columns)]
+
+    @cached_property
+    def _decimal_mark(self) -> str | None:
+        """The mark used by numbers that can be read in one way only, such as 0,5 but not 1,500."""
+        if "," not in "".join(self.cells):
+            return "."
+        telling = (
+            number[1]
+            for cell in map(str.strip, self.cells)
+            if (number := _DECIMAL.fullmatch(cell)) and not _GROUPED[number[1]].fullmatch(cell)
+        )
+        marks = set(islice(telling, 50))
+        return marks.pop() if len(marks) == 1 else None
+
+    def _number(self, cell: str, row: int, column: str) -> float:
+        text = re.sub(r"(?<=\d)[ '](?=\d{3})", "", fold(cell)).replace("\N{MINUS SIGN}", "-")
+        if text in _MISSING:
+            return math.nan
+        fault = f"{self.where(row)}: {column} is {cell[:40]!r}, which"
+        if self._decimal_mark is None and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
+            raise TableError(f"{fault} may be thousands or a decimal. Write it without the comma.")
+        thousands = "." if self._decimal_mark == "," else ","
+        if _GROUPED[thousands].fullmatch(text):
+            text = text.replace(thousands, "")
+        try:
+            return float(text.replace(",", "."))
+        except ValueError:
+            raise TableError(f"{fault} is not a number. Correct the cell or empty it.") from None
+
+
+def fold(text: str) -> str:
+    """One spelling for text that differs only in letter case, character width or spaces."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def read_table(path: str | Path, expect: Collection[str] = ()) -> Table:
+    """Read the table in a file, without the titles, units, blank rows and totals around it.
+
+    `expect` names columns that help to find the header, the delimiter and the sheet. They may be absent.
+    """
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        _check_size(path, len(data))
+        readings = _sheets(path, data) if data.startswith(b"PK\3\4") else _dialects(_decode(path, data))
+        wanted = {fold(name) for name in expect}
+        heads = [(list(islice(rows, _HEADER_WITHIN)), rows) for rows in readings]
+        places = [(head, at, rest) for head, rest in heads for at in range(len(head))]
+        if not places:
+            raise TableError(f"{path} is empty. Save the table again.")
+        head, at, rest = max(places, key=lambda place: _likeness_to_header(place[0][place[1]][1], wanted))
+        return _tabulate(path, head[at][1], chain(head[at + 1 :], rest))
+    except OSError as error:
+        raise TableError(f"Cannot read {path}: {error.strerror}.") from error
+    except csv.Error as error:
+        raise TableError(f"{path} is not a table ({error}). Look for a quote left open.") from error
+
+
+def write_table(file: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """Write CSV in which no text becomes a spreadsheet formula. Open the file with `newline=""`."""
+    writer = csv.writer(file, lineterminator="\r\n")  # With both characters here, either one is quoted.
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return int(value) if isinstance(value, bool | np.bool_) else value
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise TableError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a table. Split it.")
+
+
+def _decode(path: Path, data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    if data[1:8:2] == bytes(4) and 0 not in data[0:8:2]:
+        return data.decode("utf-16-le", errors="replace")
+    if 0 in data[:32]:
+        raise TableError(f"{path} is neither text nor an xlsx workbook. Save it as CSV or xlsx.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")
+
+
+def _dialects(text: str) -> list[Iterator[_Row]]:
+    """The rows as each likely delimiter would cut them."""
+    lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
+
+    def rows(delimiter: str) -> Iterator[_Row]:
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for cells in reader:
+            if cells and (cells[0].strip("` \t") not in ("", "csv") or "".join(cells[1:]).strip()):
+                yield reader.line_num, cells
+
+    if declared := re.match(r'"?sep=(.)', text, re.IGNORECASE):
+        lines[0] = ""
+        return [rows(declared[1])]
+    return [rows(mark) for mark in ",;\t|" if mark == "," or mark in text[:100_000]]
+
+
+def _sheets(path: Path, data: bytes) -> list[Iterator[_Row]]:
+    openpyxl = require("openpyxl", "study")
+    try:
+        _check_size(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        sheets = []
+        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            sheet.reset_dimensions()  # Some programs write wrong ones.
+            rows = (["" if value is None else str(value) for value in row] for row in sheet.values)
+            sheets.append(iter([row for row in enumerate(rows, 1) if "".join(row[1]).strip()]))
+    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
+        raise TableError(f"{path} is not a readable xlsx workbook. Save it again as xlsx or CSV.") from error
+    return sheets
+
+
+def _likeness_to_header(cells: list[str], wanted: set[str]) -> tuple[int, int]:
+    if not _LETTER.search("".join(cells)):
+        return 0, 0
+    names = {fold(cell) for cell in cells if _LETTER.search(cell)} - _MISSING
+    return len(names & wanted), len(names)
+
+
+def _tabulate(path: Path, header: list[str], body: Iterable[_Row]) -> Table:
+    width = len(header)
+    lines: list[int] = []
+    cells: list[str] = []
+    for line, row in body:
+        if len(row) != width:
+            if "".join(row[width:]).strip():
+                raise TableError(
+                    f"{path}, row {line}: {len(row)} cells stand under {width} column names. "
+                    "Name every column, and quote cells that hold the delimiter."
+                )
+            row = (row + [""] * width)[:width]
+        lines.append(line)
+        cells += row
+    if all(_UNIT.fullmatch(cell.strip()) for cell in cells[:width]):
+        del lines[:1], cells[:width]
+    if re.fullmatch(r"((grand )?totals?|sum):?", fold(next(filter(str.strip, cells[-width:]), ""))):
+        del lines[-1], cells[-width:]
+    return Table(path, tuple(map(fold, header)), lines, cells)

@@ -1,0 +1,102 @@
+import csv
+import io
+import math
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from groundmem import tables
+from groundmem.tables import TableError, read_table, write_table
+
+CLEAN = "name,x,count\nZoë,0.5,1000\nb,-1.25,2\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")),
+        *(CLEAN.replace(",", mark) for mark in (";", "\t", "|", ", ")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", ",\n", "\n,,\n", "\n  \n")),
+        "sep=:\n" + CLEAN.replace(",", ":"),
+        "Trials of May,,\n,,\n# by: us\n" + CLEAN + "Total,-0.75,1002\n",
+        f"```csv\n{CLEAN}```\n",
+        " Name ;X;COUNT\n;[m];-\nZoe\u0308 ;0,5;1.000\nb;-1,25;2\n",
+        "Lab A, May\nname;x;count\nZoë;0,5;1\u00a0000\nb;\u22121,25;2,0\n",
+        'name,x,count\nZoë,5e-1,"1,000"\nb,-1.25,\uff12',
+        'name,x,count\nZoë,"0,5",1000\nb,"-1,25",2',
+    ],
+)
+def test_every_way_of_saving_gives_the_same_table(read, content):
+    table = read(content)
+    assert table.text("name") == ["Zoë", "b"]
+    assert table.numbers("X").tolist() == [0.5, -1.25]
+    assert table.numbers("count").tolist() == [1000, 2]
+
+
+def test_the_sheet_with_the_expected_columns_is_read(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["some", "notes", "about", "the", "day"])
+    sheet = book.create_sheet()
+    for row in (["Results"], [], [None, "Arm", "Success"], [None, "a", True], [], [None, "b", 0.5]):
+        sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    table = read_table(tmp_path / "book.xlsx", expect=["arm"])
+    assert (table.text("success"), table.lines) == (["True", "0.5"], [4, 6])
+
+
+def test_missing_cells_are_nan(read):
+    assert np.isnan(read("a,b\n1,\n2,n/a\n3,NaN\n4").numbers("b")).all()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("title\n\na,b\n1,about 2\n", "row 4: b is 'about 2'"),
+        ("a;b\n1;1,500\n", "row 2: .* thousands or a decimal"),
+        ("a,b\n1,2\n1,2,5\n", "row 3: 3 cells"),
+        ("a,c\n1,2\n", "no column 'b'. Its columns are 'a', 'c'"),
+        ("a,b,B\n1,2,3\n", "2 columns named 'b'"),
+        (b"PK\3\4 cut short", "not a readable xlsx"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(99), "Save it as CSV or xlsx"),
+    ],
+)
+def test_what_cannot_be_read_names_its_cause(read, content, message):
+    with pytest.raises(TableError, match=message):
+        read(content).numbers("b")
+
+
+def test_a_file_over_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    with pytest.raises(TableError, match="over the limit"):
+        read(CLEAN)
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=20), st.sampled_from(".,"))
+def test_numbers_come_back_exactly(tmp_path_factory, values, mark):
+    values = [math.pi, *values]
+    path = tmp_path_factory.getbasetemp() / "numbers.csv"
+    path.write_text("row;value\n" + "".join(f"0;{value!r}\n".replace(".", mark) for value in values))
+    assert read_table(path).numbers("value").tolist() == values
+
+
+def test_text_never_becomes_a_formula():
+    file = io.StringIO(newline="")
+    values = ["=1+1", " @SUM(A1)", "-x", "+x", "a\r=b", -1.5, True]
+    write_table(file, ["=name"], [{"=name": value} for value in values])
+    cells = [row[0] for row in csv.reader(io.StringIO(file.getvalue(), newline=""))]
+    assert cells == ["'=name", "'=1+1", "' @SUM(A1)", "'-x", "'+x", "a\r=b", "-1.5", "1"]
