@@ -1,0 +1,134 @@
+"""The profile itself, which turns a robot's observations into frames."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from groundmem.errors import ObservationError
+from groundmem.frame import Frame, Observation, Picture, Vector
+from groundmem.records import Record
+from groundmem.robot.kinematics import Kinematics
+from groundmem.robot.selector import describe_keys, lookup, select
+from groundmem.robot.settings import Action, Camera, Count, Gripper, Positive, Prompt, Rules, Signals
+from groundmem.robot.target import Target
+
+VERSION = 1
+
+
+class Readings(NamedTuple):
+    """The signals of one or many steps, a row each. NaN stays NaN; what did not come is None."""
+
+    opening: Vector
+    command: Vector | None
+    position: Vector | None
+    joints: Vector | None
+
+    def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
+        opening, command, position, joints = (
+            None if signal is None or not np.isfinite(signal[row]).all() else signal[row] for signal in self
+        )
+        return Frame(
+            time,
+            None if opening is None else float(opening),
+            None if command is None else float(command),
+            position,
+            joints,
+            pictures,
+            index,
+        )
+
+
+class Robot(Record, frozen=True):
+    """Everything that differs from one robot to the next. `load_robot` reads it from TOML."""
+
+    name: str
+    rate: Positive
+    """Control steps a second."""
+    signals: Signals
+    gripper: Gripper
+    stride: Count = 1
+    """Control steps from one call of the policy to the next."""
+    cameras: dict[Literal["front", "wrist"], Camera] = {}  # noqa: RUF012 (msgspec copies it)
+    kinematics: Kinematics | None = None
+    action: Action | None = None
+    prompt: Prompt = Prompt()
+    rules: Rules = Rules()
+    targets: dict[str, Target] = {}  # noqa: RUF012
+    untested: bool = False
+    """The profile has never met a recording of its robot."""
+    version: int = VERSION
+
+    def frame(self, observation: Observation, time: float = 0.0, index: int = 0) -> Frame:
+        """One step's observation as a frame. Only the gripper's reading must be there."""
+        return self.read(observation).frame(0, time, self.pictures(observation), index)
+
+    def read(self, observation: Observation, rows: int = 1) -> Readings:
+        """The signals of an observation, or of a recording's columns of `rows` steps each."""
+        reading = self._signal(observation, "gripper", rows, width=1)
+        if reading is None:
+            raise ObservationError(
+                f"The {self.name} profile reads the gripper from {' or '.join(self.signals.gripper)}, "
+                f"but these keys came: {describe_keys(observation)}."
+            )
+        command = self._signal(observation, "command", rows, width=1)
+        position = self._signal(observation, "position", rows, width=3)
+        joints = select(observation, self.signals.joints, rows)
+        if position is None and joints is not None and self.kinematics is not None:
+            position = self.kinematics.position(np.where(np.isfinite(joints), joints, np.nan))
+        return Readings(
+            self.gripper.opening(reading[:, 0]),
+            None if command is None else self.gripper.commanded(command[:, 0]),
+            position,
+            joints,
+        )
+
+    def pictures(self, observation: Observation) -> dict[str, Picture]:
+        images = {name: _first(observation, camera.keys) for name, camera in self.cameras.items()}
+        return {name: Picture(image) for name, image in images.items() if image is not None}
+
+    def instruction(self, observation: Observation) -> str | None:
+        """The instruction that an observation carries, or the first of its wordings."""
+        text = _first(observation, self.prompt.keys)
+        if isinstance(text, list | tuple | np.ndarray):
+            text = next(iter(np.ravel(text).tolist()), None)
+        return text.decode(errors="replace") if isinstance(text, bytes) else text and str(text)
+
+    def steps(self, observation: Observation) -> list[Observation]:
+        """Split an observation that lists several steps. A demonstration's steps are left out."""
+        if not isinstance(observation, Mapping):
+            raise ObservationError(f"An observation is a mapping, not a {type(observation).__name__}.")
+        suffix = self.signals.batch_suffix
+        lists = {
+            key.removesuffix(suffix): value
+            for key, value in observation.items()
+            if suffix and isinstance(key, str) and key.endswith(suffix) and _length(value)
+        }
+        if not lists:
+            return [observation]
+        lengths = {name: len(values) for name, values in lists.items()}
+        if len(set(lengths.values())) > 1:
+            raise ObservationError(f"The lists of an observation differ in length: {lengths}.")
+        steps: list[Observation] = [
+            dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)
+        ]
+        flag = self.signals.demonstration
+        return steps[-1:] if flag and observation.get(flag) else steps
+
+    def _signal(self, observation: Observation, name: str, rows: int, width: int) -> Vector | None:
+        values = select(observation, getattr(self.signals, name), rows)
+        if values is not None and values.shape[1] != width:
+            raise ObservationError(
+                f"signals.{name} of the {self.name} profile gives {values.shape[1]} values, not {width}."
+            )
+        return values
+
+
+def _first(observation: Observation, keys: tuple[str, ...]) -> Any:
+    return next((value for key in keys if (value := lookup(observation, key)) is not None), None)
+
+
+def _length(value: object) -> int:
+    return (
+        len(value) if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim) else 0
+    )

@@ -1,0 +1,177 @@
+"""The sections of a robot profile. Lengths are in metres and durations in seconds."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta
+from numpy.typing import ArrayLike
+
+from groundmem.frame import Image, Vector
+from groundmem.records import Record
+from groundmem.robot.selector import parse
+
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=1)]
+Choices = tuple[str, ...]
+"""Keys or selectors. The first that an observation has is used."""
+_Row3 = tuple[float, float, float]
+_Row4 = tuple[float, float, float, float]
+
+
+class Signals(Record, frozen=True):
+    """Where an observation holds each signal."""
+
+    gripper: Annotated[Choices, Meta(min_length=1)]
+    command: Choices = ()
+    position: Choices = ()
+    joints: Choices = ()
+    batch_suffix: str | None = None
+    """Keys that end so hold a list, with an entry for each step since the last call."""
+    demonstration: str | None = None
+    """A flag which says that all but the last of those entries are a demonstration."""
+
+    def __post_init__(self) -> None:
+        for selector in (*self.gripper, *self.command, *self.position, *self.joints):
+            parse(selector)
+
+
+class Gripper(Record, frozen=True):
+    """`open` and `shut` are raw readings. Thresholds are on the scale from 0 (shut) to 1 (open)."""
+
+    open: float
+    shut: float
+    command_open: float | None = None
+    """The raw command that opens, if it differs from the reading."""
+    command_shut: float | None = None
+    close_below: Fraction = 0.7
+    open_above: Fraction = 0.85
+    empty_below: Fraction = 0.05
+    persistence: Annotated[float, Meta(ge=0)] = 0.25
+    decisive: bool = False
+    """The fingers always shut when empty and never when full, so the width tells which."""
+
+    def __post_init__(self) -> None:
+        if self.open == self.shut or not np.isfinite([self.open, self.shut]).all():
+            raise ValueError("open and shut must be two different readings")
+        if self._command_range[0] == self._command_range[1]:
+            raise ValueError("command_open and command_shut must differ")
+        if not self.empty_below < self.close_below < self.open_above:
+            raise ValueError("thresholds must rise: empty_below < close_below < open_above")
+
+    @property
+    def _command_range(self) -> tuple[float, float]:
+        return (
+            self.shut if self.command_shut is None else self.command_shut,
+            self.open if self.command_open is None else self.command_open,
+        )
+
+    def opening(self, reading: Vector) -> Vector:
+        return (reading - self.shut) / (self.open - self.shut)
+
+    def commanded(self, command: Vector) -> Vector:
+        shut, wide = self._command_range
+        return (command - shut) / (wide - shut)
+
+
+class Camera(Record, frozen=True):
+    keys: Annotated[Choices, Meta(min_length=1)]
+    grip: tuple[Fraction, Fraction, Fraction, Fraction] | None = None
+    """Wrist: left, top, right and bottom of where a held object shows, as fractions of the image."""
+    size: tuple[Count, Count] | None = None
+    """Front: the width and height that `intrinsic` is for."""
+    intrinsic: tuple[_Row3, _Row3, _Row3] | None = None
+    extrinsic: tuple[_Row4, _Row4, _Row4] | None = None
+    """World to camera, in OpenCV's convention."""
+
+    def __post_init__(self) -> None:
+        if len({part is None for part in (self.size, self.intrinsic, self.extrinsic)}) > 1:
+            raise ValueError("give size, intrinsic and extrinsic together, or none of them")
+        if self.grip and (self.grip[0] >= self.grip[2] or self.grip[1] >= self.grip[3]):
+            raise ValueError("grip is [left, top, right, bottom], with left < right and top < bottom")
+
+    @property
+    def calibrated(self) -> bool:
+        return self.size is not None
+
+    def project(self, point: ArrayLike, image: Image) -> Vector:
+        """The x, y pixel of `image` that shows a point of the world."""
+        pixel: Vector = self._matrix(image) @ np.append(point, 1.0)
+        return pixel[:2] / float(pixel[2])
+
+    def unproject(self, pixel: ArrayLike, height: float, image: Image) -> Vector:
+        """The point of the world, at this height, that an x, y pixel of `image` shows."""
+        matrix = self._matrix(image)
+        plane = np.column_stack([matrix[:, 0], matrix[:, 1], matrix[:, 2] * height + matrix[:, 3]])
+        x, y, w = np.linalg.solve(plane, np.append(pixel, 1.0))
+        return np.array([x / w, y / w, height])
+
+    def _matrix(self, image: Image) -> Vector:
+        assert self.size is not None
+        # A client may resize the image and pad it evenly to another shape.
+        shape = np.array(image.shape[1::-1])
+        scale = (shape / self.size).min()
+        left, top = (shape - scale * np.array(self.size)) / 2
+        resize = np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]])
+        matrix: Vector = resize @ np.array(self.intrinsic) @ np.array(self.extrinsic)
+        return matrix
+
+
+class Prompt(Record, frozen=True):
+    """How the policy is told its subgoal."""
+
+    keys: Annotated[Choices, Meta(min_length=1)] = ("prompt",)
+    """Where the instruction lies."""
+    subgoal_key: str | None = None
+    """Where the filled template goes. By default it replaces the instruction."""
+    template: str = "{task}. Current subgoal: {subgoal}"
+    mode: Literal["subgoal", "repeat"] = "subgoal"
+    """`repeat` leaves the prompt as the policy was trained on it, and only counts."""
+    vocabulary: str | tuple[str, ...] | None = None
+    """The strings that the policy was trained on, or a file with one on each line."""
+    budget: Count | None = None
+    """How many tokens of the prompt the policy keeps."""
+
+
+class Action(Record, frozen=True):
+    """What the policy's replies look like, so that the arm can be held still."""
+
+    space: Literal["joint_position", "joint_velocity", "hand_pose", "hand_delta"]
+    size: Count
+    key: str = "actions"
+    horizon: Count = 1
+    latch: Choices = ()
+    """Absolute spaces: selectors for the action that stays where the arm is."""
+    gripper: int = -1
+    """The gripper's place in an action."""
+
+    def __post_init__(self) -> None:
+        if self.absolute and not self.latch:
+            raise ValueError(f"{self.space} actions need `latch`, or the arm cannot be held")
+        if not -self.size <= self.gripper < self.size:
+            raise ValueError(f"gripper = {self.gripper} lies outside an action of size {self.size}")
+        for selector in self.latch:
+            parse(selector)
+
+    @property
+    def absolute(self) -> bool:
+        return self.space in ("joint_position", "hand_pose")
+
+
+class Rules(Record, frozen=True):
+    """When evidence is enough, and when to stop trying."""
+
+    lift: Positive = 0.03
+    """How far the hand rises before a grasp is judged."""
+    settle: Positive = 0.4
+    """How long after a release an object is first looked for."""
+    recheck: Positive = 0.25
+    """How long the last placement must go on holding before the terminal action."""
+    patience: Positive = 5.0
+    """How long an attempt may stay `unknown`."""
+    timeout: Positive = 60.0
+    """How long a subgoal may go without any verdict before that counts as a rejection."""
+    recoverable_threshold: Fraction = 0.5
+    irreversible_threshold: Fraction = 0.05
+    max_rejections: Count = 8
+    on_stuck: Literal["hold", "advance"] = "hold"
