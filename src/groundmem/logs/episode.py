@@ -1,0 +1,114 @@
+"""A recorded episode, in the same terms for every format."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from groundmem.errors import LogError, ObservationError
+from groundmem.frame import Frame, Picture, Vector
+from groundmem.robot import Robot
+from groundmem.robot.profile import Readings
+from groundmem.tables import fold
+
+
+class Footage(Protocol):
+    """One camera's images, a row each. None is decoded until it is asked for; `str` names the file."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, row: int, /) -> ArrayLike: ...
+
+
+class Columns(Mapping[str, Vector]):
+    """Signals that are loaded on first use, and found in any letter case."""
+
+    def __init__(self, names: Iterable[str], load: Callable[[str], ArrayLike]) -> None:
+        self._names = {fold(name): name for name in names}
+        self._load = cache(lambda name: np.asarray(load(name), dtype=np.float64))
+
+    def __getitem__(self, name: str) -> Vector:
+        return self._load(self._names[fold(name)])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names.values())
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    name: str
+    path: Path
+    """The file that holds the signals."""
+    length: int
+    signals: Mapping[str, Vector]
+    """Whole columns, (length,) or (length, width), under the log's own keys."""
+    cameras: Mapping[str, Footage] = field(default_factory=dict)
+    instruction: str | None = None
+    rate: float | None = None
+    """Rows a second, if the log says."""
+    times: Vector | None = None
+    """Each row's seconds since the first, if the log has a clock."""
+    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What the log calls each value of a wide signal."""
+
+    def __post_init__(self) -> None:
+        if not self.length:
+            raise LogError(f"{self} has no rows of signals.")
+
+    def __str__(self) -> str:
+        return str(self.path) if self.name in str(self.path) else f"{self.path} ({self.name})"
+
+    def frames(self, robot: Robot, every: int = 1) -> Iterator[Frame]:
+        """The episode as `robot` sees it. A frame's `index` is its row."""
+        if every < 1:
+            raise LogError(f"every must be 1 or more, not {every}.")
+        return map(self.frame_reader(robot), range(0, self.length, every))
+
+    def frame_reader(self, robot: Robot) -> Callable[[int], Frame]:
+        """A function from a row to its frame."""
+        readings, times, views = self.read(robot), self.clock(robot), self.views(robot)
+
+        def frame(row: int) -> Frame:
+            pictures = {name: Picture(partial(footage.__getitem__, row)) for name, footage in views.items()}
+            return readings.frame(row, float(times[row]), pictures, row)
+
+        return frame
+
+    def read(self, robot: Robot) -> Readings:
+        try:
+            return robot.read(self.signals, self.length)
+        except ObservationError as cause:
+            raise LogError(f"{self}: {cause} `groundmem calibrate` writes a profile that fits.") from cause
+
+    def clock(self, robot: Robot) -> Vector:
+        """Each row's time: by the log's clock, its rate or, failing both, the robot's rate."""
+        return np.arange(self.length) / (self.rate or robot.rate) if self.times is None else self.times
+
+    def views(self, robot: Robot) -> dict[str, Footage]:
+        """The footage of those of the robot's cameras that were recorded."""
+        views: dict[str, Footage] = {}
+        for name, camera in robot.cameras.items():
+            if key := next((key for key in camera.keys if key in self.cameras), None):
+                views[name] = self.footage(key)
+        return views
+
+    def footage(self, key: str) -> Footage:
+        """One camera's footage, once it is known to have an image for each row."""
+        footage = self.cameras[key]
+        if len(footage) != self.length:
+            raise LogError(
+                f"{footage} has {len(footage)} frames, but {self} has {self.length} rows. "
+                "They must be of the same length."
+            )
+        return footage
+
+
+Opener = Callable[[], Episode]
+"""Readers list episodes unopened, so that a bad one does not end the listing."""

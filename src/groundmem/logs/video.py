@@ -1,0 +1,122 @@
+"""Exact access to any frame of a video, through PyAV, which also decodes the AV1 that OpenCV cannot."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from groundmem.errors import LogError
+from groundmem.frame import Image
+
+SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v")
+
+# Verifiers look a few seconds back. Keeping what was decoded on the way saves a return to the keyframe.
+_KEEP_FRAMES = 128
+_KEEP_PIXELS = 40_000_000
+
+
+class _Index(NamedTuple):
+    stamps: NDArray[np.int64]
+    """Each frame's time stamp, in the order shown."""
+    keyframes: NDArray[np.intp]
+
+
+class Video:
+    """The file is opened on first use, and decoded from the keyframe before the frame that is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._recent: OrderedDict[int, av.VideoFrame] = OrderedDict()
+        self._decoder: Iterator[av.VideoFrame] = iter(())
+        self._reached = -1
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def __len__(self) -> int:
+        return len(self._index.stamps)
+
+    def __getitem__(self, row: int) -> Image:
+        with self._naming_faults():
+            if row not in self._recent:
+                self._decode_to(row)
+            return cast(Image, self._recent[row].to_ndarray(format="rgb24"))
+
+    @property
+    def rate(self) -> float | None:
+        return float(self._container.streams.video[0].average_rate or 0) or None
+
+    def row_at(self, seconds: float) -> int:
+        """The first frame at this time or after it. A time that was rounded up still finds its frame."""
+        stamps = self._index.stamps
+        half_step = (stamps[-1] - stamps[0]) / max(len(stamps) - 1, 1) / 2
+        tick = float(self._container.streams.video[0].time_base or 1)
+        return int(np.searchsorted(stamps, seconds / tick - half_step))
+
+    @cached_property
+    def _container(self) -> InputContainer:
+        with self._naming_faults():
+            if not self.path.stat().st_size:
+                raise LogError(f"{self} is empty. Copy the video again, or remove it to go without.")
+            # A playlist in a video's place must not make FFmpeg fetch what it lists.
+            container = av.open(str(self.path.absolute()), options={"format_whitelist": "mov,matroska,avi"})
+        if not container.streams.video:
+            raise LogError(f"{self} holds no video.")
+        return container
+
+    @cached_property
+    def _index(self) -> _Index:
+        stream = self._container.streams.video[0]
+        with self._naming_faults():
+            whole = (
+                packet for packet in self._container.demux(stream) if packet.size and not packet.is_corrupt
+            )
+            packets = np.fromiter(
+                ((packet.pts or 0, packet.is_keyframe, packet.is_discard) for packet in whole),
+                [("stamp", np.int64), ("key", bool), ("hidden", bool)],
+            )
+        shown = np.sort(packets["stamp"][~packets["hidden"]])
+        if len(packets) < stream.frames or not len(shown):
+            raise LogError(
+                f"{self} is cut short, after {len(packets)} of {stream.frames} frames. Copy it again."
+            )
+        if not np.diff(shown).all():
+            raise LogError(f"{self} has frames without times of their own. Encode it again as MP4.")
+        return _Index(shown, np.union1d(np.searchsorted(shown, packets["stamp"][packets["key"]]), [0]))
+
+    def _decode_to(self, row: int) -> None:
+        stamps, keyframes = self._index
+        keyframe = keyframes[np.searchsorted(keyframes, row, side="right") - 1]
+        if self._reached < 0 or not keyframe - 1 <= self._reached < row:
+            stream = self._container.streams.video[0]
+            self._container.seek(int(stamps[keyframe]), stream=stream)
+            self._decoder = self._container.decode(stream)
+        self._reached = -1
+        for frame in self._decoder:
+            at = int(np.searchsorted(stamps, frame.pts or 0))
+            if frame.is_corrupt or at > row:
+                break
+            self._recent[at] = frame
+            self._recent.move_to_end(at)
+            if len(self._recent) > min(_KEEP_FRAMES, 1 + _KEEP_PIXELS // (frame.width * frame.height)):
+                self._recent.popitem(last=False)
+            if at == row:
+                self._reached = row
+                return
+        raise LogError(f"{self} is damaged: frame {row} cannot be decoded. Copy it again.")
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except (av.FFmpegError, OSError) as cause:
+            raise LogError(
+                f"{self} cannot be read as a video ({cause.strerror}). Was it cut short? Copy it again."
+            ) from cause
