@@ -1,0 +1,145 @@
+"""PickXtimes and BinFill as Gymnasium environments."""
+
+import string
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from groundmem.frame import Image, Vector
+from groundmem.sim.faults import Faults, Saboteur, SimulatorError
+from groundmem.sim.referee import Referee
+from groundmem.sim.rendering import Snapshot
+from groundmem.sim.scene import SHAPE, Scene
+from groundmem.sim.tasks import NUMBERS, bin_fill, lay_out, pick_x_times
+from groundmem.sim.world import HOME, RATE, World
+
+TASKS = {"PickXtimes": pick_x_times, "BinFill": bin_fill}
+
+_CAMERAS = {"front": ("front", 256), "wrist": ("arm/wrist", 128)}
+_LOW, _HIGH = np.array([-0.34, -0.45, 0.014, -np.pi, 0]), np.array([0.3, 0.45, 0.35, np.pi, 1])
+_STEPS_A_SUBGOAL = 10 * RATE
+_LINGER = RATE // 2  # Steps from the deciding moment to the end, so that an observer sees it happen.
+
+Step = tuple[dict[str, Any], float, bool, bool, dict[str, Any]]
+
+
+class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
+    """An arm, some cubes, a goal and a button. An action is the hand's x, y, z, yaw and grip (1 is open).
+
+    `count` is how many placements are asked for, or the least and most that a seed may choose. With
+    `lazy_images`, each image is a function that renders that step when it is called.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": RATE}  # noqa: RUF012 (Gymnasium's own form)
+
+    def __init__(
+        self,
+        task: str = "PickXtimes",
+        *,
+        count: int | Sequence[int] = (1, 5),
+        faults: Faults | Mapping[str, float] | float = 0.0,
+        lazy_images: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        if task not in TASKS:
+            raise SimulatorError(f"There is no task {task!r}. Choose {' or '.join(TASKS)}.")
+        self._make_task, self._counts, self._faults = TASKS[task], _counts(count), Faults.of(faults)
+        self._lazy, self.render_mode = lazy_images, render_mode
+        self.action_space = spaces.Box(_LOW, _HIGH, dtype=np.float64)
+        shapes = {
+            "hand": (4,),
+            "gripper_width": (1,),
+            "command": (5,),
+            "command_change": (5,),
+            "scene": SHAPE,
+        }
+        self.observation_space = spaces.Dict(
+            {
+                **{key: spaces.Box(0, 255, (size, size, 3), np.uint8) for key, (_, size) in _CAMERAS.items()},
+                **{key: spaces.Box(-10, 10, shape, np.float64) for key, shape in shapes.items()},
+                "prompt": spaces.Text(200, charset=string.ascii_lowercase + " ,"),
+            }
+        )
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any]]:
+        super().reset(seed=seed)
+        setting, luck, self._noise = map(np.random.default_rng, self.np_random.integers(2**63, size=3))
+        task = self._make_task(int(setting.choice(self._counts)), setting)
+        layout = lay_out(task, setting)
+        self._world = World(task, layout)
+        self._referee = Referee(self._world)
+        self._saboteur = Saboteur(self._faults, self._world, luck)
+        self._command = self._before = np.array(HOME)
+        self._steps_left = _STEPS_A_SUBGOAL * len(task.subgoals)
+        start = np.concatenate([layout.goal, layout.button, layout.cubes[:, :2].ravel()])
+        return self._observe(), {**self._info(), "start": start}
+
+    def step(self, action: ArrayLike) -> Step:
+        self._before, self._command = self._command, _checked(action)
+        self._world.step(self._saboteur.disturb(self._command, self._referee.carried is not None))
+        self._referee.watch()
+        decided = self._referee.success is not None
+        self._steps_left = min(self._steps_left - 1, _LINGER) if decided else self._steps_left - 1
+        over = self._steps_left <= 0
+        reward = float(over and bool(self._referee.success))
+        return self._observe(), reward, over and decided, over and not decided, self._info()
+
+    def render(self) -> Any:
+        return self.snapshot().render("spectator", 640, 480, shadows=True) if self.render_mode else None
+
+    def snapshot(self) -> Snapshot:
+        """This instant, to be rendered later from any camera."""
+        return self._world.snapshot()
+
+    def _observe(self) -> dict[str, Any]:
+        arm, noise = self._world.arm, self._faults.noise
+        x, y, z, width = np.append(arm.position, arm.width) + self._noise.normal(0, 0.0005 * noise, 4)
+        snapshot = self.snapshot()
+        images: dict[str, Callable[[], Image]] = {
+            key: partial(_photograph, snapshot, *camera, round(3 * noise), self._noise.integers(2**63))
+            for key, camera in _CAMERAS.items()
+        }
+        return {
+            **{key: image if self._lazy else image() for key, image in images.items()},
+            "hand": np.array([x, y, z, arm.yaw]),
+            "gripper_width": np.array([width]),
+            "command": self._command.copy(),
+            "command_change": self._command - self._before,
+            "prompt": self._world.task.instruction,
+            "scene": Scene.of(self._world).pack(),
+        }
+
+    def _info(self) -> dict[str, Any]:
+        referee, asked = self._referee, len(self._world.task.wanted)
+        success = bool(referee.success)
+        return {"success": success, "subgoal": referee.subgoal, "placed": referee.placed, "count": asked}
+
+
+def _photograph(snapshot: Snapshot, camera: str, size: int, levels: int, seed: np.int64) -> Image:
+    image = snapshot.render(camera, size, size)
+    if not levels:
+        return image
+    noise = np.random.default_rng(seed).integers(-levels, levels + 1, image.shape, np.int16)
+    noisy: Image = (image + noise).clip(0, 255).astype(np.uint8)
+    return noisy
+
+
+def _counts(count: int | Sequence[int]) -> range:
+    ends = np.ravel(count)
+    if len(ends) not in (1, 2) or ends.dtype.kind != "i" or not 1 <= ends[0] <= ends[-1] <= len(NUMBERS):
+        raise SimulatorError(f"count is a number from 1 to {len(NUMBERS)}, or two such, not {count!r}.")
+    return range(ends[0], ends[-1] + 1)
+
+
+def _checked(action: ArrayLike) -> Vector:
+    command = np.asarray(action)
+    if command.shape != _LOW.shape or command.dtype.kind not in "fiu" or not np.isfinite(command).all():
+        raise SimulatorError(f"An action is 5 finite numbers (x, y, z, yaw, grip), not {action!r:.80}.")
+    return np.clip(command, _LOW, _HIGH)

@@ -1,0 +1,105 @@
+"""What goes wrong. A fault only disturbs the arm; what comes of it is up to the physics."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import cos, sin, tau
+
+import numpy as np
+
+from groundmem.errors import Error
+from groundmem.frame import Vector
+from groundmem.records import Record, convert
+from groundmem.robot.settings import Fraction
+from groundmem.sim.world import World
+
+_CLEAR = 0.12  # Above this height the hand touches nothing, so its drift may change.
+_DRIFT_SPEED = 0.02  # Metres a step.
+_SCATTER = 0.012  # Even a good placement is up to this far off, in metres.
+
+
+class SimulatorError(Error):
+    """The simulator cannot use a setting or an action."""
+
+
+class Faults(Record, frozen=True):
+    """The share of attempts that each fault befalls."""
+
+    miss: Fraction = 0.0
+    """Of grasps: the fingers close above the cube, beside it or on its edge."""
+    slip: Fraction = 0.0
+    """Of carries: the fingers lose their friction on the way."""
+    misplace: Fraction = 0.0
+    """Of carries: the cube is let go at the usual height, 6 to 11 cm from where it should be."""
+    noise: float = 0.0
+    """Sensor noise. 1 is 0.5 mm on the hand's position and width, and up to 3 levels on each pixel."""
+
+    def __post_init__(self) -> None:
+        if self.slip + self.misplace > 1:
+            raise SimulatorError(
+                "slip and misplace are shares of the same carries, so their sum is at most 1."
+            )
+        if not 0 <= self.noise <= 40:
+            raise SimulatorError(f"noise must lie between 0 and 40, not {self.noise}.")
+
+    @classmethod
+    def of(cls, given: "Faults | Mapping[str, float] | float") -> "Faults":
+        """A number is the share of all attempts, grasps and carries alike. It brings noise of 1."""
+        if isinstance(given, Faults):
+            given = {name: getattr(given, name) for name in cls.__struct_fields__}
+        elif isinstance(given, int | float):
+            given = {"miss": given, "slip": given / 2, "misplace": given / 2, "noise": float(given > 0)}
+        return convert(given, cls, "faults", SimulatorError)
+
+
+@dataclass(frozen=True)
+class _Luck:
+    """What befalls one closing and opening of the hand."""
+
+    reaching: tuple[float, float]
+    """How far the open hand is off, along the finger pads and upward."""
+    carrying: Vector
+    """How far the full hand is off."""
+    slips_after: float
+    """Steps from the lift."""
+
+
+class Saboteur:
+    """Deals out the faults. A seed's nth attempt has the same luck whatever the policy did before."""
+
+    def __init__(self, faults: Faults, world: World, random: np.random.Generator) -> None:
+        self._faults, self._world, self._random = faults, world, random
+        self._luck = self._draw()
+        self._has_closed, self._carried_for = False, 0
+        self._drift = self._aim = np.zeros(3)
+
+    def disturb(self, command: Vector, carrying: bool) -> Vector:
+        """Where the hand really goes on this command."""
+        height, yaw, grip = command[2:]
+        if self._has_closed and grip > 0.9:
+            self._luck, self._has_closed, self._carried_for = self._draw(), False, 0
+        self._has_closed |= grip < 0.5
+        self._carried_for += carrying and self._has_closed
+        self._world.arm.grease(self._carried_for > self._luck.slips_after)
+        if height > _CLEAR:
+            along, up = (0, 0) if self._has_closed else self._luck.reaching
+            self._aim = (
+                self._luck.carrying if carrying else np.array([along * cos(yaw), along * sin(yaw), up])
+            )
+        self._drift = self._drift + np.clip(self._aim - self._drift, -_DRIFT_SPEED, _DRIFT_SPEED)
+        return command + np.append(self._drift, (0, 0))
+
+    def _draw(self) -> _Luck:
+        faults = self._faults
+        grasp, carry, way, side, size, heading, when = self._random.random(7)
+        above, beside, edge = (
+            (0.0, 0.04 + 0.01 * size),
+            (0.035 + 0.01 * size, 0.0),
+            (0.024 + 0.006 * size, 0.0),
+        )
+        along, up = (above, beside, edge)[int(3 * way)] if grasp < faults.miss else (0.0, 0.0)
+        off = 0.06 + 0.05 * size if carry < faults.misplace else _SCATTER * size
+        return _Luck(
+            (along if side < 0.5 else -along, up),
+            off * np.array([cos(tau * heading), sin(tau * heading), 0]),
+            2 + 12 * when if 1 - carry <= faults.slip else np.inf,
+        )

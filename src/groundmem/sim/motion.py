@@ -1,0 +1,71 @@
+"""The stand-in's moves, as routes of waypoints that can be taken up again from any point on them."""
+
+from dataclasses import dataclass
+from math import ceil, dist
+
+import numpy as np
+
+from groundmem.frame import Vector
+
+_HOVER = 0.15
+_OPEN, _SHUT = 1.0, 0.0
+_SPEEDS = np.array([0.02, 0.02, 0.012, 0.12, 0.17])  # x, y, z, yaw and grip, a step.
+_OVER = 0.015
+
+
+@dataclass(frozen=True)
+class Hand:
+    """The last command and its last change. The change tells going down from coming up at the same spot."""
+
+    command: Vector
+    change: Vector
+
+    @property
+    def opening(self) -> bool:
+        return bool(self.change[4] > 0)
+
+    def hover(self) -> list[Vector]:
+        return self._rise(_OPEN)
+
+    def lift(self) -> list[Vector]:
+        return self._rise(_SHUT)
+
+    def grasp(self, position: Vector, yaw: float) -> list[Vector]:
+        # Like a learned policy, it lifts before it notices that its fingers are empty.
+        if self.command[4] < _OPEN and not self.opening and self.command[2] < _HOVER:
+            return self.lift()
+        return self._reach(position, yaw, _OPEN) + _grip_and_rise(position, yaw, _SHUT)
+
+    def release(self, position: Vector) -> list[Vector]:
+        if self.opening or self.command[4] == _OPEN:
+            return self.hover()
+        yaw = self.command[3]
+        return self._reach(position, yaw, _SHUT) + _grip_and_rise(position, yaw, _OPEN)
+
+    def press(self, position: Vector) -> list[Vector]:
+        if self.command[4] > _SHUT and self.command[2] < _HOVER:  # Shut down here, it might take a cube.
+            return self.hover()
+        return self._reach(position, 0.0, _SHUT)
+
+    def follow(self, route: list[Vector], steps: int) -> Vector:
+        """The first `steps` commands along a route, which wait at its end."""
+        legs, here = [], self.command
+        for waypoint in route:
+            length = ceil(np.max(np.abs(waypoint - here) / _SPEEDS) - 1e-6)
+            legs.append(np.linspace(here, waypoint, length + 1)[1:])
+            here = waypoint
+        return np.concatenate([*legs, np.tile(here, (steps, 1))])[:steps]
+
+    def _rise(self, grip: float) -> list[Vector]:
+        return _grip_and_rise(self.command[:3], self.command[3], grip)
+
+    def _reach(self, position: Vector, yaw: float, grip: float) -> list[Vector]:
+        there = np.array([*position, yaw, grip])
+        coming_down = self.change[2] < 0 and self.command[2] < _HOVER and self.command[4] == grip
+        if (coming_down and dist(self.command[:2], position[:2]) < _OVER) or np.allclose(self.command, there):
+            return [there]
+        return [*self._rise(grip), np.array([*position[:2], _HOVER, yaw, grip]), there]
+
+
+def _grip_and_rise(position: Vector, yaw: float, grip: float) -> list[Vector]:
+    return [np.array([*position, yaw, grip]), np.array([*position[:2], _HOVER, yaw, grip])]

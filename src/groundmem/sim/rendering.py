@@ -1,0 +1,85 @@
+"""Pictures of any scene that stands on the shared stage, taken now or later."""
+
+import importlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import mujoco
+import numpy as np
+
+from groundmem.frame import Image, Vector
+from groundmem.sim import gl
+
+MODELS = Path(__file__).with_name("models")
+
+# An OpenGL context belongs to one thread, and a picture may be asked for from any.
+_thread = ThreadPoolExecutor(1, "groundmem-render")
+_local = threading.local()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One instant of a scene. It can be rendered after the simulation has moved on."""
+
+    model: mujoco.MjModel
+    qpos: Vector
+
+    def render(self, camera: str, width: int, height: int, shadows: bool = False) -> Image:
+        return _thread.submit(lambda: _painter().paint(self, camera, width, height, shadows)).result()
+
+
+class _Painter:
+    """A context takes 0.1 s to make, and holds only the stage's assets, so every scene shares one."""
+
+    def __init__(self) -> None:
+        stage = mujoco.MjModel.from_xml_path(str(MODELS / "stage.xml"))
+        stage.tex_data[:] = _wood(stage.tex_width[0]).ravel()
+        self._gl = importlib.import_module(f"mujoco.{gl.backend()}").GLContext(8, 8)
+        self._gl.make_current()
+        self._context = mujoco.MjrContext(stage, mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        self._scene = mujoco.MjvScene(stage, maxgeom=200)
+        self._model, self._data = stage, mujoco.MjData(stage)
+
+    def paint(self, snapshot: Snapshot, camera: str, width: int, height: int, shadows: bool) -> Image:
+        if snapshot.model is not self._model:
+            self._model, self._data = snapshot.model, mujoco.MjData(snapshot.model)
+        model, data, context = self._model, self._data, self._context
+        data.qpos[:] = snapshot.qpos
+        for compute in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
+            compute(model, data)
+        view = mujoco.MjvCamera()
+        view.type, view.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, model.camera(camera).id
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, view, everything, self._scene)
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = shadows
+        if width > context.offWidth or height > context.offHeight:
+            mujoco.mjr_resizeOffscreen(max(width, context.offWidth), max(height, context.offHeight), context)
+        viewport, pixels = mujoco.MjrRect(0, 0, width, height), np.empty((height, width, 3), np.uint8)
+        mujoco.mjr_render(viewport, self._scene, context)
+        mujoco.mjr_readPixels(pixels, None, viewport, context)
+        return pixels[::-1].copy()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_context"):  # It must go while its OpenGL context still stands.
+            self._context.free()
+
+
+def _painter() -> _Painter:
+    if not hasattr(_local, "painter"):
+        _local.painter = _Painter()
+    painter: _Painter = _local.painter
+    return painter
+
+
+def _wood(size: int) -> Image:
+    """Long grain and short flecks, which give a point tracker something to follow."""
+    random = np.random.default_rng(0)
+    grain = sum(
+        depth * cv2.resize(random.normal(size=cells), (size, size), interpolation=cv2.INTER_CUBIC)
+        for cells, depth in (((24, 3), 0.025), ((160, 10), 0.025), ((256, 128), 0.03))
+    )
+    return np.clip(np.multiply.outer(1 + grain, (214, 196, 168)), 0, 255).astype(np.uint8)

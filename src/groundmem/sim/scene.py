@@ -1,0 +1,54 @@
+"""What the stand-in policy is told in place of perception, and how that travels in an observation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from groundmem.frame import Vector
+from groundmem.sim.tasks import COLOURS, MOST_CUBES
+from groundmem.sim.world import World
+
+SHAPE = (2 + MOST_CUBES, 6)
+_KINDS = ("", "target", "bin", "button", *COLOURS)
+
+
+class Thing(NamedTuple):
+    kind: str
+    """`target`, `bin`, `button`, or a cube's colour."""
+    position: Vector
+    yaw: float = 0.0
+    held: bool = False
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Only what a picture of this instant could show: nothing of the past, and no cube inside the bin."""
+
+    goal: Thing
+    button: Thing
+    cubes: tuple[Thing, ...]
+
+    @classmethod
+    def of(cls, world: World) -> "Scene":
+        cubes = (
+            Thing(colour, world.position(cube), world.yaw(cube), cube == world.held)
+            for cube, colour in enumerate(world.task.cubes)
+            if cube not in world.swallowed
+        )
+        goal, button = np.append(world.layout.goal, 0), np.append(world.layout.button, 0)
+        return cls(Thing(world.task.goal, goal), Thing("button", button), tuple(cubes))
+
+    @classmethod
+    def unpack(cls, rows: Vector) -> "Scene":
+        goal, button, *cubes = (
+            Thing(_KINDS[int(row[0])], row[1:4], row[4], bool(row[5])) for row in np.asarray(rows) if row[0]
+        )
+        return cls(goal, button, tuple(cubes))
+
+    def pack(self) -> Vector:
+        """A row of kind, x, y, z, yaw and held for each thing, then rows of zeros."""
+        rows = np.zeros(SHAPE)
+        for row, thing in zip(rows, (self.goal, self.button, *self.cubes), strict=False):
+            row[:] = _KINDS.index(thing.kind), *thing.position.tolist(), thing.yaw, thing.held
+        return rows
