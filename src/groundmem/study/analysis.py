@@ -1,0 +1,160 @@
+"""Apply a study's locked rules to its results, and mark all else as exploratory."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any
+
+import msgspec
+
+from groundmem.errors import StudyError
+from groundmem.study.design import Hypothesis, Study
+from groundmem.study.stats import Comparison, compare, compare_to_floor, recount
+from groundmem.study.stats.diagnostics import (
+    Band,
+    Correlation,
+    Estimate,
+    bands,
+    by_arm,
+    estimate,
+    gap_closed,
+    residual_correlation,
+)
+from groundmem.study.stats.power import ENOUGH_POWER
+from groundmem.study.trial import Result
+
+VERDICTS = {
+    "supported": "Significant, and at least as large as the minimum effect.",
+    "too small": "Significant, but smaller than the minimum effect.",
+    "reversed": "Significant in the other direction.",
+    "refuted": "Not significant, although the trials could have shown the minimum effect or rule it out.",
+    "underpowered": "Not significant, from too few trials to tell. The claim is withdrawn, not refuted.",
+    "incomplete": "Some of its trials have no result yet.",
+    "exploratory": "Not locked before its trials ran, so it suggests and cannot confirm.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    verdict: str
+    hypothesis: Hypothesis | None = None
+    comparison: Comparison | None = None
+    power: float | None = None
+    """For the minimum effect."""
+    recounts: dict[str, Comparison] = field(default_factory=dict)
+    """Without the trials that each flag touched."""
+    gap_closed: float | None = None
+    bands: dict[str, list[Band]] = field(default_factory=dict)
+    """By the measures `distance` and `coverage`."""
+    probe_correlation: Correlation | None = None
+
+
+@dataclass(frozen=True)
+class Analysis:
+    name: str
+    planned: int
+    done: int
+    findings: list[Finding]
+    arms: dict[str, Estimate]
+    tasks: dict[str, dict[str, Estimate]]
+    measures: dict[str, dict[str, Estimate]]
+    flags: dict[str, dict[str, int]]
+    """By flag and arm."""
+
+    def to_dict(self) -> dict[str, Any]:
+        def plain(finding: Finding) -> dict[str, Any]:
+            recounts = {flag: again.to_dict() for flag, again in finding.recounts.items()}
+            tests = {"comparison": finding.comparison and finding.comparison.to_dict(), "recounts": recounts}
+            return dict(msgspec.to_builtins(replace(finding, comparison=None, recounts={})), **tests)
+
+        return dict(msgspec.to_builtins(replace(self, findings=[])), findings=list(map(plain, self.findings)))
+
+
+def analyse(study: Study, results: Sequence[Result], registered: Collection[str] = ()) -> Analysis:
+    """`registered` names the hypotheses that were locked in time. Crashes and aborts count as failures."""
+
+    def estimates(results: Sequence[Result], measure: str = "success") -> dict[str, Estimate]:
+        return {arm: estimate(values) for arm, values in by_arm(results, measure).items()}
+
+    findings = [
+        _test(study, results, name, claim, name in registered) for name, claim in study.hypotheses.items()
+    ]
+    asked = [set(claim.arms) for claim in study.hypotheses.values() if not claim.tasks and not claim.score]
+    # Past four arms, every pair would bury the reader, so each arm meets only the first.
+    others = [
+        (a, b) for b, a in combinations(study.arms, 2) if len(study.arms) <= 4 or b == next(iter(study.arms))
+    ]
+    explored = [
+        _test(
+            study, results, f"{a} against {b}", Hypothesis(arms=(a, b), minimum_effect=1, alpha=0.05), False
+        )
+        for a, b in others
+        if {a, b} not in asked
+    ]
+    findings += [replace(finding, hypothesis=None, power=None) for finding in explored if finding.comparison]
+    flags = sorted({result.flag for result in results} - {""})
+    return Analysis(
+        name=study.name,
+        planned=len(study.trials()),
+        done=len(results),
+        findings=findings,
+        arms=estimates(results),
+        tasks={task: estimates([r for r in results if r.task == task]) for task in study.tasks},
+        measures={
+            name: estimates(results, name) for name in sorted({m for r in results for m in r.measures})
+        },
+        flags={flag: dict(Counter(r.arm for r in results if r.flag == flag)) for flag in flags},
+    )
+
+
+def verdict(found: Comparison, minimum_effect: float) -> str:
+    if found.significant:
+        enough = found.difference >= minimum_effect - 1e-9
+        return "reversed" if found.difference < 0 else "supported" if enough else "too small"
+    ruled_out = found.interval[0] < found.interval[1] < minimum_effect
+    return "refuted" if ruled_out or found.power(minimum_effect) >= ENOUGH_POWER else "underpowered"
+
+
+def _test(study: Study, results: Sequence[Result], name: str, claim: Hypothesis, registered: bool) -> Finding:
+    def test(results: Sequence[Result]) -> Comparison:
+        if claim.floor is not None:
+            return compare_to_floor(results, claim.arms[0], claim.floor, alpha=claim.alpha)
+        return compare(
+            results, *claim.arms, score=claim.score, alpha=claim.alpha, sequential=claim.sequential
+        )
+
+    planned = {(trial.task, trial.arm, trial.seed) for trial in study.trials(claim)}
+    own = [result for result in results if (result.task, result.arm, result.seed) in planned]
+    if claim.score and len(own) == len(planned) and not by_arm(own, claim.score):
+        raise StudyError(f"Hypothesis {name!r} tests {claim.score!r}, but no trial has such a measure.")
+    found = None
+    with suppress(StudyError):
+        found = test(own)
+    if found is None:
+        return Finding(name, "incomplete", claim)
+    complete = len(own) == len(planned) or (claim.sequential and found.significant)
+    ruling = verdict(found, claim.minimum_effect) if complete else "incomplete"
+    teacher = None if claim.score else _teacher(study, results, {result.task for result in own})
+    return Finding(
+        name,
+        ruling if registered else "exploratory",
+        claim,
+        found,
+        power=found.power(claim.minimum_effect),
+        recounts=recount(own, test),
+        gap_closed=None
+        if teacher is None or study.teacher in found.arms
+        else gap_closed(*found.means, teacher),
+        bands={m: thirds for m in ("distance", "coverage") if (thirds := bands(own, *found.arms, m))},
+        probe_correlation=residual_correlation(own, *found.arms, "probe"),
+    )
+
+
+def _teacher(study: Study, results: Sequence[Result], tasks: set[str]) -> float | None:
+    if not isinstance(study.teacher, str):
+        return study.teacher
+    taught = [result.success for result in results if result.arm == study.teacher and result.task in tasks]
+    return sum(taught) / len(taught) if taught else None

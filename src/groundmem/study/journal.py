@@ -1,0 +1,87 @@
+"""The record of finished trials: a line of JSON each, on disk before the next one is counted."""
+
+import hashlib
+import json
+import os
+import secrets
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from groundmem.errors import StudyError
+from groundmem.study.trial import Outcome, Result, Trial
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Entry:
+    result: Result
+    settings: str
+    """Their digest. A trial whose settings have changed since is run again."""
+    lock: str | None
+    """The id of the lock or amendment under which the trial ran."""
+
+
+class Journal:
+    """Without a path, it lasts only as long as the process."""
+
+    def __init__(self, path: str | Path | None = None, lock: str | None = None) -> None:
+        self.path, self._lock = Path(path) if path else None, lock
+        self.salt = secrets.token_hex(16)
+        """The secret behind the order of blinded trials."""
+        self.entries: list[Entry] = []
+        self._length = 0
+        if self.path and self.path.exists():
+            self._read(self.path)
+        self._index = {_key(entry.result, entry.settings): entry.result for entry in reversed(self.entries)}
+
+    def find(self, trial: Trial) -> Result | None:
+        return self._index.get(_key(trial, digest(trial.settings)))
+
+    def open(self) -> None:
+        """Make the file ready for more lines."""
+        if not self.path:
+            return
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with self.path.open("ab") as file:
+            file.truncate(self._length)  # A kill may have left half a line.
+        if not self._length:
+            self._append({"version": VERSION, "salt": self.salt})
+
+    def add(self, trial: Trial, outcome: Outcome) -> Result:
+        result = Result(**asdict(outcome), task=trial.task, arm=trial.arm, seed=trial.seed)
+        entry = Entry(result, digest(trial.settings), self._lock)
+        self._append(asdict(entry))
+        self.entries.append(entry)
+        return self._index.setdefault(_key(trial, entry.settings), result)
+
+    def _append(self, record: dict[str, Any]) -> None:
+        if self.path:
+            with self.path.open("ab") as file:
+                self._length += file.write(json.dumps(record).encode() + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+
+    def _read(self, path: Path) -> None:
+        data = path.read_bytes()
+        self._length = data.rfind(b"\n") + 1
+        for number, line in enumerate(data[: self._length].splitlines(), 1):
+            try:
+                record = json.loads(line)
+                if number > 1:
+                    self.entries.append(Entry(Result(**record["result"]), record["settings"], record["lock"]))
+                elif record["version"] > VERSION:
+                    raise StudyError(f"{path} was written by a newer groundmem. Upgrade to read it.")
+                else:
+                    self.salt = record["salt"]
+            except (ValueError, KeyError, TypeError) as error:
+                raise StudyError(f"{path}, line {number} is damaged. Restore or delete it.") from error
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _key(trial: Trial | Result, settings: str) -> tuple[object, ...]:
+    return trial.task, trial.arm, trial.seed, settings

@@ -1,0 +1,147 @@
+"""Where trials run: in local processes, or on a Ray cluster.
+
+A process that dies may have been killed from outside, so its trial is tried again. The trial counts as
+crashed only if every process that it is given dies.
+"""
+
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import Protocol
+
+from groundmem.errors import Error, StudyError, require
+from groundmem.study.job import Job
+from groundmem.study.trial import CRASHED, Outcome, Trial
+
+_ATTEMPTS = 3
+_DIED = Outcome(False, flag=CRASHED, note=f"Its process died or timed out {_ATTEMPTS} times.")
+
+
+class Pool(Protocol):
+    def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        """Each trial with its outcome, in the order in which they end."""
+
+    def close(self) -> None: ...
+
+
+class Processes:
+    """Local workers. Even a single one is a process apart, so that a segfault cannot end the study."""
+
+    def __init__(self, job: Job, workers: int) -> None:
+        if workers < 1:
+            raise StudyError(f"workers is {workers}. It must be at least 1.")
+        self._job, self._workers = job, workers
+        self._processes: dict[Connection, BaseProcess] = {}
+
+    def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        waiting = deque((trial, 1) for trial in trials)
+        busy: dict[Connection, tuple[Trial, int]] = {}
+        while waiting or busy:
+            while waiting and len(busy) < self._workers:
+                pipe = next((pipe for pipe in self._processes if pipe not in busy), None) or self._start()
+                busy[pipe] = waiting.popleft()
+                with suppress(OSError):  # A dead worker shows below, as a closed pipe.
+                    pipe.send(busy[pipe][0])
+            ready = wait(list(busy))
+            for pipe in [pipe for pipe in busy if pipe in ready]:
+                trial, attempt = busy.pop(pipe)
+                if outcome := self._receive(pipe):
+                    yield trial, outcome
+                elif attempt < _ATTEMPTS:
+                    waiting.appendleft((trial, attempt + 1))
+                else:
+                    yield trial, _DIED
+
+    def close(self) -> None:
+        for pipe in list(self._processes):
+            self._stop(pipe)
+
+    def _start(self) -> Connection:
+        context = multiprocessing.get_context("spawn")  # OpenGL, CUDA and SQLite do not survive a fork.
+        ours, theirs = context.Pipe()
+        process = context.Process(target=_work, args=(self._job, theirs))
+        process.start()
+        theirs.close()
+        self._processes[ours] = process
+        return ours
+
+    def _receive(self, pipe: Connection) -> Outcome | None:
+        try:
+            answer: Outcome | Error = pipe.recv()
+        except (EOFError, OSError):
+            self._stop(pipe)
+            return None
+        if isinstance(answer, Error):
+            raise answer
+        return answer
+
+    def _stop(self, pipe: Connection) -> None:
+        process = self._processes.pop(pipe)
+        process.kill()
+        process.join()
+        pipe.close()
+
+
+def _work(job: Job, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the runner's to handle.
+    os.dup2(2, 1)  # What a trial prints must not mix with the runner's JSON.
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(_answer(job, pipe.recv()))
+
+
+def _answer(job: Job, trial: Trial) -> Outcome | Error:
+    try:
+        return job(trial)
+    except Error as error:
+        return error
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+class Cluster:
+    """A Ray cluster, whose nodes have groundmem and can import the trial function."""
+
+    def __init__(self, job: Job, address: str) -> None:
+        self._ray = require("ray", "ray")
+        self._job = job
+        host, _, port = address.removeprefix("ray://").rpartition(":")
+        try:
+            if port.isdecimal():  # Ray itself would keep trying for minutes.
+                socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+            self._ray.init(address=address, logging_level="ERROR", log_to_driver=False)
+        except (OSError, OverflowError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            raise StudyError(f"No Ray cluster at {address} ({reason}). Try `ray start --head`.") from error
+
+    def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        ray = self._ray
+        task = ray.remote(max_retries=_ATTEMPTS - 1)(_answer)
+        running = {task.remote(self._job, trial): trial for trial in trials}
+        while running:
+            (done,), _ = ray.wait(list(running))
+            try:
+                answer = ray.get(done)
+            except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                answer = _DIED
+            except ray.exceptions.RayError as error:
+                reason = str(error).strip().splitlines()[-1]
+                raise StudyError(f"The Ray cluster failed ({reason}). Run again to resume.") from error
+            if isinstance(answer, Error):
+                raise answer
+            yield running.pop(done), answer
+
+    def close(self) -> None:
+        self._ray.shutdown()

@@ -1,0 +1,127 @@
+"""A study file with what lies beside it: its lock, its amendments and its journal."""
+
+import json
+from datetime import datetime, timezone
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from groundmem.errors import StudyError
+from groundmem.records import Record, check_version, convert, read_settings
+from groundmem.study.design import Study
+from groundmem.study.journal import Journal, digest
+from groundmem.study.parse import parse_study
+from groundmem.study.pins import commit, pins
+
+VERSION = 1
+
+
+class Revision(Record, frozen=True):
+    """The lock, or an amendment to it."""
+
+    date: str
+    reason: str
+    changed: list[str]
+    trials_done: int
+    groundmem: str
+    commit: str | None
+    pins: dict[str, str]
+    study: dict[str, Any]
+
+    @property
+    def id(self) -> str:
+        return digest(msgspec.to_builtins(self))
+
+
+class _Lock(Record, frozen=True):
+    version: int
+    revisions: Annotated[list[Revision], msgspec.Meta(min_length=1)]
+
+
+class StudyFile:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        # Through JSON, so that the tables equal their copy in the lock even if they hold dates.
+        self._tables = json.loads(json.dumps(read_settings(self.path, StudyError), default=str))
+        self.study = parse_study(self._tables, self.path)
+        self.revisions: list[Revision] = []
+        if (lock := self.beside("lock.json")).exists():
+            stored = read_settings(lock, StudyError)
+            check_version(stored, VERSION, lock, StudyError)
+            self.revisions = convert(stored, _Lock, lock, StudyError).revisions
+
+    def beside(self, ending: str) -> Path:
+        return self.path.with_name(f"{self.path.stem}.{ending}")
+
+    def journal(self) -> Journal:
+        return Journal(self.beside("trials.jsonl"), self.revisions[-1].id if self.revisions else None)
+
+    def lock(self) -> Revision:
+        """Pin the file, the code and the buffers. Locking again without a change does nothing."""
+        if not self.revisions:
+            self._record("Locked", [], pins(self.study))
+        self.check()
+        return self.revisions[-1]
+
+    def amend(self, reason: str) -> Revision:
+        if not self.revisions:
+            raise StudyError(f"{self.path} is not locked, so there is nothing to amend. Lock it first.")
+        if not reason.strip():
+            raise StudyError("An amendment needs a reason. Say what changed, and why.")
+        current = pins(self.study)
+        if not (changed := self._changes(current)):
+            raise StudyError(f"Nothing has changed since {self.revisions[-1].date}. No amendment is needed.")
+        self._record(reason, changed, current)
+        return self.revisions[-1]
+
+    def check(self, *, running: bool = True) -> None:
+        """Refuse what differs from the lock. Code and buffers matter only while trials run."""
+        if not self.revisions:
+            return
+        if changed := self._changes(pins(self.study) if running else self.revisions[-1].pins):
+            raise StudyError(
+                f"Changed since the lock of {self.revisions[-1].date}: {', '.join(changed)}. "
+                f'Undo that, or record it: groundmem study amend {self.path} --reason "..."'
+            )
+
+    def registered(self, name: str, journal: Journal) -> bool:
+        """Whether a hypothesis and its trials stood as they do now before any of those trials ran."""
+        if not self.revisions:
+            return False
+        planned = {(t.task, t.arm, t.seed) for t in self.study.trials(self.study.hypotheses[name])}
+        locks = {e.lock for e in journal.entries if (e.result.task, e.result.arm, e.result.seed) in planned}
+        studies = {revision.id: parse_study(revision.study, self.path) for revision in self.revisions}
+        terms = _terms(self.study, name)
+        return all(lock in studies and _terms(studies[lock], name) == terms for lock in locks)
+
+    def _changes(self, current: dict[str, str]) -> list[str]:
+        last = self.revisions[-1]
+        in_file = [f"{key} in {self.path.name}" for key in _differing(last.study, self._tables)]
+        return in_file + _differing(last.pins, current)
+
+    def _record(self, reason: str, changed: list[str], current: dict[str, str]) -> None:
+        revision = Revision(
+            date=datetime.now(timezone.utc).strftime("%Y-%m-%d %H:%M:%S UTC"),
+            reason=reason,
+            changed=changed,
+            trials_done=len(self.journal().entries),
+            groundmem=version("groundmem"),
+            commit=commit(self.study.folder),
+            pins=current,
+            study=self._tables,
+        )
+        self.revisions.append(revision)
+        draft = self.beside("lock.json.tmp")
+        draft.write_text(json.dumps(msgspec.to_builtins(_Lock(VERSION, self.revisions)), indent=2) + "\n")
+        draft.replace(self.beside("lock.json"))
+
+
+def _differing(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [key for key in {**old, **new} if digest(old.get(key)) != digest(new.get(key))]
+
+
+def _terms(study: Study, name: str) -> object:
+    claim = study.hypotheses.get(name)
+    return claim and (claim, study.trial, study.trials(claim))

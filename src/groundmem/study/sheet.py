@@ -1,0 +1,130 @@
+"""Results as tables: read from anyone's spreadsheet, written for anyone's."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from groundmem.errors import StudyError
+from groundmem.study.trial import ABORTED, CRASHED, Result
+from groundmem.tables import Table, TableError, fold, read_table, write_table
+
+# Spreadsheets write TRUE and FALSE in their user's language.
+_SUCCESS = "true|t|yes|y|success|successful|succeeded|s|pass|passed|ok|✓|✔|✅|wahr|vrai|verdadero|vero|ja|oui"
+_FAILURE = "false|f|no|n|failure|fail|failed|unsuccessful|timeout|✗|✘|❌|falsch|faux|falso|nein|non"
+
+
+def write_results(path: str | Path, results: Sequence[Result]) -> None:
+    """Write a CSV with a row a trial, which `read_results` and `groundmem compare` take."""
+    rows = [
+        {"task": r.task, "arm": r.arm, "seed": r.seed, "success": r.success if r.curve else int(r.success)}
+        | dict(r.measures)
+        | {f"start_{axis}": value for axis, value in enumerate(r.start)}
+        | {name: text for name, text in (("flag", r.flag), ("note", r.note)) if text}
+        for r in results
+    ]
+    columns = dict.fromkeys(["task", "arm", "seed", "success", *(name for row in rows for name in row)])
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        write_table(file, list(columns), rows)
+
+
+def read_results(
+    path: str | Path,
+    arms: Sequence[str] | None = None,
+    *,
+    score: str | None = None,
+    task: str | None = None,
+    paired: bool = True,
+) -> tuple[list[Result], dict[str, int]]:
+    """The trials of two arms, named as in `arms`, and how many rows of each other arm were left out.
+
+    With `score`, that column is read instead of `success`, as the measure "score".
+    """
+    table = read_table(path, expect=["arm", "success", "seed", score or "score"])
+    labels, tasks, flags = table.text("arm"), _optional(table, "task"), _optional(table, "flag")
+    cells = table.text(score or "success")
+    scores = table.numbers(score).tolist() if score else []
+    rows = [row for row, label in enumerate(labels) if _label(label) != "arm"]  # Joined files repeat headers.
+    if not rows:
+        raise StudyError(f"{path} has a header but no trials.")
+    if blank := [row for row in rows if not labels[row]]:
+        raise StudyError(f"{table.where(blank[0])}: the arm is empty. Name it, or delete the row.")
+    if task is not None:
+        _choose(path, "task", [task], tasks)
+        rows = [row for row in rows if _label(tasks[row]) == _label(task)]
+    chosen = _choose(path, "arm", arms, [labels[row] for row in rows])
+    others = Counter(labels[row] for row in rows if _label(labels[row]) not in chosen)
+    seeds = _seeds(table) if paired else [None] * len(table)
+    starts = [table.numbers(name) for name in table.columns if re.fullmatch(r"start_(\d+|[xyz])", name)]
+
+    results, seen = [], dict[object, int]()
+    for row in (row for row in rows if labels[row] not in others):
+        arm, flag = chosen[_label(labels[row])], flags[row]
+        success, measures = False, {"score": scores[row]} if score else {}
+        if not score:
+            success, flag = _success(table, row, cells[row], flag)
+        elif not math.isfinite(scores[row]) and not flag:
+            raise StudyError(f"{table.where(row)}: {score} has no value. Give one, or delete the row.")
+        key = (_label(tasks[row]), arm, seeds[row])
+        if seeds[row] is not None and seen.setdefault(key, row) != row:
+            raise StudyError(
+                f"{table.where(row)}: arm {arm!r} has seed {seeds[row]!r} in row {table.lines[seen[key]]} "
+                "too. Delete one, add a task column, or pass --unpaired."
+            )
+        start = [column[row] for column in starts if not math.isnan(column[row])]
+        results.append(Result(success, start, measures, flag=flag, task=key[0], arm=arm, seed=seeds[row]))
+    return results, dict(others)
+
+
+def _label(text: str) -> str:
+    return fold(text).lstrip("'").rstrip(".")
+
+
+def _optional(table: Table, column: str) -> list[str]:
+    return table.text(column) if column in table else [""] * len(table)
+
+
+def _choose(path: str | Path, kind: str, asked: Sequence[str] | None, found: list[str]) -> dict[str, str]:
+    """From each chosen name's plain spelling to the name."""
+    present = {_label(name): name for name in reversed(dict.fromkeys(found))}
+    names = list(present.values())[::-1]
+    listed = ", ".join(repr(name[:40]) for name in names[:20] if name) or "none"
+    if asked is None and len(names) != 2:
+        raise StudyError(f"{path} has the arms {listed}. Name two with --arms A B.")
+    for name in asked or ():
+        if _label(name) not in present:
+            raise StudyError(f"{path} has no {kind} {name!r}. It has: {listed}.")
+    chosen = {_label(name): name for name in asked or names}
+    if len(chosen) < len(asked or names):
+        raise StudyError("The two arms are the same. Name two different ones.")
+    return chosen
+
+
+def _seeds(table: Table) -> list[int | str | None]:
+    column = "layout" if "seed" not in table else "seed"
+    cells = [_label(cell) for cell in _optional(table, column)]
+    try:
+        numbers = table.numbers(column).tolist()
+    except TableError:  # Layouts may have names, and the column may be absent.
+        return [cell or None for cell in cells]
+    return [
+        int(cell) if cell.isdecimal() else int(n) if n.is_integer() else None if math.isnan(n) else cell
+        for cell, n in zip(cells, numbers, strict=True)
+    ]
+
+
+def _success(table: Table, row: int, cell: str, flag: str) -> tuple[bool, str]:
+    word = _label(cell).rstrip("!\ufe0f")
+    if word in (CRASHED, ABORTED):
+        return False, word
+    if re.fullmatch(rf"{_SUCCESS}|1([.,]0+)?(e\+?0+)?", word):
+        return True, flag
+    if re.fullmatch(rf"{_FAILURE}|0([.,]0+)?(e\+?0+)?", word):
+        return False, flag
+    graded = " For graded scores pass --score success." if re.fullmatch(r"[\d.,]+", word) else ""
+    raise StudyError(
+        f"{table.where(row)}: success is {repr(cell[:40]) if cell else 'empty'}. "
+        f"Write 1 or 0, yes or no, success or failure, or crashed.{graded}"
+    )

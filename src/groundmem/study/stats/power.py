@@ -1,0 +1,75 @@
+"""What a number of trials can detect. For counts this is summed over every table, not approximated."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, stats
+
+from groundmem.study.stats.proportions import EXACT_BELOW
+
+ENOUGH_POWER = 0.8
+
+Curve = Callable[[float], float]
+"""From the size of a true effect to the chance that the test rejects."""
+
+
+def z_power(rate_a: float, rate_b: float, trials_a: int, trials_b: int, alpha: float) -> float:
+    (a, chance_a), (b, chance_b) = _binomial(trials_a, rate_a), _binomial(trials_b, rate_b)
+    pooled = (a[:, None] + b) / (trials_a + trials_b)
+    error = np.sqrt(pooled * (1 - pooled) * (1 / trials_a + 1 / trials_b))
+    rejects = abs(a[:, None] / trials_a - b / trials_b) > stats.norm.isf(alpha / 2) * error
+    return float(chance_a @ rejects @ chance_b)
+
+
+def mcnemar_power(only_a: float, only_b: float, pairs: int, alpha: float) -> float:
+    """`only_a` and `only_b` are the chances that one arm alone solves a pair."""
+    if only_a + only_b == 0:
+        return 0.0
+    discordant, chance = _binomial(pairs, min(only_a + only_b, 1.0))
+    # The test rejects when the losing arm has fewer wins than this.
+    exact = stats.binom.ppf(alpha / 2, discordant, 0.5)
+    corrected = np.ceil((discordant - 1 - stats.norm.isf(alpha / 2) * np.sqrt(discordant)) / 2)
+    limit = np.where(discordant < EXACT_BELOW, exact, corrected)
+    shares = np.array([[only_a], [only_b]]) / (only_a + only_b)
+    return float(chance @ stats.binom.cdf(limit - 1, discordant, shares).sum(axis=0))
+
+
+def floor_power(rate: float, floor: float, trials: int, alpha: float) -> float:
+    needed = trials * floor + stats.norm.isf(alpha) * np.sqrt(trials * floor * (1 - floor))
+    return float(stats.binom.sf(np.floor(needed), trials, min(rate, 1.0)))
+
+
+def t_power(effect: float, error: float, freedom: float, alpha: float) -> float:
+    """`error` is the standard error of the difference."""
+    critical, shift = stats.t.isf(alpha / 2, freedom), effect / error
+    return float(stats.nct.sf(critical, freedom, [shift, -shift]).sum())
+
+
+def rates_apart(baseline: float, effect: float) -> tuple[float, float]:
+    """Two rates that differ by `effect`. The lower is the baseline, unless the higher would pass 100%."""
+    return min(baseline + effect, 1.0), min(baseline, 1 - effect)
+
+
+def discordance(noise: float, effect: float) -> tuple[float, float]:
+    """The chances that each arm alone solves a pair, when the worse one does so at the rate `noise`."""
+    noise = min(noise, (1 - effect) / 2)
+    return noise + effect, noise
+
+
+def detectable(power: Curve, largest: float = 1.0) -> float | None:
+    """The smallest effect that is found with enough power, or None if even the largest is not."""
+    if power(largest) < ENOUGH_POWER:
+        return None
+    if power(0) >= ENOUGH_POWER:
+        return 0.0
+    return float(optimize.brentq(lambda effect: power(effect) - ENOUGH_POWER, 0, largest, rtol=1e-4))
+
+
+def _binomial(trials: int, rate: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The counts that can occur, and their chances. Past some thousands of trials, an even sample of them."""
+    reach = 7 * np.sqrt(trials * rate * (1 - rate)) + 10
+    low, high = max(0, int(trials * rate - reach)), min(trials, int(trials * rate + reach))
+    counts = np.arange(low, high + 1, 1 + (high - low) // 600, dtype=np.float64)
+    chances = stats.binom.pmf(counts, trials, rate)
+    return counts, chances / chances.sum()

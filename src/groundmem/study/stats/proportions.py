@@ -1,0 +1,51 @@
+"""Tests and intervals for counts of successes."""
+
+from typing import NamedTuple
+
+from statsmodels.stats import contingency_tables, proportion
+
+EXACT_BELOW = 25
+"""McNemar's test is exact below this many discordant pairs, and chi-square with correction from there."""
+
+
+class Count(NamedTuple):
+    successes: int
+    trials: int
+
+    @property
+    def rate(self) -> float:
+        return self.successes / self.trials
+
+
+def z_test(a: Count, b: Count) -> tuple[float, float]:
+    """The pooled two-proportion z and its two-sided p."""
+    if a.rate == b.rate:  # At 0% and 100% the formula gives 0 / 0.
+        return 0.0, 1.0
+    z, p = proportion.proportions_ztest([a.successes, b.successes], [a.trials, b.trials])
+    return float(z), float(p)
+
+
+def mcnemar(only_a: int, only_b: int) -> float:
+    """The two-sided p, from the pairs that only one arm solved."""
+    if only_a == only_b:  # The continuity correction would overshoot zero.
+        return 1.0
+    table = [[0, only_a], [only_b, 0]]
+    return float(contingency_tables.mcnemar(table, exact=only_a + only_b < EXACT_BELOW).pvalue)
+
+
+def floor_test(count: Count, floor: float) -> tuple[float, float]:
+    """The z and one-sided p for a rate above a fixed floor, with the floor's own variance."""
+    z, p = proportion.proportions_ztest(*count, value=floor, alternative="larger", prop_var=floor)
+    return float(z), float(p)
+
+
+def newcombe(a: Count, b: Count) -> tuple[float, float]:
+    """The 95% interval of a's rate minus b's."""
+    low, high = proportion.confint_proportions_2indep(*a, *b, method="newcomb")
+    return float(low), float(high)
+
+
+def wilson(count: Count) -> tuple[float, float]:
+    """The 95% interval of one rate."""
+    low, high = proportion.proportion_confint(*count, method="wilson")
+    return float(low), float(high)

@@ -1,0 +1,45 @@
+"""A test that may be read after every pair of trials and still keeps its error rate.
+
+Under the null, a pair that only one arm solves is a fair coin. The evidence is the likelihood of those
+pairs under a coin drawn from Beta(2, 2), over their likelihood under the fair one. That ratio is a
+martingale with mean 1, so by Ville's inequality it ever reaches 1 / alpha with probability at most alpha.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import special, stats
+
+_PRIOR = 2
+
+
+def sequential_p(differences: Iterable[float]) -> NDArray[np.float64]:
+    """The always-valid two-sided p after each pair. A difference is 1, 0 or -1: a's success minus b's."""
+    signs = np.fromiter(differences, np.float64)
+    evidence = _log_evidence(np.cumsum(signs > 0), np.cumsum(signs < 0))
+    return np.exp(-np.maximum.accumulate(evidence.clip(min=0)))
+
+
+def sequential_power(only_a: float, only_b: float, pairs: int, alpha: float) -> float:
+    """The exact chance of stopping within `pairs`, given how often each arm alone solves a pair."""
+    discordant = min(only_a + only_b, 1.0)
+    if discordant == 0:
+        return 0.0
+    share = only_a / (only_a + only_b)
+    running = np.ones(1)  # By a's wins so far: the chance to be there and not have stopped.
+    power = 0.0
+    for count, reached in enumerate(stats.binom.sf(np.arange(pairs), pairs, discordant), 1):
+        running = np.convolve(running, [1 - share, share])
+        wins = np.arange(count + 1)
+        stops = _log_evidence(wins, count - wins) >= -np.log(alpha)
+        power += reached * running[stops].sum()
+        running[stops] = 0
+        if reached * running.sum() < 1e-9:
+            break
+    return float(power)
+
+
+def _log_evidence(wins: ArrayLike, losses: ArrayLike) -> NDArray[np.float64]:
+    mixture = special.betaln(np.add(wins, _PRIOR), np.add(losses, _PRIOR)) - special.betaln(_PRIOR, _PRIOR)
+    return np.asarray(mixture + np.add(wins, losses) * np.log(2))
