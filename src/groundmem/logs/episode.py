@@ -1,5 +1,6 @@
 """A recorded episode, in the same terms for every format."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -63,7 +64,8 @@ class Episode:
             raise LogError(f"{self} has no rows of signals.")
 
     def __str__(self) -> str:
-        return str(self.path) if self.name in str(self.path) else f"{self.path} ({self.name})"
+        own_name = self.name.rpartition("/")[2]
+        return str(self.path) if own_name in str(self.path) else f"{self.path} ({own_name})"
 
     def frames(self, robot: Robot, every: int = 1) -> Iterator[Frame]:
         """The episode as `robot` sees it. A frame's `index` is its row."""
@@ -83,7 +85,7 @@ class Episode:
 
     def read(self, robot: Robot) -> Readings:
         try:
-            return robot.read(self.signals, self.length)
+            return robot.read(ChainMap(self.signals, self._labelled()), self.length)  # type: ignore[arg-type]
         except ObservationError as cause:
             raise LogError(f"{self}: {cause} `groundmem calibrate` writes a profile that fits.") from cause
 
@@ -93,9 +95,11 @@ class Episode:
 
     def views(self, robot: Robot) -> dict[str, Footage]:
         """The footage of those of the robot's cameras that were recorded."""
+        # `front` also finds `observation.images.front`.
+        keys = {key.rpartition(".")[2]: key for key in self.cameras} | {key: key for key in self.cameras}
         views: dict[str, Footage] = {}
         for name, camera in robot.cameras.items():
-            if key := next((key for key in camera.keys if key in self.cameras), None):
+            if key := next((keys[key] for key in camera.keys if key in keys), None):
                 views[name] = self.footage(key)
         return views
 
@@ -108,6 +112,16 @@ class Episode:
                 "They must be of the same length."
             )
         return footage
+
+    def _labelled(self) -> Columns:
+        """The measured values of wide signals under their own names, such as `gripper.pos`."""
+        places = {
+            label: (key, slice(place, place + 1))
+            for key, labels in self.labels.items()
+            for place, label in enumerate(labels)
+            if "action" not in key
+        }
+        return Columns(places, lambda label: self.signals[places[label][0]][:, places[label][1]])
 
 
 Opener = Callable[[], Episode]

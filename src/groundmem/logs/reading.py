@@ -1,15 +1,16 @@
 """Finding the logs under a path, and each one's format by its content."""
 
-import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Protocol
 
 from groundmem.errors import Error, LogError
-from groundmem.logs import folder
+from groundmem.logs import bag, folder, hdf5, lerobot
 from groundmem.logs.episode import Episode, Opener
+from groundmem.logs.files import counting_order, naming
 
 
 class Format(Protocol):
@@ -18,7 +19,8 @@ class Format(Protocol):
     def episodes(self, path: Path) -> Iterator[Opener]: ...
 
 
-_FORMATS: tuple[Format, ...] = (folder,)
+_FORMATS: tuple[Format, ...] = (lerobot, bag, hdf5, folder)
+_SUFFIXES = (".h5", ".hdf5", ".mcap", ".db3")
 _KNOWN = "an episode folder with signals.csv, a LeRobot dataset, a ROS bag or an HDF5 file"
 
 
@@ -32,7 +34,7 @@ def read_log(path: str | PathLike[str], on_error: Callable[[Error], None] | None
     if not path.exists():
         raise LogError(f"{path} does not exist. Give {_KNOWN}.")
     found = False
-    for opener in _openers(path):
+    for place, opener in _openers(path):
         found = True
         try:
             episode = opener()
@@ -41,29 +43,28 @@ def read_log(path: str | PathLike[str], on_error: Callable[[Error], None] | None
                 raise
             on_error(error)
         else:
-            yield episode
+            # Names stay distinct when day-1/ and day-2/ each have an episode-1.
+            yield replace(episode, name="/".join([*place.relative_to(path).parts[:-1], episode.name]))
     if not found:
         raise LogError(f"{path} holds no episodes. Give {_KNOWN}, or a folder of them.")
 
 
-def _openers(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Opener]:
+def _openers(path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, Opener]]:
     try:
-        if reader := next((reader for reader in _FORMATS if reader.holds(path)), None):
-            yield from reader.episodes(path)
-        elif path.is_dir() and path.resolve() not in above:
-            for inner in sorted(path.glob("[!._]*"), key=_in_counting_order):
-                yield from _openers(inner, (*above, path.resolve()))
-        elif not above and path.suffix.lower() in folder.TABLES:
-            yield partial(folder.open_table, path)
-    except LogError as error:
-        yield partial(_fail, error)
-    except OSError as error:
-        yield partial(_fail, LogError(f"Cannot read {error.filename or path}: {error.strerror or error}."))
+        with naming(path):
+            if reader := next((reader for reader in _FORMATS if reader.holds(path)), None):
+                yield from ((path, opener) for opener in reader.episodes(path))
+            elif path.is_dir() and path.resolve() not in above:
+                for inner in sorted(path.glob("[!.]*"), key=counting_order):
+                    yield from _openers(inner, (*above, path.resolve()))
+            elif path.suffix.lower() in _SUFFIXES:
+                fault = f"no {path.suffix} file inside" if path.stat().st_size else "empty"
+                raise LogError(f"{path} is {fault}. Copy it again.")
+            elif path.suffix.lower() in folder.TABLES and not above:
+                yield path, partial(folder.open_table, path)
+    except Error as error:
+        yield path, partial(_fail, error)
 
 
 def _fail(error: Error) -> Episode:
     raise error
-
-
-def _in_counting_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)

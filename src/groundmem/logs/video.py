@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from groundmem.errors import LogError
 from groundmem.frame import Image
+from groundmem.logs.files import naming
 
 SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v")
 
@@ -44,7 +44,7 @@ class Video:
         return len(self._index.stamps)
 
     def __getitem__(self, row: int) -> Image:
-        with self._naming_faults():
+        with naming(self, av.FFmpegError):
             if row not in self._recent:
                 self._decode_to(row)
             return cast(Image, self._recent[row].to_ndarray(format="rgb24"))
@@ -62,7 +62,7 @@ class Video:
 
     @cached_property
     def _container(self) -> InputContainer:
-        with self._naming_faults():
+        with naming(self, av.FFmpegError):
             if not self.path.stat().st_size:
                 raise LogError(f"{self} is empty. Copy the video again, or remove it to go without.")
             # A playlist in a video's place must not make FFmpeg fetch what it lists.
@@ -74,7 +74,7 @@ class Video:
     @cached_property
     def _index(self) -> _Index:
         stream = self._container.streams.video[0]
-        with self._naming_faults():
+        with naming(self, av.FFmpegError):
             whole = (
                 packet for packet in self._container.demux(stream) if packet.size and not packet.is_corrupt
             )
@@ -111,12 +111,3 @@ class Video:
                 self._reached = row
                 return
         raise LogError(f"{self} is damaged: frame {row} cannot be decoded. Copy it again.")
-
-    @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except (av.FFmpegError, OSError) as cause:
-            raise LogError(
-                f"{self} cannot be read as a video ({cause.strerror}). Was it cut short? Copy it again."
-            ) from cause

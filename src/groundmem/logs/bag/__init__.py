@@ -1,0 +1,40 @@
+"""ROS 2 bags in MCAP or sqlite3, read without ROS. A bag is one episode."""
+
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from groundmem.errors import LogError, require
+from groundmem.logs.bag.sqlite import Sqlite
+from groundmem.logs.episode import Opener
+from groundmem.logs.files import counting_order, naming, starts_with
+
+MCAP = b"\x89MCAP0\r\n"
+_ROS1 = b"#ROSBAG"
+
+
+def holds(path: Path) -> bool:
+    if (path / "metadata.yaml").is_file():
+        return b"rosbag2_bagfile_information" in (path / "metadata.yaml").read_bytes()
+    return _is_storage(path) or starts_with(path, _ROS1)
+
+
+def episodes(path: Path) -> Iterator[Opener]:
+    if starts_with(path, _ROS1):
+        raise LogError(f"{path} is a ROS 1 bag. Convert it first: rosbags-convert --src {path} --dst FOLDER")
+    require("rosbags", "logs")
+    require("mcap", "logs")
+    from groundmem.logs.bag.recording import Recording
+
+    # The files themselves say all that metadata.yaml does, and a recorder that crashed writes none.
+    parts = sorted(filter(_is_storage, path.glob("[!.]*")), key=counting_order) if path.is_dir() else [path]
+    if not parts:
+        raise LogError(f"{path} is a bag without data: its .mcap or .db3 files are missing or empty.")
+    yield lambda: Recording(path, parts).episode()
+
+
+def _is_storage(path: Path) -> bool:
+    if starts_with(path, b"SQLite format 3\0"):
+        with naming(path, sqlite3.Error):
+            return Sqlite(path).is_bag()
+    return starts_with(path, MCAP) or path.name.endswith((".mcap.zstd", ".db3.zstd"))

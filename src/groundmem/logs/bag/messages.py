@@ -1,0 +1,95 @@
+"""What a ROS message holds for us: numbers, an image or an instruction."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+import zstandard
+from numpy.typing import ArrayLike
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from groundmem.logs.bag.storage import Topic
+from groundmem.logs.files import decode_image
+
+ZSTD = b"\x28\xb5\x2f\xfd"
+IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+
+_IDLE = re.compile(
+    r"^(rcl_interfaces|rosbag2_interfaces|rosgraph_msgs)/|/(CameraInfo|PointCloud2|TFMessage)$"
+)
+_FRAMING = ("header", "stamp", "layout", "__msgtype__")
+_MAX_WIDTH = 64
+# Bytes a pixel, and the conversion to RGB. OpenCV names Bayer patterns by their second row.
+_ENCODINGS = {
+    "rgb8": (3, None),
+    "rgba8": (4, None),
+    "mono8": (1, None),
+    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    "8UC3": (3, cv2.COLOR_BGR2RGB),
+    "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "yuv422": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "uyvy": (2, cv2.COLOR_YUV2RGB_UYVY),
+    "yuv422_yuy2": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "yuyv": (2, cv2.COLOR_YUV2RGB_YUY2),
+    "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
+}
+
+
+@lru_cache(256)
+def decoder(topic: Topic) -> Callable[[bytes], Any] | None:
+    """None for a topic that says nothing about a robot, or whose type is unknown."""
+    if topic.encoding != "cdr" or _IDLE.search(topic.type):
+        return None
+    types = get_typestore(Stores.EMPTY if topic.definition else Stores.LATEST)
+    if topic.definition:
+        types.register(get_types_from_msg(topic.definition, topic.type))
+    if topic.type not in types.fielddefs:
+        return None
+    return lambda data: types.deserialize_cdr(
+        zstandard.ZstdDecompressor().decompressobj().decompress(data) if data[:4] == ZSTD else data,
+        topic.type,
+    )
+
+
+def numbers(message: Any, key: str) -> Iterator[tuple[str, list[float]]]:
+    """Each numeric field under its path. An array with a name for each value is split by those names.
+
+    Joint states need that: their order is not fixed, and several nodes share one topic.
+    """
+    fields = vars(message)
+    names = fields.get("name", fields.get("joint_names"))
+    for field, value in fields.items():
+        path = key if field == "data" else f"{key}.{field}"
+        if field in _FRAMING or field.isupper():
+            continue
+        if isinstance(value, int | float):
+            yield path, [value]
+        elif is_dataclass(value):
+            yield from numbers(value, path)
+        elif isinstance(value, np.ndarray) and isinstance(names, list) and len(names) == len(value):
+            yield from ((f"{path}.{name}", [one]) for name, one in zip(names, value.tolist(), strict=True))
+        elif isinstance(value, np.ndarray) and 0 < len(value) <= _MAX_WIDTH:
+            yield path, value.tolist()
+
+
+def shows_colour(image: Any) -> bool:
+    """As opposed to depth, or to a piece of a video stream."""
+    if hasattr(image, "encoding"):
+        return image.encoding in _ENCODINGS
+    return not re.search(r"depth|16UC|32FC|h\.?26[45]|hevc", image.format, re.IGNORECASE)
+
+
+def pixels(image: Any, source: object) -> ArrayLike:
+    if not hasattr(image, "encoding"):
+        return decode_image(image.data.tobytes(), source)
+    depth, conversion = _ENCODINGS[image.encoding]
+    rows = image.data.reshape(image.height, -1)[:, : image.width * depth]  # A row may end in padding.
+    raw = np.ascontiguousarray(rows).reshape(image.height, image.width, depth)
+    return raw if conversion is None else cv2.cvtColor(raw, conversion)

@@ -1,0 +1,137 @@
+"""One pass over a bag's files, which keeps its numbers and notes where its images lie."""
+
+import logging
+import re
+import sqlite3
+import struct
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any
+
+import numpy as np
+import zstandard
+from mcap.exceptions import McapError
+from numpy.typing import ArrayLike, NDArray
+from rosbags.serde import SerdeError
+from rosbags.typesys import TypesysError
+
+from groundmem.errors import LogError
+from groundmem.frame import Vector
+from groundmem.logs.bag import MCAP, messages
+from groundmem.logs.bag.mcap import Mcap
+from groundmem.logs.bag.sqlite import Sqlite
+from groundmem.logs.bag.storage import Message, Storage, Topic
+from groundmem.logs.bag.timeline import Series, choose_ticks, period
+from groundmem.logs.episode import Columns, Episode
+from groundmem.logs.files import naming, starts_with
+
+_FAULTS = (
+    *(McapError, SerdeError, TypesysError, sqlite3.Error, zstandard.ZstdError, struct.error),
+    *(KeyError, ValueError, RuntimeError, OverflowError),
+)
+_INSTRUCTION = re.compile(r"instruction|prompt|task|language", re.IGNORECASE)
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Camera:
+    source: str
+    decode: Callable[[bytes], Any]
+    storages: Sequence[Storage]
+    addresses: NDArray[np.int64]
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __len__(self) -> int:
+        return len(self.addresses)
+
+    def __getitem__(self, row: int) -> ArrayLike:
+        part, block, place = self.addresses[row].tolist()
+        with naming(self, *_FAULTS):
+            return messages.pixels(self.decode(self.storages[part].fetch((block, place))), self)
+
+
+class Recording:
+    def __init__(self, path: Path, parts: Sequence[Path]) -> None:
+        self._path = path
+        self._storages: list[Storage] = []
+        self._topics: dict[Topic, Callable[[bytes], Any] | None] = {}
+        self._signals: dict[str, Series] = {}
+        self._cameras: dict[Topic, Series] = {}
+        self._instruction: str | None = None
+        for part in parts:
+            with naming(part, *_FAULTS):
+                self._storages.append(storage := _open(part))
+                for message in storage.messages():
+                    self._take(message)
+            if storage.cut:
+                _log.warning("%s is cut short. It is read up to the cut.", part)
+
+    def episode(self) -> Episode:
+        if not self._signals:
+            topics = ", ".join(sorted(f"{topic.name} ({topic.type})" for topic in self._topics))
+            found = f"Its topics are {topics}" if topics else "It has no whole message"
+            raise LogError(f"{self._path} holds no robot signal. {found}. Record the joint states too.")
+        ticks = choose_ticks(self._signals.values(), self._cameras.values())
+
+        def column(key: str) -> Vector:
+            values, begun = self._signals[key].at(ticks)
+            return np.where(begun[:, None], values, np.nan)
+
+        cameras = {
+            _key(topic): _Camera(f"{self._path} ({topic.name})", decode, self._storages, series.at(ticks)[0])
+            for topic, series in self._cameras.items()
+            if (decode := self._topics[topic])
+        }
+        return Episode(
+            self._path.resolve().name if self._path.is_dir() else self._path.stem,
+            self._path,
+            len(ticks),
+            Columns(self._signals, column),
+            cameras,
+            self._instruction,
+            rate=1e9 / period(ticks) if len(ticks) > 1 else None,
+            times=(ticks - ticks[0]) / 1e9,
+        )
+
+    def _take(self, message: Message) -> None:
+        topic = message.topic
+        if topic not in self._topics:
+            self._meet(message)
+        if topic in self._cameras:
+            self._cameras[topic].add(message.nanoseconds, (len(self._storages) - 1, *message.address))
+        elif decode := self._topics[topic]:
+            content = decode(message.data)
+            if topic.type == "std_msgs/msg/String" and _INSTRUCTION.search(topic.name):
+                self._instruction = self._instruction or content.data.strip() or None
+            for key, values in messages.numbers(content, _key(topic)):
+                if key not in self._signals:
+                    self._signals[key] = Series(len(values))
+                self._signals[key].add(message.nanoseconds, values)
+
+    def _meet(self, message: Message) -> None:
+        topic = message.topic
+        decode = self._topics[topic] = messages.decoder(topic)
+        if decode and topic.type in messages.IMAGES:
+            if messages.shows_colour(decode(message.data)):
+                self._cameras[topic] = Series(3, "q")
+            else:
+                self._topics[topic] = None
+
+
+def _key(topic: Topic) -> str:
+    return topic.name.removeprefix("/")
+
+
+def _open(path: Path) -> Storage:
+    if not starts_with(path, messages.ZSTD):
+        return Mcap(path) if starts_with(path, MCAP) else Sqlite(path)
+    with path.open("rb") as packed, NamedTemporaryFile(delete=False) as unpacked:
+        zstandard.ZstdDecompressor().copy_stream(packed, unpacked)
+    storage = _open(Path(unpacked.name))
+    weakref.finalize(storage, Path(unpacked.name).unlink)
+    return storage

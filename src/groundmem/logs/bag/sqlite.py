@@ -1,0 +1,51 @@
+"""The sqlite3 storage of a bag, read in the order it was written, so that a cut costs only the end."""
+
+import sqlite3
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+from groundmem.logs.bag.storage import Message, Topic
+
+_DEFINITIONS = """
+    SELECT topic_type, encoded_message_definition FROM message_definitions WHERE encoding = 'ros2msg'
+"""
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self.cut = False
+        # A recorder that crashed leaves its last messages in a journal, which `immutable` would skip.
+        mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+        self._db = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True, check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        # Otherwise SQLite refuses a file that is shorter than its header says. Nothing is written.
+        self._db.execute("PRAGMA writable_schema = ON")
+        self._tables = {name for (name,) in self._db.execute("SELECT name FROM sqlite_master")}
+
+    def is_bag(self) -> bool:
+        return self._tables >= {"topics", "messages"}
+
+    def messages(self) -> Iterator[Message]:
+        definitions = dict(self._db.execute(_DEFINITIONS)) if "message_definitions" in self._tables else {}
+        topics = {
+            id: Topic(name, kind, definitions.get(kind, ""), encoding)
+            for id, name, kind, encoding in self._db.execute(
+                "SELECT id, name, type, serialization_format FROM topics"
+            )
+        }
+        try:
+            for id, topic, time, data in self._db.execute(
+                "SELECT id, topic_id, timestamp, data FROM messages ORDER BY id"
+            ):
+                if topic in topics and data:  # The page in which the cut fell is filled up with zeros.
+                    yield Message(topics[topic], time, data, (id, 0))
+                else:
+                    self.cut = True
+        except sqlite3.DatabaseError as error:
+            if "malformed" not in str(error):
+                raise
+            self.cut = True
+
+    def fetch(self, address: tuple[int, int]) -> bytes:
+        return bytes(self._db.execute("SELECT data FROM messages WHERE id = ?", address[:1]).fetchone()[0])

@@ -1,0 +1,47 @@
+"""What every reader needs for the files of a log."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from groundmem.errors import LogError
+from groundmem.frame import Image
+
+
+def starts_with(path: Path, signature: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
+
+
+def counting_order(name: object) -> str:
+    """A sort key that puts demo_2 before demo_10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
+
+
+@contextmanager
+def naming(source: object, *faults: type[Exception]) -> Iterator[None]:
+    """Turn a library's `faults` into an error that names the file."""
+    caught: tuple[type[Exception], ...] = (OSError, *faults)
+    try:
+        yield
+    except caught as cause:
+        reason = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]
+        if isinstance(cause, KeyError):
+            reason = f"it lacks {reason}"
+        raise LogError(
+            f"{source} cannot be read: {reason.rstrip('.')}. If it was cut short or damaged, copy it again."
+        ) from cause
+
+
+def decode_image(data: bytes, source: object) -> Image:
+    """A JPEG or PNG as RGB."""
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
+    if pixels is None:
+        raise LogError(f"{source} holds an image that is neither JPEG nor PNG, or is damaged.")
+    return np.asarray(pixels[..., ::-1], np.uint8)

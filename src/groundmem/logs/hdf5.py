@@ -1,0 +1,132 @@
+"""HDF5 files of robomimic and LIBERO (a table a demonstration) and of RoboMME (a group a step).
+
+Only observations and actions are offered. The simulator's states, rewards and subgoals are left alone.
+"""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from groundmem.errors import LogError, require
+from groundmem.logs.episode import Columns, Episode, Opener
+from groundmem.logs.files import counting_order, naming, starts_with
+
+Group = Any
+
+_FAULTS = (KeyError, ValueError, TypeError, AttributeError, RuntimeError)
+_OBJECT_POSES = ("object", "object-state")
+
+
+@dataclass(frozen=True)
+class _Images:
+    source: str
+    length: int
+    read: Callable[[int], Any]
+    upside_down: bool = False
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, row: int) -> ArrayLike:
+        with naming(self, *_FAULTS):
+            image = np.asarray(self.read(row))
+        # OpenGL stores the bottom row first. The usual half turn would leave the scene mirrored.
+        return image[::-1] if self.upside_down else image
+
+
+def holds(path: Path) -> bool:
+    return starts_with(path, b"\x89HDF\r\n\x1a\n")
+
+
+def episodes(path: Path) -> Iterator[Opener]:
+    with naming(path, *_FAULTS):
+        file = require("h5py", "logs").File(path, "r")
+        parent, read = (file["data"], _demonstration) if "data" in file else (file, _steps)
+        names = sorted((name for name in parent if name.startswith(("demo", "episode"))), key=counting_order)
+        if not names:
+            raise LogError(
+                f"{path} has neither data/demo_N (robomimic, LIBERO) nor episode_N (RoboMME). "
+                f"It holds: {', '.join(list(parent)[:20]) or 'nothing'}."
+            )
+    for name in names:
+        yield partial(naming(f"{path} ({name})", *_FAULTS)(read), path, parent, name)
+
+
+def _demonstration(path: Path, data: Group, name: str) -> Episode:
+    demo = data[name]
+    if "obs" not in demo:
+        raise LogError(f"{path} ({name}) has no obs group. robomimic's dataset_states_to_obs.py adds it.")
+    arrays = {key: array for key, array in demo["obs"].items() if key not in _OBJECT_POSES}
+    if "actions" in demo:
+        arrays["actions"] = demo["actions"]
+    signals = {key: array for key, array in arrays.items() if _is_signal(array, 1)}
+    lengths = {key: len(array) for key, array in signals.items()}
+    if len(set(lengths.values())) > 1:
+        raise LogError(f"{path} ({name}) has signals of different lengths: {lengths}.")
+    convention = data.attrs.get("macros_image_convention", "opengl" if "agentview_rgb" in arrays else "")
+    cameras = {
+        key: _Images(
+            f"{path} ({name}/obs/{key})", len(array), array.__getitem__, _text(convention) == "opengl"
+        )
+        for key, array in arrays.items()
+        if _is_image(array, 1)
+    }
+    problem, environment = (json.loads(data.attrs.get(key, "{}")) for key in ("problem_info", "env_args"))
+    return Episode(
+        f"{path.stem}/{name}",
+        path,
+        max(lengths.values(), default=0),
+        Columns(signals, naming(path, *_FAULTS)(lambda key: signals[key][()])),
+        cameras,
+        instruction="".join(problem.get("language_instruction", "")).strip('" ') or None,
+        rate=float(environment.get("env_kwargs", {}).get("control_freq") or 0) or None,
+    )
+
+
+def _steps(path: Path, file: Group, name: str) -> Episode:
+    group = file[name]
+    steps = sorted((step for step in group if step.startswith("timestep")), key=counting_order)
+    # Some tasks open with a video of someone else's demonstration.
+    while steps and np.any(group.get(f"{steps[0]}/info/is_video_demo", False)):
+        del steps[0]
+    first = dict(group[steps[0]]["obs"]) if steps else {}
+
+    def value(key: str, row: int) -> Any:
+        return group[f"{steps[row]}/obs/{key}"][()]
+
+    signals = Columns(
+        (key for key, array in first.items() if _is_signal(array, 0)),
+        naming(f"{path} ({name})", *_FAULTS)(
+            lambda key: np.array([value(key, row) for row in range(len(steps))])
+        ),
+    )
+    cameras = {
+        key: _Images(f"{path} ({name}, {key})", len(steps), partial(value, key))
+        for key, array in first.items()
+        if _is_image(array, 0)
+    }
+    wordings = np.ravel(group.get("setup/task_goal", ()))
+    return Episode(
+        f"{path.stem}/{name}", path, len(steps), signals, cameras, next(map(_text, wordings), None)
+    )
+
+
+def _is_signal(array: Any, time_axes: int) -> bool:
+    return getattr(array, "ndim", -1) - time_axes in (0, 1) and array.dtype.kind in "biuf"
+
+
+def _is_image(array: Any, time_axes: int) -> bool:
+    return getattr(array, "ndim", -1) - time_axes == 3 and 3 in (array.shape[-1], array.shape[-3])
+
+
+def _text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)

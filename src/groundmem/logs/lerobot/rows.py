@@ -1,0 +1,96 @@
+"""An episode's rows in a Parquet file that may hold many episodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from groundmem.errors import LogError
+from groundmem.frame import Vector
+from groundmem.logs.files import naming
+
+FAULTS = (pa.ArrowException, KeyError, ValueError, TypeError, AttributeError, IndexError)
+
+
+class DataFile:
+    """Read a column and a row group at a time. The last of each column stays, for the next episode."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with naming(path, *FAULTS):
+            self._file = pq.ParquetFile(path)
+        self.schema: pa.Schema = self._file.schema_arrow
+        groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
+        self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
+        self._kept: dict[str, tuple[range, pa.ChunkedArray]] = {}
+
+    def all_rows(self) -> "Rows":
+        return Rows(self, 0, int(self._starts[-1]))
+
+    def rows_of(self, episode: int) -> "Rows":
+        if episode not in self._spans:
+            raise LogError(f"{self.path} has no rows of episode {episode}, though meta/episodes says so.")
+        return Rows(self, *self._spans[episode])
+
+    def read(self, column: str, start: int, length: int) -> pa.ChunkedArray:
+        first, last = np.searchsorted(self._starts, [start, start + length - 1], side="right") - 1
+        groups = range(first, last + 1)
+        if column not in self._kept or self._kept[column][0] != groups:
+            with naming(self.path, *FAULTS):
+                table = self._file.read_row_groups(groups, [column], use_threads=False)
+                self._kept[column] = groups, table[column]
+        return self._kept[column][1].slice(start - self._starts[first], length)
+
+    @cached_property
+    def _spans(self) -> dict[int, tuple[int, int]]:
+        spans: dict[int, tuple[int, int]] = {}
+        row = 0
+        with naming(self.path, *FAULTS):
+            for batch in self._file.iter_batches(8192, columns=["episode_index"], use_threads=False):
+                for run in pc.value_counts(pa.array(Rows.flatten(batch["episode_index"])[:, 0])).to_pylist():
+                    start, length = spans.get(int(run["values"]), (row, 0))
+                    if start + length != row:
+                        raise ValueError(f"the rows of episode {run['values']:g} are scattered")
+                    spans[int(run["values"])] = start, length + run["counts"]
+                    row += run["counts"]
+        return spans
+
+
+@dataclass(frozen=True)
+class Rows:
+    file: DataFile
+    start: int
+    length: int
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return self.file.read(name, self.start, self.length)
+
+    def numbers(self, name: str) -> Vector:
+        with naming(f"{self.file.path} (column {name})", *FAULTS):
+            return self.flatten(self.column(name))
+
+    def table(self) -> pa.Table:
+        return pa.table([self.column(name) for name in self.file.schema.names], schema=self.file.schema)
+
+    @staticmethod
+    def flatten(column: pa.Array | pa.ChunkedArray) -> Vector:
+        """(rows, width), with NaN for nulls. The declared type and shape are not trusted."""
+        values = column.drop_null()
+        present = len(values)
+        while pa.types.is_nested(values.type):
+            if pc.count_distinct(pc.list_value_length(values)).as_py() > 1:
+                raise ValueError("its rows differ in width")
+            values = pc.list_flatten(values)
+        numbers = np.full((len(column), len(values) // present if present else 1), np.nan)
+        numbers[np.asarray(column.is_valid())] = np.asarray(values).reshape(present, numbers.shape[1])
+        return numbers
+
+
+def is_numeric(kind: pa.DataType) -> bool:
+    while hasattr(kind, "value_type"):
+        kind = kind.value_type
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind))
