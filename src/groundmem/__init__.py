@@ -1,6 +1,27 @@
 """Verified progress and useful recall for robot policies whose weights stay frozen."""
 
+from groundmem.agent import Agent
 from groundmem.errors import Error
 from groundmem.frame import Frame
+from groundmem.memory import Between, Memory, Scoring
+from groundmem.progress import Attempt, Event, Plan, Subgoal, Verdict, Verifier, parse_instruction
+from groundmem.robot import Robot, Target, load_robot
 
-__all__ = ["Error", "Frame"]
+__all__ = [
+    "Agent",
+    "Attempt",
+    "Between",
+    "Error",
+    "Event",
+    "Frame",
+    "Memory",
+    "Plan",
+    "Robot",
+    "Scoring",
+    "Subgoal",
+    "Target",
+    "Verdict",
+    "Verifier",
+    "load_robot",
+    "parse_instruction",
+]

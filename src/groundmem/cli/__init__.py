@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from groundmem.cli.track import track
 from groundmem.errors import Error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(track)
 
 
 def _print_version(asked: bool) -> None:

@@ -73,6 +73,11 @@ class Gripper(Record, frozen=True):
         shut, wide = self._command_range
         return (command - shut) / (wide - shut)
 
+    def command(self, opening: float) -> float:
+        """The raw command that asks for this opening."""
+        shut, wide = self._command_range
+        return shut + opening * (wide - shut)
+
 
 class Camera(Record, frozen=True):
     keys: Annotated[Choices, Meta(min_length=1)]

@@ -1,0 +1,253 @@
+"""A frozen policy, wrapped so that it keeps count and remembers."""
+
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, Protocol
+
+from groundmem.agent import saving
+from groundmem.agent.episode import Episode, log
+from groundmem.agent.hold import Hold
+from groundmem.errors import Error, PlanError, ProfileError, StoreError
+from groundmem.frame import Frame, Observation
+from groundmem.memory import Decision, Memory
+from groundmem.progress import Event, Plan, Progress
+from groundmem.progress.conditioning import Conditioning
+from groundmem.progress.readiness import blind_spots
+from groundmem.progress.verifiers import Verify, choose
+from groundmem.robot import Robot, load_robot
+from groundmem.robot.selector import describe_keys
+from groundmem.robot.target import TargetLike
+
+
+class Policy(Protocol):
+    def infer(self, observation: Any, /) -> Any: ...
+
+
+class Agent:
+    """Wraps a policy, and is one.
+
+    Args:
+        policy: has `infer(observation)`, or is a function. None only watches.
+        robot: a preset's name, a profile's path, or a `Robot`.
+        memory: a store's path or URL, or an open `Memory`. A read-only one is recalled from, not added to.
+        verify: "evidence", a baseline ("attempts", "proprioception"), or your own verifiers by kind.
+        tags: stored with each episode, and required of those that are recalled.
+        shadow: judge and record, but change neither observations nor replies.
+    """
+
+    def __init__(
+        self,
+        policy: Policy | Callable[[Any], Any] | None,
+        robot: Robot | str | PathLike[str],
+        memory: Memory | str | PathLike[str] | None = None,
+        *,
+        verify: Verify = "evidence",
+        tags: Mapping[str, Any] | None = None,
+        shadow: bool = False,
+    ) -> None:
+        self.policy, self.robot, self.shadow = policy, load_robot(robot), shadow
+        if policy is not None and not callable(getattr(policy, "infer", policy)):
+            raise Error(
+                f"A policy has infer(obs) or is a function, and a {type(policy).__name__} is neither."
+            )
+        if policy is not None and not shadow and self.robot.action is None:
+            raise ProfileError(f"The {self.robot.name} profile needs an [action] section, to hold the arm.")
+        self._verify, self._tags = choose(verify), dict(tags or {})
+        self._conditioning = Conditioning(self.robot.prompt)
+        self._owns_memory = isinstance(memory, str | PathLike)
+        self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
+        self._begin(None)
+
+    @property
+    def plan(self) -> Plan | None:
+        return self._episode and self._episode.progress.plan
+
+    @property
+    def pointer(self) -> int:
+        """How many subgoals are done."""
+        return self._episode.progress.pointer.index if self._episode else 0
+
+    @property
+    def subgoal(self) -> str | None:
+        """The subgoal in hand. None without a plan, or once it is done."""
+        subgoal = self._episode and self._episode.progress.subgoal
+        return subgoal.text if subgoal else None
+
+    @property
+    def done(self) -> bool:
+        return self._episode is not None and self._episode.progress.subgoal is None
+
+    @property
+    def stuck(self) -> bool:
+        """Too many rejections, or a placement that cannot be judged. It goes on watching."""
+        return self._episode is not None and self._episode.progress.pointer.stuck
+
+    @property
+    def holding(self) -> bool:
+        """Whether `infer` now holds the arm instead of asking the policy."""
+        return (self.done or self.stuck) and not self.shadow
+
+    @property
+    def events(self) -> list[Event]:
+        return list(self._episode.progress.events) if self._episode else []
+
+    @property
+    def faults(self) -> list[str]:
+        """What could not be verified, recalled or stored in this episode."""
+        return list(self._episode.trace.faults) if self._episode else []
+
+    def reset(
+        self,
+        instruction: str | Plan | None = None,
+        targets: Mapping[str, TargetLike] | None = None,
+        *,
+        times: int = 1,
+    ) -> None:
+        """Start an episode. With no instruction, the one in the next observation is used.
+
+        `times` repeats an instruction that has no count of its own. An episode that was not finished
+        is stored as interrupted.
+        """
+        episode = None if instruction is None else self._planned(instruction, targets, times)
+        self._end(None, interrupted=not self.done)
+        self._begin(episode)
+        self._next = targets, times
+        if callable(reset := getattr(self.policy, "reset", None)):
+            reset()
+
+    def observe(self, observation: Observation, time: float | None = None) -> list[Event]:
+        """Take in a step between calls to the policy, and return the verdicts that fell."""
+        return self._take(observation, time, inferring=False)
+
+    def infer(self, observation: Observation, time: float | None = None) -> Any:
+        """Observe, and return the policy's reply given the current subgoal, or else the hold action."""
+        if self.policy is None:
+            raise Error("This agent only watches. Give it a policy to call infer.")
+        self._take(observation, time, inferring=True)
+        if self.holding:
+            return self.hold(observation)
+        reply = getattr(self.policy, "infer", self.policy)(self.condition(observation))  # type: ignore[operator]
+        self._hold.note(reply, self._current().clock.index)
+        return reply
+
+    def condition(self, observation: Observation) -> Observation:
+        """The observation as the policy should get it. The caller's own is not changed."""
+        if self.shadow or self._episode is None or self.done:
+            return observation
+        return self._conditioning.apply(observation, self._prompts[self.pointer])
+
+    def hold(self, observation: Observation) -> Any:
+        """A reply that keeps the arm and the gripper as they are."""
+        step = self.robot.steps(observation)[-1]
+        index = self._episode.clock.index if self._episode else 0
+        return self._hold.reply(step, self.robot.read(step).frame(0, 0.0, {}, index))
+
+    def confirm(self, achieved: bool = True) -> None:
+        """A person's word on the subgoal in hand: move on, or try it again. Either ends being stuck."""
+        self._current().progress.confirm(achieved)
+
+    def finish(self, success: bool | None = None) -> str | None:
+        """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.
+
+        The verdicts label it, unless the environment's `success` is given. Repeating this changes nothing.
+        """
+        return self._end(None if success is None else bool(success), interrupted=False)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the episode so far to a file, evidence included."""
+        saving.save(self._current(), Path(path))
+
+    def resume(self, path: str | PathLike[str]) -> None:
+        """Carry on from `save`, in this process or another."""
+        self._begin(saving.load(Path(path), self.robot, self._verify))
+
+    def close(self) -> None:
+        self._end(None, interrupted=not self.done)
+        if self.memory is not None and self._owns_memory:
+            self.memory.close()
+
+    def __enter__(self) -> "Agent":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _planned(
+        self, instruction: str | Plan, targets: Mapping[str, TargetLike] | None, times: int
+    ) -> Episode:
+        plan = self._conditioning.plan(instruction, times)
+        self._conditioning.prompts(plan)
+        return Episode(Progress(plan, self.robot, targets, self._verify))
+
+    def _begin(self, episode: Episode | None) -> None:
+        self._prompts = self._conditioning.prompts(episode.progress.plan) if episode else []
+        self._episode, self._hold = episode, Hold(self.robot)
+        self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
+        self._stored: str | None = None
+        self.recalled: Decision | None = None
+        """What memory offered at the start of this episode."""
+
+    def _current(self) -> Episode:
+        if self._episode is None:
+            raise PlanError("There is no episode yet. Call reset(instruction) first.")
+        return self._episode
+
+    def _take(self, observation: Observation, time: float | None, inferring: bool) -> list[Event]:
+        if self._episode is None:
+            instruction = self.robot.instruction(observation)
+            if not instruction:
+                keys = describe_keys(observation)
+                raise PlanError(f"Call reset(instruction) first: there is none among these keys: {keys}.")
+            self._begin(self._planned(instruction, *self._next))
+        episode, events = self._current(), []
+        if episode.finished:
+            raise PlanError("This episode is finished. Call reset() to start the next.")
+        for frame in episode.frames(observation, time, inferring):
+            if not episode.trace.samples:
+                self._start(episode, frame)
+            episode.trace.sample(frame)
+            events += self._noted(episode, episode.progress.update(frame))
+        return events
+
+    def _start(self, episode: Episode, frame: Frame) -> None:
+        for blind_spot in blind_spots(episode.progress, frame):
+            episode.fault(blind_spot)
+        if self.memory is not None:
+            episode.trace.keep(frame)
+            try:
+                self.recalled = episode.experience.recall(self.memory, episode.progress, frame, self._tags)
+            except StoreError as error:
+                episode.fault(f"Running without recall: {error}")
+
+    def _noted(self, episode: Episode, events: list[Event]) -> list[Event]:
+        for event in events:
+            log.info("frame %d: %s %s, %s", event.frame, event.kind, event.verdict, event.reason)
+            if event.stuck:
+                episode.fault(f"Stuck at {episode.progress.plan[event.subgoal].text!r}: {event.reason}.")
+        if events and self.memory is not None:
+            episode.trace.keep_evidence(events, episode.progress.history)
+        return events
+
+    def _end(self, success: bool | None, interrupted: bool) -> str | None:
+        episode = self._episode
+        if episode is None or episode.finished:
+            return self._stored
+        episode.finished = True
+        self._noted(episode, episode.progress.finish())
+        last = episode.progress.history.latest
+        if self.memory is not None and not self.memory.read_only and last is not None:
+            episode.trace.keep(last)
+            try:
+                episode.experience.write(
+                    self.memory,
+                    episode.progress,
+                    episode.trace,
+                    self._tags,
+                    success,
+                    interrupted and not self.done,
+                )
+                self._stored = episode.experience.id
+            except StoreError as error:
+                episode.fault(f"The episode was not stored: {error}")
+        return self._stored

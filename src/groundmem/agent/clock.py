@@ -1,0 +1,43 @@
+"""Giving each step its time and number, and counting it once."""
+
+from dataclasses import dataclass
+from math import isfinite
+
+from groundmem.errors import ObservationError
+from groundmem.robot import Robot
+
+
+@dataclass
+class Clock:
+    now: float | None = None
+    """Seconds since the episode's first step."""
+    index: int = -1
+    origin: float | None = None
+    """The caller's time at the first step."""
+    inferred: bool = False
+    """The last new step came with a call to the policy."""
+    resumed: bool = False
+
+    def given(self, time: float, steps: int, robot: Robot) -> list[float]:
+        """The times of a call's steps, the last of which the caller dates. None, if it came before."""
+        if not isfinite(time):
+            raise ObservationError(f"time must be a number of seconds, not {time}.")
+        last = -1 / robot.rate if self.now is None else self.now
+        # After a restart the caller's clock may stand anywhere.
+        jumped = self.origin is None or not 0 <= time - self.origin - last <= robot.rules.patience
+        if self.origin is None or (self.resumed and jumped):
+            self.origin = time - last - steps / robot.rate
+        self.resumed = False
+        elapsed = time - self.origin - last
+        if elapsed < -1e-6:
+            raise ObservationError(f"time went back by {-elapsed:g} s. Call reset() to start an episode.")
+        spacing = min(1 / robot.rate, elapsed / steps)
+        return [last + elapsed - spacing * ago for ago in reversed(range(steps))] if elapsed > 1e-6 else []
+
+    def guessed(self, steps: int, strided: bool, robot: Robot) -> list[float]:
+        """The times of undated steps: a stride apart if only calls to the policy come, else one step."""
+        first = 0 if self.now is None else self.index + (robot.stride if strided and self.inferred else 1)
+        return [(first + step) / robot.rate for step in range(steps)]
+
+    def tick(self, time: float, robot: Robot) -> None:
+        self.now, self.index = time, max(self.index + 1, round(time * robot.rate))

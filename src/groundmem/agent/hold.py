@@ -1,0 +1,81 @@
+"""The action that keeps the arm where it is, and the gripper as it is."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from groundmem.errors import ObservationError, ProfileError
+from groundmem.frame import Frame, Observation, Vector
+from groundmem.robot import Robot
+from groundmem.robot.selector import describe_keys, select
+
+
+class Hold:
+    """Replies are shaped like the policy's last one, so the client cannot tell them apart."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._last: Vector | None = None
+        self._last_index = 0
+        self._bare = False
+        self._latched: Vector | None = None
+
+    def note(self, reply: Any, index: int) -> None:
+        """The policy has answered, so the arm may move again."""
+        self._latched = None
+        if self._robot.action is not None:
+            self._bare = isinstance(reply, np.ndarray)
+            actions = np.array(reply.get(self._robot.action.key) if isinstance(reply, Mapping) else reply)
+            if actions.dtype.kind in "fiu" and actions.size and actions.ndim:
+                self._last, self._last_index = actions, index
+
+    def commanded(self, index: int) -> Vector | None:
+        """The action of the policy's last chunk that led to step `index`."""
+        if self._last is None:
+            return None
+        chunk = self._last.reshape(-1, self._last.shape[-1])
+        action: Vector = chunk[min(max(index - self._last_index - 1, 0), len(chunk) - 1)]
+        return action.astype(float)
+
+    def reply(self, observation: Observation, frame: Frame) -> Any:
+        settings = self._robot.action
+        if settings is None:
+            raise ProfileError(f"The {self._robot.name} profile has no [action], so the arm cannot be held.")
+        if self._latched is None:  # Following the measured pose instead would let the arm sag.
+            self._latched = self._action(observation, frame)
+        like = np.empty((settings.horizon, settings.size), np.float32) if self._last is None else self._last
+        actions = np.broadcast_to(self._latched, like.shape).astype(np.result_type(like.dtype, np.float32))
+        return actions if self._bare else {settings.key: actions}
+
+    def _action(self, observation: Observation, frame: Frame) -> Vector:
+        settings, last = self._robot.action, self.commanded(frame.index)
+        assert settings is not None
+        action = np.zeros(settings.size if last is None else len(last))
+        arm = np.arange(len(action)) != settings.gripper % len(action)
+        if settings.absolute:
+            poses = [p[0] for s in settings.latch if (p := select(observation, [s])) is not None]
+            poses = [pose[arm] if len(pose) == len(arm) else pose for pose in poses]
+            # A measured pose may be NaN; the last action sent is the next best.
+            poses += [] if last is None else [last[arm]]
+            pose = next((p for p in poses if len(p) == arm.sum() and np.isfinite(p).all()), None)
+            if pose is None:
+                raise ObservationError(
+                    f"To hold the arm, one of {' or '.join(settings.latch)} must be finite, "
+                    f"and these keys came: {describe_keys(observation)}."
+                )
+            action[arm] = pose
+        action[~arm] = self._gripper(frame, None if last is None else float(last[~arm][0]))
+        return action
+
+    def _gripper(self, frame: Frame, last: float | None) -> float:
+        """The last command if the fingers agree with it. Echoing the width would loosen a grip."""
+        gripper = self._robot.gripper
+        if frame.opening is None:
+            return gripper.command(0.0) if last is None else last
+        closed = frame.opening < gripper.close_below
+        if last is not None:
+            asked = float(gripper.commanded(np.array(last)))
+            if asked < min(frame.opening + 0.05, 0.5) if closed else asked > gripper.close_below:
+                return last
+        return gripper.command(0.0 if closed else 1.0)

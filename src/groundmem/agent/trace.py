@@ -1,0 +1,64 @@
+"""What happened in an episode, kept small enough to store and complete enough to audit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from groundmem.frame import Frame
+from groundmem.images import encode_image
+from groundmem.progress import Event, Progress
+
+VERSION = 1
+_MAX_SAMPLES, _MAX_IMAGES, _MAX_FAULTS = 2000, 400, 100
+
+
+@dataclass
+class Trace:
+    samples: list[tuple[int, float, float | None, float | None]] = field(default_factory=list)
+    """Frame, time, opening and the hand's height. They thin out as an episode grows long."""
+    spacing: int = 1
+    images: dict[str, bytes] = field(default_factory=dict)
+    """JPEGs named camera-frame, such as front-61."""
+    faults: list[str] = field(default_factory=list)
+
+    def sample(self, frame: Frame) -> None:
+        if self.samples and frame.index < self.samples[-1][0] + self.spacing:
+            return
+        height = None if frame.position is None else float(frame.position[2])
+        self.samples.append((frame.index, frame.time, frame.opening, height))
+        if len(self.samples) > _MAX_SAMPLES:
+            self.samples, self.spacing = self.samples[::2], self.spacing * 2
+
+    def keep(self, frame: Frame) -> None:
+        for camera, picture in frame.pictures.items():
+            name = f"{camera}-{frame.index}"
+            if name not in self.images and len(self.images) < _MAX_IMAGES:
+                self.images[name] = encode_image(picture.rgb)
+
+    def keep_evidence(self, events: Sequence[Event], frames: Sequence[Frame]) -> None:
+        wanted = {index for event in events for index in event.evidence}
+        for frame in frames:
+            if frame.index in wanted:
+                self.keep(frame)
+
+    def fault(self, message: str) -> bool:
+        """Whether it is news."""
+        new = message not in self.faults and len(self.faults) < _MAX_FAULTS
+        if new:
+            self.faults.append(message)
+        return new
+
+    def document(self, progress: Progress) -> dict[str, Any]:
+        """The trace as it is stored."""
+        columns = zip(*self.samples, strict=True)
+        return {
+            "version": VERSION,
+            "robot": progress.robot.name,
+            "instruction": progress.plan.task,
+            "plan": progress.plan.texts,
+            "events": msgspec.to_builtins(progress.events),
+            "signal": dict(zip(("frame", "time", "opening", "height"), map(list, columns), strict=False)),
+            "faults": self.faults,
+        }

@@ -1,0 +1,1 @@
+"""Models from outside: point trackers, encoders and the chat client."""

@@ -1,0 +1,28 @@
+"""The record of one verdict."""
+
+from typing import Literal
+
+from groundmem.progress.pointer import Outcome
+from groundmem.records import Record
+
+
+class Event(Record, frozen=True):
+    frame: int
+    """Where the verdict fell."""
+    kind: str
+    verdict: Outcome
+    pointer: int
+    """How many subgoals are done after it."""
+    time: float
+    subgoal: int
+    """The place in the plan of the subgoal that was judged."""
+    start: int
+    """The frame at which the attempt began: the fingers closed, or last held the object."""
+    reason: str
+    evidence: tuple[int, ...] = ()
+    """The frames that the verdict rests on."""
+    dropped: bool = False
+    stuck: bool = False
+    unverified: bool = False
+    """The pointer advanced for want of progress, without evidence."""
+    source: Literal["verifier", "person"] = "verifier"

@@ -1,0 +1,83 @@
+"""Was the object picked up? Lift and load, together with what the cameras saw move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from groundmem.frame import Frame
+from groundmem.models.tracker import LucasKanade, Tracker
+from groundmem.progress.motion import Ride, front_motion, ride
+from groundmem.progress.verifier import Attempt, Verdict, filmed
+from groundmem.robot import Gripper
+
+_COHERENT = 3
+"""Points that must agree."""
+_FRONT_MOTION = 0.008
+"""Of the image's width."""
+
+
+def loaded(frame: Frame, gripper: Gripper) -> bool | None:
+    """Whether something keeps the resting fingers apart, or None where they cannot tell."""
+    if frame.opening is None:
+        return None
+    if gripper.decisive:
+        return frame.opening > gripper.empty_below
+    blocked = frame.command is not None and frame.opening - max(frame.command, 0) > gripper.empty_below
+    return True if blocked else None
+
+
+def lifts(attempt: Attempt) -> float | None:
+    """How far the hand has risen since it closed, in units of the rules' `lift`. A long carry counts too."""
+    path = [frame.position for frame in (*attempt.before, *attempt.after) if frame.position is not None]
+    if not path:
+        return None
+    lowest = min(path, key=lambda position: position[2])
+    away = path[-1] - lowest
+    return float(max(away[2], np.linalg.norm(away) / 4)) / attempt.robot.rules.lift
+
+
+def by_fingers(attempt: Attempt) -> Verdict | None:
+    """What lift and load settle or hold up, before any camera is asked."""
+    if attempt.after and loaded(attempt.after[-1], attempt.robot.gripper) is False:
+        return Verdict("failed", "the fingers shut on nothing", attempt.after[-1:])
+    lift = lifts(attempt)
+    if not attempt.after or (lift is not None and lift < 1):
+        return Verdict("unknown", "the hand has not lifted")
+    return None
+
+
+@dataclass(frozen=True)
+class GraspVerifier:
+    """The wrist view decides where it can. Where it cannot, a firm load and the front view do."""
+
+    tracker: Tracker = field(default_factory=LucasKanade)
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        if verdict := by_fingers(attempt):
+            return verdict
+        wrist, front = (filmed(attempt.after, camera, at_most=5) for camera in ("wrist", "front"))
+        riding, left = self._ride(attempt, wrist)
+        if riding >= _COHERENT and riding * 5 >= left:
+            return Verdict("achieved", f"{riding} points ride with the hand", (wrist[0], wrist[-1]))
+        load = loaded(attempt.after[-1], attempt.robot.gripper)
+        if load and self._rose(attempt, front):
+            return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
+        if not load and left >= _COHERENT and not riding and (attempt.final or (lifts(attempt) or 0) > 2):
+            return Verdict("failed", f"all {left} points in the grip stayed behind", (wrist[0], wrist[-1]))
+        return Verdict("unknown", "no camera shows an object moving with the hand")
+
+    def _ride(self, attempt: Attempt, frames: Sequence[Frame]) -> Ride:
+        camera = attempt.robot.cameras.get("wrist")
+        if camera is None or camera.grip is None or len(frames) < 2:
+            return Ride(0, 0)
+        return ride([frame.pictures["wrist"].rgb for frame in frames], camera.grip, self.tracker)
+
+    def _rose(self, attempt: Attempt, frames: Sequence[Frame]) -> bool:
+        if len(frames) < 2:
+            return False
+        images = [frame.pictures["front"].rgb for frame in frames]
+        hand = attempt.scene.pixel(frames[0].position)
+        right, down = front_motion(images, self.tracker, hand)
+        # With a hand position the lift is already known, and the camera may hang any way up.
+        return bool((-down if lifts(attempt) is None else np.hypot(right, down)) > _FRONT_MOTION)

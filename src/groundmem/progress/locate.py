@@ -1,0 +1,109 @@
+"""Finding an example picture in an image, with no training.
+
+Colour proposes a few places, and each is then compared with the picture at several sizes, whole and by
+its rim alone, since a container looks different inside as it fills.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from groundmem.frame import Image, Vector
+
+ALL_SIZES = tuple(1.13**step for step in range(-4, 5))
+SIMILAR_SIZES = ALL_SIZES[2:-2]
+_DETAIL = 32
+"""Pixels across a picture at which it is compared."""
+_PLACES = 5
+_SAME_COLOUR = 28
+"""The most that any channel may differ."""
+
+
+class Sighting(NamedTuple):
+    left: int
+    top: int
+    width: int
+    height: int
+    score: float = 1.0
+    """0 to 1."""
+
+    @property
+    def box(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
+
+    @property
+    def size(self) -> Vector:
+        return np.array([self.width, self.height], dtype=float)
+
+    @property
+    def centre(self) -> Vector:
+        return np.array([self.left, self.top]) + self.size / 2
+
+
+def find(picture: Image, image: Image, sizes: Sequence[float] = ALL_SIZES) -> list[Sighting]:
+    """The places that look most like `picture`, best first."""
+    shrink = min(1.0, _DETAIL / max(picture.shape[:2]))
+    scene = _resize(image, shrink)
+    templates = [_resize(picture, shrink * size) for size in sizes]
+    reach = int(0.5 * max(templates[-1].shape[:2]) + 0.25 * max(picture.shape[:2]) * shrink) + 1
+    sightings = []
+    for x, y in _places(_resize(picture, shrink), scene):
+        left, top = max(x - reach, 0), max(y - reach, 0)
+        window = scene[top : y + reach, left : x + reach]
+        fits = [_fit(t, window) for t in templates if all(np.less_equal(t.shape, window.shape))]
+        if fits:
+            best = max(fits, key=lambda fit: fit.score)
+            box = np.array([left + best.left, top + best.top, best.width, best.height]) / shrink
+            x0, y0, width, height = map(int, box)
+            sightings.append(Sighting(x0, y0, width, height, best.score))
+    return sorted(sightings, key=lambda sighting: -sighting.score)
+
+
+def likeness(picture: Image, patch: Image) -> float:
+    """How alike two images of one size are in colour and pattern, from 0 to 1."""
+    first, second = (cv2.blur(image, (3, 3)).astype(np.float32) for image in (picture, patch))
+    height, width = picture.shape[:2]
+    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
+    rim = np.hypot(x, y) > 0.6
+    whole = _agreement(first.reshape(-1, 3), second.reshape(-1, 3))
+    return max(whole, 0.9 * _agreement(first[rim], second[rim]))
+
+
+def _agreement(first: Vector, second: Vector) -> float:
+    same = (np.abs(first - second).max(axis=1) < _SAME_COLOUR).mean()
+    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
+    pattern = np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6)
+    return float(same + max(pattern, 0)) / 2
+
+
+def _places(picture: Image, scene: Image) -> Iterator[tuple[int, int]]:
+    """Patches about as large as the picture, in which its rarer colours gather."""
+    wanted, common = (np.bincount(_bins(i).ravel(), minlength=512) / i[..., 0].size for i in (picture, scene))
+    votes = (wanted / (wanted + 8 * common + 1e-9)).astype(np.float32)[_bins(scene)]
+    height, width = picture.shape[:2]
+    heat = cv2.blur(votes, (width, height)) - cv2.blur(votes, (3 * width, 3 * height))
+    faint = max(0.25 * float(heat.max()), 0)
+    for _ in range(_PLACES):
+        _, peak, _, (x, y) = cv2.minMaxLoc(heat)
+        if peak <= faint:
+            return
+        yield x, y
+        cv2.ellipse(heat, (x, y), (width, height), 0, 0, 360, 0, -1)
+
+
+def _fit(template: Image, window: Image) -> Sighting:
+    _, _, (left, top), _ = cv2.minMaxLoc(cv2.matchTemplate(window, template, cv2.TM_SQDIFF))
+    place = Sighting(left, top, template.shape[1], template.shape[0])
+    return place._replace(score=likeness(template, window[place.box]))
+
+
+def _bins(image: Image) -> np.ndarray:
+    coarse = (image >> 5).astype(np.uint16)
+    return coarse[..., 0] << 6 | coarse[..., 1] << 3 | coarse[..., 2]
+
+
+def _resize(image: Image, factor: float) -> Image:
+    size = [max(4, round(length * factor)) for length in image.shape[1::-1]]
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))

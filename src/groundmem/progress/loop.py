@@ -1,0 +1,238 @@
+"""The progress loop: frames in, verdicts out, and the pointer between them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from math import inf
+
+from msgspec.structs import replace
+
+from groundmem.errors import PlanError
+from groundmem.frame import Frame
+from groundmem.progress.event import Event
+from groundmem.progress.gripper import Change, GripperMachine
+from groundmem.progress.history import History
+from groundmem.progress.plan import Plan, Subgoal
+from groundmem.progress.pointer import Pointer
+from groundmem.progress.scene import Scene
+from groundmem.progress.verifier import Attempt, Verdict
+from groundmem.progress.verifiers import Verify, choose
+from groundmem.robot import Robot
+from groundmem.robot.target import TargetLike
+
+
+@dataclass
+class Pending:
+    """An attempt that awaits its verdict."""
+
+    since: float
+    frame: int
+    deadline: float
+    dropped: bool = False
+    achieved_at: float | None = None
+    """When a placement that must be rechecked was first seen to hold."""
+    reported: bool = False
+
+
+@dataclass
+class State:
+    """All that changes during an episode, apart from the frames."""
+
+    pointer: Pointer = field(default_factory=Pointer)
+    gripper: GripperMachine = field(default_factory=GripperMachine)
+    pending: Pending | None = None
+    quiet_since: float | None = None
+    events: list[Event] = field(default_factory=list)
+
+
+class Progress:
+    """Follows one episode. Live runs, the proxy and replays all feed it the same frames."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        robot: Robot,
+        targets: Mapping[str, TargetLike] | None = None,
+        verify: Verify = "evidence",
+    ) -> None:
+        self.plan, self.robot = plan, robot
+        self.scene = Scene(robot, targets or {})
+        self.history = History()
+        self.state = State()
+        self._verifiers = choose(verify)
+        if unknown := {subgoal.kind for subgoal in plan.subgoals} - set(self._verifiers):
+            raise PlanError(
+                f"No verifier judges {sorted(unknown)}; the kinds are {', '.join(self._verifiers)}."
+            )
+
+    @property
+    def pointer(self) -> Pointer:
+        return self.state.pointer
+
+    @property
+    def events(self) -> list[Event]:
+        return self.state.events
+
+    @property
+    def subgoal(self) -> Subgoal | None:
+        """The one in hand, or None when the plan is done."""
+        return self.plan[self.pointer.index] if self.pointer.index < len(self.plan) else None
+
+    @property
+    def success(self) -> bool | None:
+        """The episode's outcome by its verdicts. None wherever they leave room for doubt."""
+        if self.pointer.unverified or not self.events:
+            return None
+        if self.subgoal is None:
+            return True
+        only_terminal_left = all(s.kind == "press" for s in self.plan.subgoals[self.pointer.index :])
+        return None if only_terminal_left or any(e.verdict == "unknown" for e in self.events) else False
+
+    def update(self, frame: Frame) -> list[Event]:
+        """Take the next frame, and return the verdicts that fell on it."""
+        state, known = self.state, len(self.events)
+        self.scene.notice(frame)
+        change = state.gripper.update(frame.opening, frame.time, self.robot.gripper)
+        fresh = self.history.offer(frame)
+        if change:
+            self._react(change, frame)
+        if fresh or change:
+            self._watch(frame)
+        return self.events[known:]
+
+    def finish(self) -> list[Event]:
+        """No more frames will come, so an open attempt gets its last word."""
+        known, frame = len(self.events), self.history.latest
+        if frame is not None and self.state.pending is not None:
+            if not self.history or self.history[-1] is not frame:
+                self.history.append(frame)
+            verdict = self._ask(final=True)
+            if verdict.outcome != "unknown" or (self._by_gripper and not self.state.pending.reported):
+                self._record(verdict, self.pointer.after(verdict.outcome, self.plan, self.robot.rules), frame)
+            self.state.pending = None
+        return self.events[known:]
+
+    def replay(self, frames: Iterable[Frame]) -> list[Event]:
+        """A whole recording's verdicts."""
+        for frame in frames:
+            self.update(frame)
+        self.finish()
+        return self.events
+
+    def confirm(self, achieved: bool) -> list[Event]:
+        """A person's verdict on the subgoal in hand. Either answer ends being stuck."""
+        if self.subgoal is None:
+            return []
+        verdict = Verdict("achieved" if achieved else "failed", "a person said so")
+        pointer = self.pointer.forgiven()
+        pointer = (
+            pointer.after("achieved", self.plan, self.robot.rules)
+            if achieved
+            else pointer.rolled_back(self.plan)
+        )
+        self._record(verdict, pointer, self.history.latest or Frame(0.0, None))
+        self.events[-1] = replace(self.events[-1], source="person")
+        self.state.pending = self.state.quiet_since = None
+        return self.events[-1:]
+
+    @property
+    def _by_gripper(self) -> bool:
+        return self.subgoal is not None and self.subgoal.kind in ("grasp", "place")
+
+    def _react(self, change: Change, frame: Frame) -> None:
+        """Open or end an attempt. A change that does not fit the subgoal is ignored."""
+        state, rules = self.state, self.robot.rules
+        kind = self.subgoal and self.subgoal.kind
+        if state.pending and (kind, change) in (("grasp", "release"), ("place", "close")):
+            self._cut_short(frame)
+            kind = self.subgoal and self.subgoal.kind
+        if change == "close" and kind == "grasp":
+            self.history.forget_before(frame.time - self.robot.gripper.persistence)
+            start = self.history[0] if self.history else frame
+            state.pending = Pending(start.time, start.index, frame.time + rules.patience)
+        elif change != "close" and kind == "place" and state.pending is None:
+            held_until = state.gripper.rest[1] if state.gripper.rest else frame.time
+            start = (self.history.between(-inf, held_until) or [frame])[-1]
+            state.pending = Pending(start.time, start.index, frame.time + rules.patience, change == "drop")
+
+    def _cut_short(self, frame: Frame) -> None:
+        """The gripper has moved on, so it is now or never. Either way the hand is empty."""
+        verdict, rules = self._ask(final=True), self.robot.rules
+        assert self.subgoal is not None and self.state.pending is not None
+        if verdict.outcome == "achieved" and self.subgoal.kind == "grasp":
+            verdict = Verdict("unknown", "let go before the grasp was verified", verdict.evidence)
+        outcome = "achieved" if verdict.outcome == "achieved" else "failed"
+        self._record(verdict, self.pointer.after(outcome, self.plan, rules), frame)
+        self.state.pending = None
+
+    def _watch(self, frame: Frame) -> None:
+        state, rules = self.state, self.robot.rules
+        if self.subgoal is None:
+            return
+        if state.quiet_since is None:
+            state.quiet_since = frame.time
+        if state.pending is None and not self._by_gripper:
+            state.pending = Pending(frame.time, frame.index, frame.time + rules.timeout)
+        if state.pending is not None:
+            self._judge(state.pending, frame)
+        elif frame.time - state.quiet_since >= rules.timeout and not self.pointer.stuck:
+            verdict = Verdict("unknown", f"nothing was attempted for {rules.timeout:g} s")
+            self._record(verdict, self.pointer.rejected(rules), frame)
+
+    def _judge(self, pending: Pending, frame: Frame) -> None:
+        assert self.subgoal is not None
+        rules, overdue = self.robot.rules, frame.time >= pending.deadline
+        if pending.achieved_at is not None and frame.time < pending.achieved_at + rules.recheck - 1e-4:
+            return
+        verdict = self._ask(final=overdue and self._by_gripper)
+        if verdict.outcome == "achieved" and pending.achieved_at is None and self._leads_to_terminal():
+            pending.achieved_at = frame.time
+        elif verdict.outcome != "unknown":
+            self._record(verdict, self.pointer.after(verdict.outcome, self.plan, rules), frame)
+        elif overdue and not (self.pointer.stuck and pending.reported):
+            # A policy can still finish a slow grasp. An object that cannot be found stays unjudged.
+            lost = self.subgoal.kind == "place"
+            self._record(
+                verdict, self.pointer.given_up(rules) if lost else self.pointer.rejected(rules), frame
+            )
+            pending.reported = True
+            pending.deadline = frame.time + (rules.patience if self._by_gripper else rules.timeout)
+
+    def _leads_to_terminal(self) -> bool:
+        """Whether this is the last placement, after which nothing can be put right."""
+        here, *rest = self.plan.subgoals[self.pointer.index :]
+        return here.kind == "place" and all(subgoal.kind != "grasp" for subgoal in rest)
+
+    def _ask(self, final: bool) -> Verdict:
+        subgoal, pending = self.subgoal, self.state.pending
+        assert subgoal is not None and pending is not None
+        if subgoal.kind == "grasp":
+            start, end = self.state.gripper.rest or (inf, inf)
+        else:
+            start, end = pending.since + (1e-9 if subgoal.kind == "place" else 0), inf
+        before = [frame for frame in self.history if frame.time < start]
+        attempt = Attempt(
+            subgoal, self.scene, before, self.history.between(start, end), pending.dropped, final
+        )
+        return self._verifiers[subgoal.kind].judge(attempt)
+
+    def _record(self, verdict: Verdict, pointer: Pointer, frame: Frame) -> None:
+        state, index = self.state, self.pointer.index
+        self.events.append(
+            Event(
+                frame=frame.index,
+                kind=self.plan[index].kind,
+                verdict=verdict.outcome,
+                pointer=pointer.index,
+                time=frame.time,
+                subgoal=index,
+                start=state.pending.frame if state.pending else frame.index,
+                reason=verdict.reason,
+                evidence=tuple(seen.index for seen in verdict.evidence),
+                dropped=bool(state.pending and state.pending.dropped),
+                stuck=pointer.stuck,
+                unverified=index in pointer.unverified,
+            )
+        )
+        if verdict.outcome != "unknown" or pointer.index != index:
+            state.pending = None
+        state.pointer, state.quiet_since = pointer, frame.time

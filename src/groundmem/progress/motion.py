@@ -1,0 +1,106 @@
+"""What moved with the hand, from points tracked in each view."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from groundmem.frame import Image, Vector
+from groundmem.models.tracker import Points, Tracker
+
+Box = tuple[float, float, float, float]
+
+_WIDTH = 192
+"""Images are tracked at this width, and the distances below are in its pixels."""
+_STILL = 2.5
+_MOVED = 7.0
+
+
+class Ride(NamedTuple):
+    """Counts of points in the grip that the scene's motion would have displaced."""
+
+    riding: int
+    left: int
+
+
+def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
+    """To a wrist camera a held object stands still while the scene sweeps past.
+
+    Stillness alone is no proof: the spot that the camera backs away from stands still too, and so does
+    a frozen picture. A point counts only where the scene's own motion would have moved it.
+    """
+    views = [_scaled(unpadded(image)) for image in images]
+    inside = box_mask(views[0], grip)
+    held, around = _corners(views[0], inside, 40), _corners(views[0], ~inside, 100)
+    if not len(held):
+        return Ride(0, 0)
+    points = np.concatenate([held, around])
+    ends, visible = tracker.track(views, points)
+    travel = np.hypot(*(ends - points).T)
+    expected = _scene_travel(held, points, ends, visible, travel)
+    telling = expected > _MOVED
+    travel, visible = travel[: len(held)], visible[: len(held)]
+    riding = visible & (travel < np.clip(0.25 * expected, _STILL, _MOVED - 2))
+    return Ride(int((telling & riding).sum()), int((telling & ~riding).sum()))
+
+
+def front_motion(images: Sequence[Image], tracker: Tracker, near: Vector | None) -> Vector:
+    """The median x, y motion of the points that respond most, as a fraction of the image's width."""
+    views = [_scaled(image) for image in images]
+    changed = cv2.absdiff(views[0], views[-1]).max(axis=2) > 25
+    mask = cv2.dilate(changed.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    if near is not None:
+        x, y = near * _WIDTH / images[0].shape[1]
+        rows, columns = np.ogrid[: mask.shape[0], : mask.shape[1]]
+        mask &= np.hypot(columns - x, rows - y) < 0.15 * _WIDTH
+    points = _corners(views[0], mask, 40)
+    if len(points):
+        ends, visible = tracker.track(views, points)
+        motion = (ends - points)[visible]
+        if len(motion) >= 3:
+            responsive = np.argsort(-np.hypot(*motion.T))[: max(3, len(motion) // 3)]
+            return np.asarray(np.median(motion[responsive], axis=0) / _WIDTH)
+    return np.zeros(2)
+
+
+def unpadded(image: Image) -> Image:
+    """Without the black bars that clients add above and below to make an image square."""
+    lit = np.flatnonzero(image.reshape(len(image), -1).any(axis=1))
+    bar = min(lit[0], len(image) - 1 - lit[-1]) if len(lit) > 16 else 0
+    return image[bar : len(image) - bar]
+
+
+def box_mask(image: Image, box: Box) -> np.ndarray:
+    height, width = image.shape[:2]
+    mask = np.zeros((height, width), dtype=bool)
+    mask[round(box[1] * height) : round(box[3] * height), round(box[0] * width) : round(box[2] * width)] = (
+        True
+    )
+    return mask
+
+
+def _scene_travel(held: Points, points: Points, ends: Points, visible: np.ndarray, travel: Vector) -> Vector:
+    """How far the scene's motion would have taken each held point."""
+    moving = visible & (travel > _STILL)
+    if moving.sum() >= 4:
+        motion, inliers = cv2.estimateAffinePartial2D(points[moving], ends[moving], ransacReprojThreshold=4)
+        if motion is not None and inliers.sum() >= 4:
+            return np.asarray(np.hypot(*(held @ motion[:, :2].T + motion[:, 2] - held).T))
+    # A scene that moved too far to be followed has moved everywhere.
+    swept = (~visible | (travel > _MOVED)).mean() > 0.4
+    return np.full(len(held), 2 * _MOVED if swept else 0.0)
+
+
+def _corners(image: Image, mask: np.ndarray, count: int) -> Points:
+    grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    # Sensor noise has corners too, so a corner needs contrast of its own and not just the most around.
+    sharp = cv2.cornerMinEigenVal(grey, 5) > 2e-4
+    found = cv2.goodFeaturesToTrack(grey, count, 0.01, 4, mask=(mask & sharp).astype(np.uint8), blockSize=5)
+    return np.empty((0, 2), np.float32) if found is None else found.reshape(-1, 2).astype(np.float32)
+
+
+def _scaled(image: Image) -> Image:
+    height = max(16, round(image.shape[0] * _WIDTH / image.shape[1]))
+    method = cv2.INTER_AREA if image.shape[1] > _WIDTH else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(image, (_WIDTH, height), interpolation=method))

@@ -1,0 +1,140 @@
+"""Did this object come to rest at the target?
+
+Seeing it settles the matter. An object that cannot be seen earns a lesser belief from where it was let
+go, which the rules weigh: permissively for a container, where a needless retry adds one too many for
+good, and strictly for a surface, where a retry costs little.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from groundmem.frame import Frame, Vector
+from groundmem.progress.scene import Region
+from groundmem.progress.sight import Sight
+from groundmem.progress.verifier import Attempt, Verdict, filmed
+
+_SET_DOWN, _LET_FALL = 0.6, 0.3
+"""Belief in an unseen object that was let go at the target, or above it."""
+_SQUARELY, _BOUNCE = 0.5, 2.2
+"""In radii: what is let go squarely over a container does not land further off than a bounce."""
+
+
+class _Belief(NamedTuple):
+    value: float | None
+    """That the object rests at the target. None while there is nothing to go by."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class PlaceVerifier:
+    def judge(self, attempt: Attempt) -> Verdict:
+        subgoal, rules = attempt.subgoal, attempt.robot.rules
+        if attempt.scene.target(subgoal.target) is None:
+            if attempt.dropped:
+                return Verdict("failed", "dropped in transit", attempt.after[-1:])
+            return Verdict("unknown", f"no target is given for {subgoal.target!r}")
+        if not attempt.before or not attempt.after or _waited(attempt) < (0 if attempt.final else 1):
+            return Verdict("unknown", "the object has not had time to settle")
+        looks = [*filmed(attempt.before, "front", at_most=3), *filmed(attempt.after, "front", at_most=2)[-1:]]
+        region = attempt.scene.region(subgoal.target, looks)
+        if region is None:
+            return Verdict("unknown", f"the {subgoal.target} is not in sight")
+        belief, reason = _by_release(attempt, region) if region.pixel is None else _by_sight(attempt, region)
+        reason = f"dropped in transit; {reason}" if attempt.dropped else reason
+        evidence = (attempt.before[-1], attempt.after[-1])
+        threshold = rules.recoverable_threshold if subgoal.recoverable else rules.irreversible_threshold
+        if belief is not None and belief >= threshold and belief > 0:
+            return Verdict("achieved", reason, evidence)
+        # A target that is hidden just now may have moved to where the object is.
+        ruled_out = belief == 0 and (region.confirmed or _waited(attempt) >= 2)
+        if ruled_out or (belief is not None and attempt.final):
+            return Verdict("failed", reason, evidence)
+        return Verdict("unknown", reason, evidence)
+
+
+def _waited(attempt: Attempt) -> float:
+    """The time since the object was let go, in units of the rules' `settle`."""
+    return (attempt.after[-1].time - attempt.before[-1].time + 1e-4) / attempt.robot.rules.settle
+
+
+def _by_sight(attempt: Attempt, region: Region) -> _Belief:
+    scene, name = attempt.scene, attempt.subgoal.target
+    carry, since = (
+        [f for f in frames if "front" in f.pictures] for frames in (attempt.before, attempt.after)
+    )
+    if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
+        return _Belief(None, "too few front images came")
+    now = since[-1]
+    if cv2.absdiff(scene.image(carry[-1]), scene.image(now)).max() < 20:
+        return _Belief(None, "the front image does not change")
+    sight = Sight(scene, scene.background, attempt.before)
+    arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in sight.arrivals(since[-2:][0], now)]
+    aim = _aim(attempt, region)
+    if aim is not None and aim < _SQUARELY and not attempt.subgoal.recoverable:
+        arrivals = [arrival for arrival in arrivals if arrival[0] < _BOUNCE]
+    if arrivals:
+        offset, resting = min(arrivals)
+        if not resting:
+            return _Belief(None, "the object is still moving")
+        if offset <= 1:
+            return _Belief(1.0, f"the object rests at the {name}")
+        return _Belief(0.0, f"the object rests {offset:.1f} radii from the {name}")
+    if _waited(attempt) < 2 and not attempt.final:
+        return _Belief(None, "the object is not in sight")
+    if attempt.subgoal.recoverable and sight.bare(now, region, 0, 0.8) > 0.95:
+        return _Belief(0.0, f"the {name} is in plain sight, and empty")
+    return _by_release(attempt, region) if aim is not None else _by_vanishing(attempt, region, sight, now)
+
+
+def _by_release(attempt: Attempt, region: Region) -> _Belief:
+    aim, name = _aim(attempt, region), attempt.subgoal.target
+    if aim is None:
+        return _Belief(None, "neither a hand position nor camera matrices tie the release to the target")
+    if aim > 1:
+        return _Belief(0.0, f"let go {aim:.1f} radii from the {name}")
+    if _set_down(attempt, region):
+        return _Belief(_SET_DOWN, f"set down at the {name}")
+    return _Belief(_LET_FALL, f"let go over the {name}, and not seen outside it")
+
+
+def _by_vanishing(attempt: Attempt, region: Region, sight: Sight, now: Frame) -> _Belief:
+    """With no geometry: it was last seen above the target, and all around is now in sight and bare."""
+    assert region.pixel is not None and region.reach is not None
+    offsets = [(pixel - region.pixel) / region.reach for pixel in sight.last_seen()]
+    if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and sight.bare(now, region, 1.3, 2.5) > 0.85:
+        return _Belief(_LET_FALL, f"the object vanished above the {attempt.subgoal.target}")
+    return _Belief(None, "the object is not in sight")
+
+
+def _aim(attempt: Attempt, region: Region) -> float | None:
+    """How many radii beside the target the hand let go, between one frame and the next."""
+    hands = [f.position for f in (attempt.before[-1], attempt.after[0]) if f.position is not None]
+    if region.position is None or not hands:
+        return None
+    offsets = [float(np.hypot(*(hand - region.position)[:2])) / region.radius for hand in hands]
+    # A hand stops to let go, but is on its way when it drops something.
+    return max(offsets) if attempt.dropped else min(offsets)
+
+
+def _set_down(attempt: Attempt, region: Region) -> bool:
+    hand = attempt.before[-1].position
+    if hand is None or region.position is None or attempt.dropped:
+        return False
+    return bool(hand[2] - region.position[2] < region.radius)
+
+
+def _offset(attempt: Attempt, region: Region, pixel: Vector) -> float:
+    """How many radii from the target's centre an object at this pixel lies."""
+    assert region.pixel is not None and region.reach is not None
+    if region.position is None:
+        return float(np.hypot(*((pixel - region.pixel) / region.reach)))
+    # The hand tells how high the object's middle is: where it set it down, or else where it took it.
+    hands = [frame.position[2] for frame in attempt.before if frame.position is not None]
+    heights = hands[-1:] if _set_down(attempt, region) else [min(hands)] if hands else []
+    if not heights or not attempt.subgoal.recoverable:
+        heights.append(region.position[2])
+    points = [attempt.scene.position(pixel, height) for height in heights]
+    return min(float(np.hypot(*(p - region.position)[:2])) for p in points if p is not None) / region.radius

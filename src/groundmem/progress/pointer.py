@@ -1,0 +1,54 @@
+"""The pointer: state and verdict in, state out. It has no clock, model or I/O."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from groundmem.progress.plan import Plan
+from groundmem.records import Record
+from groundmem.robot import Rules
+
+Outcome = Literal["achieved", "failed", "unknown"]
+
+
+class Pointer(Record, frozen=True):
+    index: int = 0
+    """How many subgoals are done."""
+    stuck: bool = False
+    rejections: tuple[int, ...] = ()
+    """The subgoal of each rejection, until that subgoal is passed."""
+    unverified: tuple[int, ...] = ()
+    """Subgoals that were passed without evidence."""
+
+    def after(self, outcome: Outcome, plan: Plan, rules: Rules) -> "Pointer":
+        """Achieved advances and unknown waits. A failed placement goes back to its grasp."""
+        if outcome == "unknown" or self.index == len(plan):
+            return self
+        if outcome == "achieved":
+            return self._advanced()
+        rejected = self.rejected(rules)
+        return rejected.rolled_back(plan) if rejected.index == self.index else rejected
+
+    def rejected(self, rules: Rules) -> "Pointer":
+        """Count a failure or a time-out against the bound."""
+        if self.rejections.count(self.index) + 1 >= rules.max_rejections:
+            return self.given_up(rules)
+        return replace(self, rejections=(*self.rejections, self.index))
+
+    def given_up(self, rules: Rules) -> "Pointer":
+        if rules.on_stuck == "advance":
+            return replace(self._advanced(), unverified=(*self.unverified, self.index))
+        return replace(self, stuck=True)
+
+    def rolled_back(self, plan: Plan) -> "Pointer":
+        if plan[self.index].kind != "place":
+            return self
+        grasp = max(index for index in range(self.index) if plan[index].kind == "grasp")
+        return replace(self, index=grasp, unverified=tuple(i for i in self.unverified if i < grasp))
+
+    def forgiven(self) -> "Pointer":
+        return replace(self, stuck=False, rejections=())
+
+    def _advanced(self) -> "Pointer":
+        rejections = tuple(index for index in self.rejections if index != self.index)
+        return replace(self, index=self.index + 1, stuck=False, rejections=rejections)

@@ -1,0 +1,143 @@
+"""Seeing where the carried object went, in the front view.
+
+A pixel shows this object, and not an earlier one, when it has the object's colour now and showed bare
+background at some time during the carry. Whatever lay there all along was either seen or hidden by the
+arm, but never bare.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmem.frame import Frame, Image, Vector
+from groundmem.progress.motion import box_mask, unpadded
+from groundmem.progress.scene import Region, Scene
+from groundmem.progress.verifier import filmed
+
+Mask = NDArray[np.bool_]
+
+_CHANGED = 30
+"""Levels by which some channel differs from the background."""
+_BINS = (12, 12, 4)
+"""Of red's share, green's share and brightness. Shares change little from one camera to another."""
+_SMALLEST, _LARGEST = 1.5e-4, 0.05
+"""An object's share of the image."""
+
+
+class Blob(NamedTuple):
+    pixel: Vector
+    resting: bool
+
+
+class Sight:
+    def __init__(self, scene: Scene, background: Image, carry: Sequence[Frame]) -> None:
+        self._scene = scene
+        self._carry = filmed(carry, "front", at_most=5)
+        self._palette = _palette(scene, background, carry)
+        self._background = background
+        if self._palette is not None:
+            # The object may go back to where it, or its twin, lay at first.
+            objects = cv2.dilate(self._coloured(background).astype(np.uint8), np.ones((3, 3), np.uint8))
+            self._background = np.asarray(cv2.inpaint(background, objects, 2, cv2.INPAINT_TELEA))
+
+    def arrivals(self, earlier: Frame, now: Frame) -> list[Blob]:
+        """The new objects in `now`, and whether each has lain still since `earlier`."""
+        before, after = (self._new(frame) & ~self._bystanders for frame in (earlier, now))
+        _, earlier_labels = cv2.connectedComponents(before.astype(np.uint8))
+        blobs = []
+        for pixel, blob in _blobs(after):
+            # The rising hand uncovers more of a resting object, but all that showed still shows.
+            was = (
+                np.isin(earlier_labels, earlier_labels[blob & before])
+                if (blob & before).any()
+                else blob & before
+            )
+            blobs.append(Blob(pixel, bool((was & blob).sum() > max(0.75 * was.sum(), 0.3 * blob.sum()))))
+        return blobs
+
+    def last_seen(self) -> list[Vector]:
+        """Where the object may have been when it was let go."""
+        return [pixel for frame in self._carry[-1:] for pixel, _ in _blobs(self._new(frame))]
+
+    def bare(self, frame: Frame, region: Region, inner: float, outer: float) -> float:
+        """The share of a ring around the target, given in its radii, that shows plain background."""
+        assert region.pixel is not None and region.reach is not None
+        distance = _distances(self._background, region.pixel, region.reach)
+        ring = (inner <= distance) & (distance <= outer)
+        return float((~self._changed(frame))[ring].mean()) if ring.any() else 0.0
+
+    def _new(self, frame: Frame) -> Mask:
+        return self._changed(frame) & self._coloured(self._scene.image(frame)) & self._once_bare
+
+    @cached_property
+    def _once_bare(self) -> Mask:
+        return np.any([~self._changed(frame) for frame in self._carry], axis=0)
+
+    @cached_property
+    def _bystanders(self) -> Mask:
+        """Look-alikes that turned up during the carry: they showed away from the hand while it still held."""
+        last = self._carry[-1]
+        hand = self._scene.pixel(last.position)
+        if hand is None or self._palette is None:
+            return np.zeros(self._background.shape[:2], dtype=bool)
+        away = _distances(self._background, hand, np.full(2, 0.06 * self._background.shape[1])) > 1
+        return cv2.dilate((self._new(last) & away).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
+
+    def _changed(self, frame: Frame) -> Mask:
+        red, green, blue = cv2.split(cv2.absdiff(self._scene.image(frame), self._background))
+        return np.asarray(cv2.max(cv2.max(red, green), blue) > _CHANGED)
+
+    def _coloured(self, image: Image) -> Mask:
+        return np.ones(image.shape[:2], bool) if self._palette is None else self._palette[_colour_bins(image)]
+
+
+def _palette(scene: Scene, background: Image, carry: Sequence[Frame]) -> Mask | None:
+    """The colours that fill the grip during the carry and are rare otherwise. None if there are none."""
+    camera, frames = scene.robot.cameras.get("wrist"), filmed(carry, "wrist", at_most=3)
+    if camera is None or camera.grip is None or not frames:
+        return None
+    views = [unpadded(frame.pictures["wrist"].rgb) for frame in frames]
+    held = np.min([_shares(view[box_mask(view, camera.grip)][None]) for view in views], axis=0)
+    common = np.maximum(_shares(background), _shares(unpadded(scene.first["wrist"].rgb)))
+    own = (held > 0.04) & (held > 6 * common)
+    # Other faces and other cameras shade it differently, so neighbouring colours count unless common.
+    near = np.pad(own.reshape(_BINS), 1)
+    for axis in range(3):
+        near = near | np.roll(near, 1, axis) | np.roll(near, -1, axis)
+    palette: Mask = own | (near[1:-1, 1:-1, 1:-1].ravel() & (common < 0.01))
+    return palette if own.any() else None
+
+
+def _colour_bins(image: Image) -> NDArray[np.int16]:
+    # The offset keeps the shares of near-black pixels from being noise.
+    red, green, blue = (channel.astype(np.float32) + 12 for channel in cv2.split(image))
+    total = red + green + blue
+    reds, greens = ((share * _BINS[0] / total + 0.5).astype(np.int16) for share in (red, green))
+    brightness = (total * (_BINS[2] / 802)).astype(np.int16)
+    return (reds * _BINS[1] + greens) * _BINS[2] + brightness
+
+
+def _shares(image: Image) -> Vector:
+    bins = _colour_bins(np.ascontiguousarray(image[::2, ::2])).ravel()
+    return np.bincount(bins, minlength=np.prod(_BINS)) / len(bins)
+
+
+def _blobs(mask: Mask) -> list[tuple[Vector, Mask]]:
+    """Patches of an object's size. What reaches the image's edge is the arm."""
+    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    _, labels, stats, centres = cv2.connectedComponentsWithStats(solid)
+    return [
+        (centres[label] + 0.5, labels == label)
+        for label, (left, top, width, height, area) in enumerate(stats)
+        if _SMALLEST < area / mask.size < _LARGEST
+        and min(left, top, mask.shape[1] - left - width, mask.shape[0] - top - height) > 0
+    ]
+
+
+def _distances(image: Image, centre: Vector, reach: Vector) -> Vector:
+    rows, columns = np.ogrid[: image.shape[0], : image.shape[1]]
+    return np.asarray(np.hypot((columns - centre[0]) / reach[0], (rows - centre[1]) / reach[1]))

@@ -1,0 +1,53 @@
+"""What a verifier is asked, and what it answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from groundmem.frame import Frame
+from groundmem.progress.plan import Subgoal
+from groundmem.progress.pointer import Outcome
+from groundmem.progress.scene import Scene
+from groundmem.robot import Robot
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The evidence so far on one try at a subgoal. Frames are oldest first, thinned to about 10 a second."""
+
+    subgoal: Subgoal
+    scene: Scene
+    before: Sequence[Frame]
+    """A grasp: while the fingers closed. A placement: the carry, up to the last frame that held."""
+    after: Sequence[Frame]
+    """A grasp: since the fingers came to rest. A placement: since they let go. Else: since it began."""
+    dropped: bool = False
+    """The object left fingers that never opened."""
+    final: bool = False
+    """Time is up, or no more evidence will come."""
+
+    @property
+    def robot(self) -> Robot:
+        return self.scene.robot
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    reason: str
+    """For people to read."""
+    evidence: Sequence[Frame] = ()
+    """The frames that it rests on."""
+
+
+class Verifier(Protocol):
+    def judge(self, attempt: Attempt) -> Verdict:
+        """Called as frames come, until the answer is not `unknown`. Missing evidence is `unknown`."""
+
+
+def filmed(frames: Sequence[Frame], camera: str, at_most: int) -> list[Frame]:
+    """Evenly spread frames that have this camera's image, the first and last among them."""
+    having = [frame for frame in frames if camera in frame.pictures]
+    return [having[i] for i in np.linspace(0, len(having) - 1, min(at_most, len(having))).round().astype(int)]

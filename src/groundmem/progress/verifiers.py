@@ -1,0 +1,54 @@
+"""The sets of verifiers that ship: the default, and two baselines to compare it with."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from groundmem.errors import PlanError
+from groundmem.progress.grasp import GraspVerifier, by_fingers, loaded
+from groundmem.progress.place import PlaceVerifier
+from groundmem.progress.press import PressVerifier
+from groundmem.progress.verifier import Attempt, Verdict, Verifier
+
+Verify = Literal["evidence", "attempts", "proprioception"] | Mapping[str, Verifier]
+"""A set by name, or your own verifiers by subgoal kind, laid over the default."""
+
+
+class ByAttempts:
+    """Every closing is a grasp, and every opening a placement."""
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        if attempt.subgoal.kind == "grasp":
+            return Verdict("achieved", "the gripper closed")
+        if any((frame.opening or 0) > attempt.robot.gripper.open_above for frame in attempt.after):
+            return Verdict("achieved", "the gripper opened")
+        return Verdict("failed" if attempt.final else "unknown", "the gripper has not opened")
+
+
+class ByProprioception:
+    """Lift and load make a grasp, and a release that was no drop makes a placement."""
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        if attempt.subgoal.kind == "place":
+            return Verdict("failed", "dropped") if attempt.dropped else Verdict("achieved", "released")
+        if verdict := by_fingers(attempt):
+            return verdict
+        frame, gripper = attempt.after[-1], attempt.robot.gripper
+        if loaded(frame, gripper) or (frame.opening or 0) > gripper.empty_below:
+            return Verdict("achieved", "the hand rose with its fingers apart")
+        return Verdict("failed", "the hand rose with its fingers shut")
+
+
+def choose(verify: Verify) -> dict[str, Verifier]:
+    default: dict[str, Verifier] = {
+        "grasp": GraspVerifier(),
+        "place": PlaceVerifier(),
+        "press": PressVerifier(),
+    }
+    named: dict[str, Mapping[str, Verifier]] = {
+        "evidence": {},
+        "attempts": dict.fromkeys(("grasp", "place"), ByAttempts()),
+        "proprioception": dict.fromkeys(("grasp", "place"), ByProprioception()),
+    }
+    if not isinstance(verify, Mapping) and verify not in named:
+        raise PlanError(f"verify is one of {', '.join(named)}, or verifiers by kind; not {verify!r}.")
+    return {**default, **(verify if isinstance(verify, Mapping) else named[verify])}
