@@ -1,0 +1,195 @@
+"""Looking through a store without searching it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from groundmem.errors import StoreError
+from groundmem.memory import cards, checks, gates, learning
+from groundmem.memory.cards import CardQueue
+from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
+from groundmem.memory.schema import Backend, Header, Session
+from groundmem.memory.writes import missing
+
+_OUTCOMES = {"success": "success = 1", "failure": "success = 0", "unknown": "success IS NULL"}
+_PAGE = 1000
+
+
+class Catalogue:
+    """The reading half of `Memory`."""
+
+    _backend: Backend
+    _cards: CardQueue
+    read_only: bool
+
+    @property
+    def encoder(self) -> str | None:
+        """The label of what made the keys."""
+        with self._backend.reading() as session:
+            return Header.read(session).encoder
+
+    def __len__(self) -> int:
+        return self.count()
+
+    def __bool__(self) -> bool:
+        """An empty store is still a store: `if memory:` must not skip it."""
+        return True
+
+    def __contains__(self, id: object) -> bool:
+        return isinstance(id, str) and bool(self._query("SELECT 1 FROM memories WHERE id = ?", _id(id)))
+
+    def __iter__(self) -> Iterator[Entry]:
+        """Every memory, in the order added."""
+        for page in pages(self._backend):
+            yield from page
+
+    def get(self, id: str) -> Entry:
+        with self._backend.reading() as session:
+            for _, entry in select(session, "WHERE id = ?", _id(id)):
+                return entry
+        raise missing(id)
+
+    def trace(self, id: str) -> dict[str, Any] | None:
+        rows = self._query("SELECT trace FROM memories LEFT JOIN traces ON memory = id WHERE id = ?", _id(id))
+        if not rows:
+            raise missing(id)
+        return rows[0][0] and json.loads(rows[0][0])  # type: ignore[no-any-return]
+
+    def images(self, id: str) -> list[str]:
+        """The names of a memory's images, sorted."""
+        rows = self._query("SELECT name FROM memories LEFT JOIN images ON memory = id WHERE id = ?", _id(id))
+        if not rows:
+            raise missing(id)
+        return sorted(name for (name,) in rows if name)
+
+    def image(self, id: str, name: str) -> bytes:
+        name = checks.text("The image's name", name)
+        for (jpeg,) in self._query("SELECT jpeg FROM images WHERE memory = ? AND name = ?", _id(id), name):
+            return bytes(jpeg)
+        raise StoreError(f"Memory {id!r} has no image {name!r}; it has {self.images(id)}.")
+
+    def entries(
+        self,
+        *,
+        where: Mapping[str, Any] | None = None,
+        outcome: Outcome | None = None,
+        has_trace: bool | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Entry]:
+        """A page of memories, newest first, retired ones too."""
+        condition, parameters = filter_sql(self._backend, where, outcome, has_trace)
+        order = "ORDER BY time DESC, seq DESC"
+        page = f"SELECT seq FROM memories WHERE {condition} {order} LIMIT ? OFFSET ?"
+        with self._backend.reading() as session:
+            rows = select(session, f"WHERE seq IN ({page}) {order}", *parameters, *_window(limit, offset))
+        return [entry for _, entry in rows]
+
+    def count(
+        self,
+        *,
+        where: Mapping[str, Any] | None = None,
+        outcome: Outcome | None = None,
+        has_trace: bool | None = None,
+    ) -> int:
+        condition, parameters = filter_sql(self._backend, where, outcome, has_trace)
+        return int(self._query(f"SELECT count(*) FROM memories WHERE {condition}", *parameters)[0][0])
+
+    def tags(self) -> dict[str, dict[Tag, int]]:
+        """How many memories have each value of each tag, the commonest first."""
+        counts: dict[str, dict[Tag, int]] = {}
+        for name, value, count in sorted(self._backend.tag_counts(), key=lambda row: (row[0], -row[2])):
+            values = counts.setdefault(name, {})
+            values[value] = values.get(value, 0) + count
+        return counts
+
+    def environments(self) -> dict[str, Environment]:
+        """What feedback has shown, by `environment` tag; "" stands for the memories without one."""
+        with self._backend.reading() as session:
+            return learning.environments(session)
+
+    def card(self, id: str) -> Decision:
+        self._cards.flush()
+        for row in reversed(self._cards.waiting.copy()):
+            if row[0] == id:
+                return cards.from_row(*row)
+        with self._backend.reading() as session:
+            for card in cards.select(session, "WHERE id = ?", _id(id)):
+                return card
+        raise cards.missing(id)
+
+    def cards(self, *, episode: str | None = None, limit: int = 50, offset: int = 0) -> list[Decision]:
+        """A page of the stored decision cards, newest first."""
+        self._cards.flush()
+        condition, parameters = ("", []) if episode is None else ("WHERE cards.episode = ?", [_id(episode)])
+        with self._backend.reading() as session:
+            clauses = f"{condition} ORDER BY seq DESC LIMIT ? OFFSET ?"
+            return cards.select(session, clauses, *parameters, *_window(limit, offset))
+
+    def _query(self, sql: str, *parameters: Any) -> list[Any]:
+        with self._backend.reading() as session:
+            return session.query(sql, *parameters)
+
+
+def filter_sql(
+    backend: Backend, where: object, outcome: str | None = None, has_trace: bool | None = None
+) -> tuple[str, list[Any]]:
+    parts = [backend.condition(tag, allowed) for tag, allowed in gates.parse(where).items()]
+    if outcome is not None:
+        if outcome not in _OUTCOMES:
+            raise checks.refuse("outcome", outcome, "success, failure or unknown")
+        parts.append((_OUTCOMES[outcome], []))
+    if has_trace is not None:
+        parts.append(("has_trace = ?", [checks.flag("has_trace", has_trace)]))
+    return " AND ".join(sql for sql, _ in parts) or "TRUE", [one for _, some in parts for one in some]
+
+
+def pages(backend: Backend, size: int = _PAGE, after: int = 0) -> Iterator[list[Entry]]:
+    """No transaction stays open between pages, however long the caller takes over one."""
+    while True:
+        with backend.reading() as session:
+            rows = select(session, "WHERE seq > ? ORDER BY seq LIMIT ?", after, size)
+        if not rows:
+            return
+        yield [entry for _, entry in rows]
+        after = rows[-1][0]
+
+
+def select(session: Session, clauses: str, *parameters: Any) -> list[tuple[int, Entry]]:
+    rows = session.query(
+        "SELECT seq, id, time, success, source, utility, risk, lesson, tags, data, has_trace, retired, "
+        f"superseded_by, state, key FROM memories {clauses}",
+        *parameters,
+    )
+    return [(seq, _entry(*fields)) for seq, *fields in rows]
+
+
+def _entry(id: str, time: float, success: int | None, *rest: Any) -> Entry:
+    *plain, tags, data, has_trace, retired, superseded_by, state, key = rest
+    source, utility, risk, lesson = plain
+    return Entry(
+        id=id,
+        time=time,
+        success=None if success is None else bool(success),
+        source=source,
+        utility=utility,
+        risk=risk,
+        lesson=lesson,
+        tags=json.loads(tags),
+        data=json.loads(data or "{}"),
+        has_trace=bool(has_trace),
+        retired=bool(retired),
+        superseded_by=superseded_by,
+        state=state and np.frombuffer(state, "<f4"),
+        key=key and np.frombuffer(key, "<f4"),
+    )
+
+
+def _id(id: object) -> str:
+    return checks.text("The id", id)
+
+
+def _window(limit: object, offset: object) -> tuple[int, int]:
+    return checks.count("limit", limit, 0), checks.count("offset", offset, 0)

@@ -1,0 +1,140 @@
+"""Checks on what callers hand in. They run before anything is written, so bad input changes nothing."""
+
+import json
+import math
+import os
+import re
+import reprlib
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from groundmem.errors import StoreError
+from groundmem.memory.records import Floats, Tag
+
+MAX_VECTOR = 16_000  # pgvector's limit, kept for both back ends so that any store can be copied
+MAX_MAGNITUDE = 1e15  # squares must stay finite in float32
+MAX_NAME = 500
+MAX_TEXT = 1_000_000
+MAX_TAGS = 64
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def refuse(what: str, value: object, expected: str) -> StoreError:
+    return StoreError(f"{what} is {reprlib.repr(value)}; expected {expected}.")
+
+
+def new_id() -> str:
+    """Unique across machines, and rising with time so that the database's index grows at one end."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(7).hex()}"
+
+
+def vectors(what: str, values: Any, *, dimensions: int) -> Floats:
+    """One vector or a matrix of them, as float32."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise StoreError(f"{what} cannot be read as numbers: {error}") from error
+    if array.dtype.kind not in "fiub":
+        raise refuse(what, values, "numbers")
+    if array.ndim == dimensions + 1 == 2 and len(array) == 1:
+        array = array[0]  # encoders return a batch of one
+    if array.ndim != dimensions or not 0 < array.shape[-1] <= MAX_VECTOR:
+        shape = "(size,)" if dimensions == 1 else "(rows, size)"
+        raise StoreError(f"{what} has shape {array.shape}; expected {shape}, size 1 to {MAX_VECTOR}.")
+    if array.size and not -MAX_MAGNITUDE < float(array.min()) <= float(array.max()) < MAX_MAGNITUDE:
+        raise StoreError(f"{what} holds NaN, infinity or a value beyond {MAX_MAGNITUDE:g}.")
+    return np.ascontiguousarray(array, dtype="<f4")
+
+
+def keys(values: Any, *, dimensions: int) -> Floats:
+    array = vectors("The key", values, dimensions=dimensions)
+    if not (np.einsum("...i,...i", array, array) > 1e-30).all():
+        raise StoreError("The key is all zeros, so it has no direction to compare. Check the encoder.")
+    return array
+
+
+def key(value: Any) -> Floats | None:
+    return None if value is None else keys(value, dimensions=1)
+
+
+def state(value: Any) -> Floats | None:
+    return None if value is None else vectors("The state", value, dimensions=1)
+
+
+def text(what: str, value: object, limit: int = MAX_TEXT) -> str:
+    if not isinstance(value, str) or len(value) > limit or _UNSTORABLE.search(value):
+        raise refuse(what, value, f"text of at most {limit:,} characters, without NUL or lone surrogates")
+    return str(value)
+
+
+def name(what: str, value: object) -> str:
+    if checked := text(what, value, MAX_NAME):
+        return checked
+    raise refuse(what, value, "some text")
+
+
+def number(what: str, value: object, low: float = -1e18, high: float = 1e18) -> float:
+    if not isinstance(value, int | float | np.integer | np.floating) or not low <= float(value) <= high:
+        raise refuse(what, value, f"a number from {low:g} to {high:g}")
+    return float(value)
+
+
+def count(what: str, value: object, low: int, high: int = 2**62) -> int:
+    if not isinstance(value, int | np.integer) or not low <= int(value) <= high:
+        raise refuse(what, value, f"a whole number from {low} to {high:,}")
+    return int(value)
+
+
+def flag(what: str, value: object) -> int | None:
+    """True, False or None, as the database holds it."""
+    if value is None:
+        return None
+    if not isinstance(value, int | float | np.bool_ | np.number) or value not in (0, 1):
+        raise refuse(what, value, "True, False or None")
+    return int(bool(value))
+
+
+def tag(tag_name: str, value: object) -> Tag:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, str):
+        return text(f"The tag {tag_name!r}", value, 10_000)
+    if (isinstance(value, int) and abs(value) < 2**64) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise refuse(f"The tag {tag_name!r}", value, "text, a finite number, True or False")
+
+
+def tags(given: object) -> dict[str, Tag]:
+    """A tag whose value is None is left out."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or len(given) > MAX_TAGS:
+        raise refuse("tags", given, f"a dict of at most {MAX_TAGS} names and values")
+    return {name("A tag's name", n): tag(n, value) for n, value in given.items() if value is not None}
+
+
+def document(what: str, value: object, limit: int) -> str | None:
+    """A dict as JSON. Arrays in it become lists."""
+    if value is None:
+        return None
+    if not isinstance(value, Mapping):
+        raise refuse(what, value, "a dict")
+    try:
+        encoded = json.dumps(value, default=_plain, separators=(",", ":"))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StoreError(f"{what} cannot be stored as JSON: {error}.") from error
+    if len(encoded) > limit:
+        raise StoreError(f"{what} takes {len(encoded):,} bytes as JSON; the limit is {limit:,}.")
+    return encoded
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"it holds a {type(value).__name__}")

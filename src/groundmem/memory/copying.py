@@ -1,0 +1,164 @@
+"""From one store to another: merges, backups and frozen buffers, across both back ends."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from groundmem.errors import StoreError
+from groundmem.memory import learning, writes
+from groundmem.memory.backends import is_server
+from groundmem.memory.packing import pack
+from groundmem.memory.schema import Backend, Header, Session, marks
+from groundmem.memory.sqlite import SQLite
+
+PAGE = 5000
+
+_MEMORY = "id, time, success, source, utility, risk, retired, superseded_by, has_trace, environment, tags, data, lesson"
+_IMAGES = "SELECT name, jpeg FROM images WHERE memory = ?"
+_TRACE = "SELECT trace FROM traces WHERE memory = ?"
+
+
+def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
+    """Add what `target` lacks and return how many memories that was. A merge that is cut off can be repeated.
+
+    Of a memory in both, the target's copy stays, but it takes a person's label or a retirement from the source.
+    """
+    added = 0
+    with source.reading() as reading:
+        header = Header.read(reading)
+        with target.writing() as session:
+            if header.key_size and not header.encoder and (pinned := Header.read(session).encoder):
+                raise StoreError(
+                    f"The keys of {target.name} come from {pinned!r}, and those of {source.name} from an "
+                    "encoder that was not named. Convert one with `groundmem memory reembed`."
+                )
+            writes.pin(session, header.encoder, header.key_size)
+        for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, state, key"):
+            with target.writing() as session:
+                added += _merge_memories(reading, session, rows)
+        for rows in _pages(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
+            with target.writing() as session:
+                writes.cards(session, rows, None)
+        with target.writing() as session:
+            _merge_outcomes(reading, session)
+    target.reindex()
+    return added
+
+
+def backup(source: Backend, path: str | os.PathLike[str]) -> None:
+    with _new_file(path) as copy:
+        merge(source, copy)
+        with copy.writing() as session:
+            session.query("UPDATE store SET frozen = ?", source.header.frozen)
+
+
+def freeze(source: Backend, path: str | os.PathLike[str]) -> str:
+    with _new_file(path) as copy:
+        merge(source, copy, with_cards=False)
+        digest = content_hash(copy)
+        with copy.writing() as session:
+            session.query("UPDATE store SET frozen = ?", digest)
+        copy.file.seal()
+    return digest
+
+
+def content_hash(backend: Backend) -> str:
+    """Each memory is hashed with what is attached to it, and the hashes are sorted, so order does not count."""
+    digests = []
+    with backend.reading() as session:
+        pictured = {id for (id,) in session.query("SELECT DISTINCT memory FROM images")}
+        trials: dict[str, list[Any]] = {}
+        for id, *trial in session.query(
+            "SELECT memory, goal, time, weight, success, harmed FROM trials WHERE success IS NOT NULL"
+        ):
+            trials.setdefault(id, []).append(trial)
+        columns = (
+            "id, tags, has_trace, time, success, source, utility, risk, retired, data, lesson, state, key"
+        )
+        for rows in _pages(session, "memories", "seq", columns):
+            for id, tags, has_trace, *fields in rows:
+                fields += [sorted(json.loads(tags).items()), sorted(trials.get(id, ()))]
+                fields += [session.query(_TRACE, id) if has_trace else []]
+                fields += [sorted(session.query(_IMAGES, id)) if id in pictured else []]
+                digests.append(hashlib.sha256(pack(fields)).digest())
+        return hashlib.sha256(pack([Header.read(session).encoder, sorted(digests)])).hexdigest()
+
+
+def _pages(session: Session, table: str, order: str, columns: str) -> Iterator[list[Any]]:
+    rows = session.query(f"SELECT {order}, {columns} FROM {table} ORDER BY {order} LIMIT {PAGE}")
+    while rows:
+        yield [row[1:] for row in rows]
+        later = f"SELECT {order}, {columns} FROM {table} WHERE {order} > ? ORDER BY {order} LIMIT {PAGE}"
+        rows = session.query(later, rows[-1][0])
+
+
+def _merge_memories(reading: Session, session: Session, rows: list[Any]) -> int:
+    ids = [row[0] for row in rows]
+    among = f"IN ({marks(len(ids))})"
+    known = {
+        id: rest
+        for id, *rest in session.query(f"SELECT id, source, retired FROM memories WHERE id {among}", *ids)
+    }
+    for id, _, success, source, _, _, retired, superseded_by, *_ in rows:
+        if id in known and source == "person" != known[id][0]:
+            writes.relabel(session, id, success)
+        if id in known and retired > known[id][1]:
+            writes.amend(session, id, retired=1, superseded_by=superseded_by)
+    new = [
+        (*row[:-2], *(one and np.frombuffer(one, "<f4") for one in row[-2:]))
+        for row in rows
+        if row[0] not in known
+    ]
+    session.many(
+        f"INSERT INTO memories ({_MEMORY}, state, key) VALUES ({marks(15)}) ON CONFLICT DO NOTHING", new
+    )
+    attached = (
+        f"SELECT memory FROM traces WHERE memory {among} UNION SELECT memory FROM images WHERE memory {among}"
+    )
+    for id in {id for (id,) in reading.query(attached, *ids, *ids)} - known.keys():
+        trace = reading.query(_TRACE, id)
+        writes.attach(session, id, trace[0][0] if trace else None, dict(reading.query(_IMAGES, id)))
+    return len(new)
+
+
+def _merge_outcomes(reading: Session, session: Session) -> None:
+    for rows in _pages(reading, "outcomes", "decision", "decision, episode, success, plan_changed, final"):
+        for outcome in rows:
+            if session.query(
+                "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?) ON CONFLICT (decision) DO UPDATE SET "
+                "success = excluded.success, plan_changed = excluded.plan_changed, final = excluded.final "
+                "WHERE outcomes.final < excluded.final RETURNING decision",
+                *outcome,
+            ):
+                session.query("DELETE FROM trials WHERE decision = ?", outcome[0])
+                trials = reading.query("SELECT * FROM trials WHERE decision = ?", outcome[0])
+                session.many(f"INSERT INTO trials VALUES ({marks(9)})", trials)
+    known = reading.query("SELECT * FROM environments")
+    session.many("INSERT INTO environments VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", known)
+    for name, *_ in known:
+        learning.refit(session, name)
+
+
+@contextmanager
+def _new_file(path: str | os.PathLike[str]) -> Iterator[SQLite]:
+    """A store that appears at `path` only once it is whole."""
+    if is_server(path):
+        raise StoreError("This copy must be a file. To fill a server, use `groundmem memory copy`.")
+    path = Path(path).expanduser()
+    if path.exists():
+        raise StoreError(f"{path} exists already. Choose another name, or remove it first.")
+    try:
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with closing(SQLite(str(draft), read_only=False, seed=0)) as copy:
+                yield copy
+            draft.rename(path)
+    except OSError as error:
+        raise StoreError(f"{path} cannot be written: {error.strerror}.") from error

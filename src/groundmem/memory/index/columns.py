@@ -1,0 +1,127 @@
+"""The searched parts of every memory, as arrays in the order added, and the gates over them."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmem.memory.gates import Allowed, Between, Gate
+from groundmem.memory.index.codes import Codes
+from groundmem.memory.records import Tag
+
+Block = dict[str, NDArray[Any]]
+"""Some rows of each column. A column that none of them has a value for is left out."""
+
+Mask = NDArray[np.bool_]
+
+FAILURE, SUCCESS, UNKNOWN, RETIRED = range(4)
+STATUS = f"CASE WHEN retired = 1 THEN {RETIRED} ELSE coalesce(success, {UNKNOWN}) END"
+SELECT = f"SELECT seq, time, {STATUS}, tags, state, key FROM memories"
+
+
+class Columns:
+    """Rows are only ever appended, so another thread may go on using the views that it was given."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._capacity = 0
+        self._arrays: Block = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._arrays[name][: self.size]
+
+    @property
+    def codes(self) -> Codes:
+        return Codes(self["code"], self["scale"])
+
+    def view(self) -> Block:
+        return {name: self[name] for name in self._arrays}
+
+    def reserve(self, rows: int) -> None:
+        """Room to spare costs nothing: pages that are never written take no memory."""
+        if rows > self._capacity:
+            self._capacity = 2 * rows + 1024
+            for name, used in self.view().items():
+                self._allocate(name, used)[: self.size] = used
+
+    def append(self, block: Block) -> None:
+        end = self.size + len(block["seq"])
+        self.reserve(end)
+        for name, values in block.items():
+            array = self._arrays[name] if name in self._arrays else self._allocate(name, values)
+            array[self.size : end] = values
+        self.size = end
+
+    def passing(self, gate: Gate) -> Mask:
+        status = self["status"]
+        mask: Mask = status <= (UNKNOWN if gate.unknowns else SUCCESS)
+        if not gate.failures:
+            mask &= status != FAILURE
+        if gate.since is not None:
+            mask &= self["time"] >= gate.since
+        for name, allowed in gate.tags.items():
+            mask &= self._allows(name, allowed)
+        return mask
+
+    def _allows(self, name: str, allowed: Allowed) -> Mask | bool:
+        if f"tag {name}" not in self:
+            return not isinstance(allowed, Between) and None in allowed
+        prints = self[f"tag {name}"]
+        if isinstance(allowed, Between):
+            if f"number {name}" not in self:
+                return False
+            numbers, (low, high) = self[f"number {name}"], allowed.ends
+            return (numbers >= low) & (numbers <= high) & (prints < 0)  # type: ignore[no-any-return]
+        wanted = [0 if value is None else fingerprint(value) for value in allowed]
+        return prints == wanted[0] if len(wanted) == 1 else np.isin(prints, np.array(wanted, np.int64))
+
+    def _allocate(self, name: str, like: NDArray[Any]) -> NDArray[Any]:
+        self._arrays[name] = np.zeros((self._capacity, *like.shape[1:]), like.dtype)
+        return self._arrays[name]
+
+
+@lru_cache(maxsize=4096)
+def fingerprint(value: Tag) -> int:
+    """63 bits of hash: positive for text, negative for a number, and the same for 1, 1.0 and True."""
+    spelling = value if isinstance(value, str) else repr(int(value) if value == int(value) else value)
+    bits = int.from_bytes(hashlib.blake2b(spelling.encode(), digest_size=8).digest(), "big") >> 1 or 1
+    return bits if isinstance(value, str) else -bits
+
+
+def to_block(rows: Sequence[Any]) -> Block:
+    """From rows of `SELECT`."""
+    seq, time, status, tags, states, keys = zip(*rows, strict=True)
+    block = {
+        "seq": np.array(seq, np.int64),
+        "time": np.array(time, np.float64),
+        "status": np.array(status, np.uint8),
+        "has key": np.array([key is not None for key in keys]),
+    }
+    if size := max(len(key or b"") for key in keys):
+        block["code"], block["scale"] = Codes.of(_matrix(keys, size))
+    for size in {len(state) for state in states if state}:
+        block[f"has state {size // 4}"] = np.array([len(state or b"") == size for state in states])
+        block[f"state {size // 4}"] = _matrix(states, size)
+    prints: defaultdict[str, list[int]] = defaultdict(lambda: [0] * len(rows))
+    numbers: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(rows))
+    for row, named in enumerate(json.loads(f"[{','.join(tags)}]")):
+        for name, value in named.items():
+            prints[name][row] = fingerprint(value)
+            if not isinstance(value, str):
+                numbers[name][row] = value
+    block |= {f"tag {name}": np.array(values, np.int64) for name, values in prints.items()}
+    return block | {f"number {name}": np.array(values, np.float64) for name, values in numbers.items()}
+
+
+def _matrix(vectors: Sequence[bytes | None], size: int) -> NDArray[np.float32]:
+    blank = bytes(size)
+    joined = b"".join([one if one and len(one) == size else blank for one in vectors])
+    return np.frombuffer(joined, "<f4").reshape(len(vectors), -1)

@@ -1,0 +1,93 @@
+"""One process's copy of the index, kept level with the database before every search."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from groundmem.memory.gates import Gate, Query
+from groundmem.memory.index import saved, search
+from groundmem.memory.index.cells import Cells
+from groundmem.memory.index.codes import Codes
+from groundmem.memory.index.columns import SELECT, STATUS, Columns, to_block
+from groundmem.memory.index.saved import BLOCK_ROWS, CELLS, Update
+from groundmem.memory.schema import Session
+
+MIN_KEYS_FOR_CELLS = 12_000
+
+
+class Index:
+    """Not thread-safe, except for the work that `due` returns."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._restart(-1)
+
+    def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
+        if not self.columns.size:
+            return []
+        rows = search.nearest(self.columns, self.cells, query, self.columns.passing(gate), count)
+        return self.columns["seq"][rows].tolist()  # type: ignore[no-any-return]
+
+    def catch_up(self, session: Session) -> None:
+        [(epoch, revision, indexed, newest)] = session.query(
+            "SELECT epoch, revision, indexed, (SELECT coalesce(max(seq), 0) FROM memories) FROM store"
+        )
+        if epoch != self._epoch:
+            self._restart(epoch)
+            self.columns.reserve(indexed)
+        while self._newest < newest:
+            self._load_block(session, indexed)
+        if revision > self._revision:
+            amended = session.query(
+                f"SELECT seq, {STATUS} FROM memories WHERE revision > ? AND revision > 0", self._revision
+            )
+            for seq, status in amended:
+                self.columns["status"][self.columns["seq"].searchsorted(seq)] = status
+            self._revision = revision
+        if indexed > self._indexed:
+            fields = saved.load(session, epoch, CELLS)
+            self.cells = Cells(**fields) if fields else self.cells
+            self._cells_lost, self._indexed = fields is None, indexed
+
+    def due(self) -> Callable[[], Update] | None:
+        """The work, if any, that would put the newest rows in cells and replace what was found damaged."""
+        size, epoch, cells = self.columns.size, self._epoch, self.cells
+        if size // BLOCK_ROWS <= self._indexed // BLOCK_ROWS and not (self._lost or self._cells_lost):
+            return None
+        blocks = [*self._lost, *range(self._indexed // BLOCK_ROWS, size // BLOCK_ROWS)]
+        columns = self.columns.view()
+
+        def work() -> Update:
+            if np.count_nonzero(columns["has key"]) < MIN_KEYS_FOR_CELLS:
+                return Update(epoch, columns, blocks, None)
+            codes = Codes(columns["code"], columns["scale"])
+            grown = cells.extended(codes, self._seed) if cells else Cells.train(codes, self._seed)
+            return Update(epoch, columns, blocks, grown)
+
+        return work
+
+    def adopt(self, update: Update) -> None:
+        if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
+            self.cells, self._indexed = update.cells, size
+            self._lost, self._cells_lost = [], False
+
+    def _restart(self, epoch: int) -> None:
+        self.columns = Columns()
+        self.cells: Cells | None = None
+        self._epoch = epoch
+        self._newest = self._revision = self._indexed = 0
+        self._lost: list[int] = []
+        self._cells_lost = False
+
+    def _load_block(self, session: Session, indexed: int) -> None:
+        """The rows up to the next block's start: ready-made if they were saved and are many."""
+        part, have = divmod(self.columns.size, BLOCK_ROWS)
+        block = None
+        if part < indexed // BLOCK_ROWS and have < BLOCK_ROWS - 64:
+            if block := saved.load(session, self._epoch, part):
+                block = {name: column[have:] for name, column in block.items()}
+            else:
+                self._lost.append(part)
+        rows = f"{SELECT} WHERE seq > ? ORDER BY seq LIMIT ?"
+        self.columns.append(block or to_block(session.query(rows, self._newest, BLOCK_ROWS - have)))
+        self._newest = int(self.columns["seq"][-1])

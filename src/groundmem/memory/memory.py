@@ -1,0 +1,266 @@
+"""The store that a robot adds to and recalls from."""
+
+import os
+import time as clocks
+import weakref
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from groundmem.errors import StoreError
+from groundmem.memory import cards, checks, copying, gates, learning, ranking, upkeep
+from groundmem.memory.backends import connect
+from groundmem.memory.batch import make_batch
+from groundmem.memory.catalogue import Catalogue
+from groundmem.memory.gates import Gate, Query
+from groundmem.memory.records import Candidate, Decision, Entry, Source
+from groundmem.memory.schema import Header, UnreachableError
+from groundmem.memory.scoring import Scoring
+from groundmem.memory.shortlist import Search
+
+MAX_SHORTLIST = 10_000
+
+
+class Memory(Catalogue):
+    """Memories in a SQLite file or on a PostgreSQL server. Threads and processes may share a store.
+
+    Args:
+        location: A path, a `postgresql://` URL, or ":memory:" for a store that is gone once closed.
+        encoder: A label for what makes the keys. The store keeps the first and refuses any other.
+        clock: Gives the time, in seconds, of whatever is added or recalled without one.
+        seed: Seeds the sampling that shapes the index. Ids are never seeded: they must not repeat.
+        read_only: Nothing is written, and feedback teaches nothing. A frozen buffer is always so.
+        keep_cards: How many decision cards to keep, or None for all. What they taught is kept regardless.
+    """
+
+    def __init__(
+        self,
+        location: str | os.PathLike[str],
+        encoder: str | None = None,
+        *,
+        scoring: Scoring | None = None,
+        clock: Callable[[], float] = clocks.time,
+        seed: int | None = None,
+        read_only: bool = False,
+        keep_cards: int | None = 100_000,
+    ) -> None:
+        self.scoring = scoring or Scoring()
+        self._clock = clock
+        self._encoder = None if encoder is None else checks.name("The encoder's label", encoder)
+        keep_cards = None if keep_cards is None else checks.count("keep_cards", keep_cards, 1)
+        with ExitStack() as stack:
+            self._backend = connect(location, read_only=read_only, seed=checks.count("seed", seed or 0, 0))
+            stack.callback(self._backend.close)
+            header = self._backend.header
+            header.admit(self._encoder)
+            self.frozen = header.frozen
+            """The content hash of a frozen buffer; None for a living store."""
+            self.read_only = read_only or bool(header.frozen)
+            if not self.read_only and self._encoder and not header.encoder:
+                self._backend.submit("pin", self._encoder, None)
+            self._encoder = self._encoder or header.encoder
+            if not read_only:
+                self._backend.reindex()
+            self._cards = cards.CardQueue(None if self.read_only else self._backend, keep_cards)
+            stack.callback(self._cards.close)
+            self._close = weakref.finalize(self, stack.pop_all().close)
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> "Memory":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Memory({self._backend.name!r})"
+
+    def add(
+        self,
+        key: ArrayLike | None = None,
+        *,
+        state: ArrayLike | None = None,
+        lesson: str = "",
+        success: bool | None = True,
+        source: Source = "environment",
+        tags: Mapping[str, Any] | None = None,
+        utility: float = 0.5,
+        risk: float = 0.0,
+        time: float | None = None,
+        id: str | None = None,
+        data: Mapping[str, Any] | None = None,
+        trace: Mapping[str, Any] | None = None,
+        images: Mapping[str, bytes] | None = None,
+    ) -> str:
+        """Store a memory durably and return its id. If the id exists already, nothing changes.
+
+        `data` is small and comes back with each candidate; `trace` and `images` are read only on request.
+        """
+        return self.add_many(
+            [key],
+            state=[state],
+            lesson=[lesson],
+            success=[success],
+            source=[source],
+            tags=[tags],
+            utility=[utility],
+            risk=[risk],
+            time=[time],
+            id=[id],
+            data=[data],
+            trace=[trace],
+            images=[images],
+        )[0]
+
+    def add_many(
+        self,
+        keys: Collection[Any] | None = None,
+        *,
+        state: Collection[Any] | None = None,
+        lesson: Collection[str] | None = None,
+        success: Collection[bool | None] | None = None,
+        source: Collection[Source] | None = None,
+        tags: Collection[Mapping[str, Any] | None] | None = None,
+        utility: Collection[float] | None = None,
+        risk: Collection[float] | None = None,
+        time: Collection[float | None] | None = None,
+        id: Collection[str | None] | None = None,
+        data: Collection[Mapping[str, Any] | None] | None = None,
+        trace: Collection[Mapping[str, Any] | None] | None = None,
+        images: Collection[Mapping[str, bytes] | None] | None = None,
+    ) -> list[str]:
+        """Store all of these or none. The fields are those of `add`, with one value a row."""
+        given = {"key": keys, "state": state, "lesson": lesson, "success": success, "source": source}
+        given |= {"tags": tags, "utility": utility, "risk": risk, "time": time, "id": id}
+        batch = make_batch(given | {"data": data, "trace": trace, "images": images}, self._clock())
+        self._submit("add", self._encoder, batch)
+        self._backend.reindex()
+        return list(batch["id"])
+
+    def recall(
+        self,
+        key: ArrayLike | None = None,
+        *,
+        state: ArrayLike | None = None,
+        where: Mapping[str, Any] | None = None,
+        k: int = 3,
+        shortlist: int = 20,
+        goal: str | None = None,
+        now: float | None = None,
+        episode: str | None = None,
+        min_successes: int = 0,
+        include_unknown: bool = False,
+        value: Callable[[Candidate], bool] | None = None,
+        scoring: Scoring | None = None,
+    ) -> Decision:
+        """Find the nearest memories that pass the gates, rerank them, and choose at most `k`.
+
+        Args:
+            where: By tag, a value, a set of values, `Between(low, high)`, or None for "has no such tag".
+            goal: Utility and risk are learned for each goal apart.
+            episode: The id that this episode will be added under, so that `relabel` finds the decision.
+            min_successes: This many of the `k` places go only to memories of successes.
+            value: The last gate. It is asked about the best candidates in turn, until `k` have passed.
+        """
+        scoring = scoring or self.scoring
+        key, state, tags = checks.key(key), checks.state(state), gates.parse(where)
+        query = Query.of(key, state, scoring.key_weight, scoring.state_scale)
+        k = checks.count("k", k, 1, MAX_SHORTLIST)
+        size = max(k, checks.count("shortlist", shortlist, 1, MAX_SHORTLIST))
+        min_successes = checks.count("min_successes", min_successes, 0, k)
+        now = checks.number("now", self._clock() if now is None else now)
+        goal = None if goal is None else checks.text("The goal", goal, checks.MAX_NAME)
+        episode = None if episode is None else checks.name("The episode", episode)
+        candidates: tuple[Candidate, ...] = ()
+        chosen: tuple[Candidate, ...] = ()
+        try:
+            with self._backend.searching() as (session, nearest):
+                if key is not None:
+                    Header.read(session).admit(self._encoder, len(key))
+                environments = learning.environments(session)
+                search, gate = Search(session, nearest, query), Gate(tags, unknowns=include_unknown)
+                found = search.shortlist(gate, size, min_successes, environments)
+                evidence = ranking.gather_evidence(session, found, goal or "", environments)
+        except UnreachableError as error:
+            reason = str(error)
+        else:
+            candidates = ranking.rank(found, evidence, environments, scoring, now)
+            chosen, reason = ranking.choose(candidates, scoring, k, min_successes, value)
+        where = gates.describe(tags)
+        decision = Decision(
+            checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
+        )
+        self._cards.waiting.append(cards.to_row(decision))
+        return decision
+
+    def feedback(
+        self,
+        decision: str,
+        success: bool | None,
+        *,
+        plan_changed: bool | None = None,
+        used: Iterable[str] | None = None,
+    ) -> None:
+        """Say how the attempt after a recall ended. The first known outcome stands; repeats do nothing.
+
+        Args:
+            plan_changed: Whether the recall made the robot act otherwise. A failure then adds to risk.
+            used: The ids of the candidates that were acted on. By default the first chosen takes the
+                outcome in full, and the other chosen ones a tenth of it.
+        """
+        arguments = (
+            checks.name("The decision's id", decision),
+            checks.flag("success", success),
+            checks.flag("plan_changed", plan_changed),
+            None if used is None else [checks.name("An id in `used`", id) for id in used],
+        )
+        if not self.read_only:
+            self._cards.flush()
+            self._submit("feedback", *arguments)
+
+    def rewrite(self, id: str, lesson: str) -> None:
+        """Replace a memory's lesson."""
+        self._submit("rewrite", checks.name("The id", id), checks.text("The lesson", lesson))
+
+    def relabel(self, id: str, success: bool | None) -> None:
+        """A person's word on how an episode ended. Every decision made for it takes that outcome too."""
+        self._cards.flush()
+        self._submit("relabel", checks.name("The id", id), checks.flag("success", success))
+
+    def retire(self, id: str, superseded_by: str | None = None) -> None:
+        """Keep a memory on record, but never recall it again."""
+        successor = None if superseded_by is None else checks.name("superseded_by", superseded_by)
+        if successor == id:
+            raise StoreError(f"Memory {id!r} cannot supersede itself.")
+        self._submit("retire", checks.name("The id", id), successor)
+
+    def reembed(self, encoder: str, encode: Callable[[list[Entry]], Sequence[ArrayLike | None]]) -> None:
+        """Replace every key, and the encoder's label, in one step. If anything fails, nothing changes.
+
+        `encode` is given the memories a few at a time and returns a key for each, or None for one that is
+        to be found by its state alone. The store stays in use meanwhile.
+        """
+        self._require_writable()
+        upkeep.reembed(self._backend, checks.name("The encoder's label", encoder), encode)
+        self._encoder = encoder
+
+    def content_hash(self) -> str:
+        """SHA-256 of all that recall depends on or returns. Ids, order and decision cards are no part of it."""
+        return copying.content_hash(self._backend)
+
+    def freeze(self, path: str | os.PathLike[str]) -> str:
+        """Write a copy that can only be read, for evaluation, and return its content hash."""
+        return copying.freeze(self._backend, path)
+
+    def _submit(self, write: str, *arguments: Any) -> None:
+        self._require_writable()
+        self._backend.submit(write, *arguments)
+
+    def _require_writable(self) -> None:
+        if self.read_only:
+            why = "is a frozen buffer" if self.frozen else "was opened read-only"
+            raise StoreError(f"{self._backend.name} {why}, so it cannot be changed.")

@@ -1,0 +1,98 @@
+"""What a store hands back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Tag = str | int | float | bool
+Source = Literal["verifier", "environment", "person"]
+Outcome = Literal["success", "failure", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One memory, without its trace and images."""
+
+    id: str
+    time: float
+    """Unix seconds."""
+    success: bool | None
+    source: Source
+    """Who said how it ended."""
+    utility: float
+    """As given when it was added. What feedback has made of it shows in a `Candidate`."""
+    risk: float
+    lesson: str
+    tags: Mapping[str, Tag]
+    data: Mapping[str, Any]
+    has_trace: bool
+    retired: bool
+    superseded_by: str | None
+    state: Floats | None = field(compare=False)
+    key: Floats | None = field(compare=False, repr=False)
+
+
+class Candidate(NamedTuple):
+    """A memory on a shortlist, with the four terms of its score.
+
+    A tuple, because twenty frozen dataclasses would take longer to build than the search takes.
+    """
+
+    id: str
+    similarity: float
+    utility: float
+    """The chance that it helps with this goal, raised while that is uncertain so that it gets tried."""
+    staleness: float
+    risk: float
+    """The chance that it changes the plan and the attempt then fails."""
+    score: float
+    success: bool | None
+    """How the remembered episode itself ended."""
+    uncertainty: float
+    """The standard deviation of the utility."""
+    trials: float
+    """How many outcomes the estimates rest on. Those shared with other memories count in part."""
+    suspect: bool
+    """It predates a shift of its environment and has not succeeded since."""
+    data: Mapping[str, Any]
+    """The memory's own `data`. Stored cards leave it empty."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A recall and, once it is stored as a card, what came of it."""
+
+    id: str
+    time: float
+    candidates: tuple[Candidate, ...]
+    """The shortlist, best first."""
+    chosen: tuple[Candidate, ...]
+    reason: str
+    goal: str | None
+    episode: str | None
+    where: Mapping[str, Any]
+    """The gates as JSON: a value, a list of values, or {"low": ..., "high": ...}."""
+    state: Floats | None = field(compare=False)
+    key: Floats | None = field(compare=False, repr=False)
+    success: bool | None = None
+    plan_changed: bool | None = None
+
+    @property
+    def helped(self) -> bool | None:
+        """Whether the attempt succeeded after recall changed its plan; None if nothing was changed."""
+        return self.success if self.plan_changed else None
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    """What outcomes have shown about the memories that share an `environment` tag."""
+
+    half_life: float | None
+    """Seconds until half of them stop working; None while the outcomes show no ageing."""
+    shifted_at: float | None
+    """When the latest run of failures began that is too long for chance."""
+    outcomes: int

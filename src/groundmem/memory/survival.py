@@ -1,0 +1,75 @@
+"""How fast memories go stale, and whether they just have: two statistics over a class's outcomes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+MIN_OUTCOMES = 20
+AGEING_EVIDENCE = 4.8
+"""The gain in log likelihood that counts as ageing: one chance in 1,000 by luck. The fit is repeated
+after every outcome, so a usual 5% would be passed sooner or later."""
+IMPERFECTION_EVIDENCE = 2.7
+"""The gain that shows that even new memories fail: one chance in 100 by luck."""
+SHIFT_EVIDENCE = 9.0
+"""A sum of log likelihood ratios. Chance passes it at most once in e^9, some 8,000, outcomes."""
+SHIFTED_SHARE = 0.2
+"""The share of its successes that a class is taken to keep after a shift."""
+
+
+def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> float | None:
+    """Maximum likelihood for P(success at an age) = fresh * 2^(-age / half-life); None without ageing.
+
+    Nobody sees a memory expire. A success shows that its life is longer than its age and a failure that it
+    is shorter, so every outcome is censored on one side: current-status data. `fresh` is 1 unless the
+    outcomes show otherwise, since fitting it needlessly doubles the error.
+    """
+    if len(ages) < MIN_OUTCOMES or ages.max() <= 0 or not 0 < successes.mean() < 1:
+        return None
+    order = np.argsort(ages)
+    starts = np.unique(np.linspace(0, len(ages), 48, endpoint=False).astype(int))
+    tried = np.diff(starts, append=len(ages))
+    won = np.add.reduceat(successes[order], starts)
+    age = np.add.reduceat(ages[order], starts) / tried
+
+    def likelihood(chance: NDArray[np.float64]) -> NDArray[np.float64]:
+        chance = chance.clip(1e-9, 1 - 1e-9)
+        return np.asarray(np.log(chance) @ won + np.log1p(-chance) @ (tried - won))
+
+    def best(fresh: NDArray[np.float64]) -> tuple[float, float]:
+        half_life = float(age.max())
+        for span in (1000.0, 2.0, 1.08):  # each grid covers a step of the one before
+            grid = half_life * span ** np.linspace(-1, 1, 21)
+            profile = likelihood(fresh[:, None, None] * np.exp2(-age / grid[:, None])).max(axis=0)
+            half_life = float(grid[profile.argmax()])
+        return float(profile.max()), half_life
+
+    perfect, imperfect = best(np.ones(1)), best(np.linspace(successes.mean(), 1, 25))
+    if imperfect[0] - likelihood(np.full(len(age), successes.mean())) < AGEING_EVIDENCE:
+        return None
+    return imperfect[1] if imperfect[0] - perfect[0] > IMPERFECTION_EVIDENCE else perfect[1]
+
+
+def find_shift(successes: Sequence[int]) -> int | None:
+    """Where the latest drop in the success rate began, by Page's CUSUM test; None if there was none.
+
+    The rate before a run of failures is taken one standard error low, so that a lucky start
+    does not make ordinary failures look like a shift.
+    """
+    shift = None
+    start = run = won = 0
+    evidence = on_success = on_failure = 0.0
+    for step, success in enumerate(successes):
+        if evidence <= 0 and not success:
+            seen = step - start + 2
+            rate = (won + 1) / seen
+            rate -= math.sqrt(rate * (1 - rate) / (seen + 1))
+            on_success = math.log(SHIFTED_SHARE)
+            on_failure = math.log((1 - rate * SHIFTED_SHARE) / (1 - rate))
+            run, evidence = step, 0.0
+        evidence += on_success if success else on_failure
+        won += success
+        if evidence > SHIFT_EVIDENCE:
+            shift, start, won, evidence = run, step + 1, 0, 0.0
+    return shift
