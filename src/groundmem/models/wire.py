@@ -1,0 +1,143 @@
+"""Messages as policy servers exchange them: msgpack maps that hold arrays.
+
+openpi marks an array with binary keys, and vla-eval with text keys. Both are read; `Dialect` says which
+to write. Decoded arrays are read-only, and a compressed image is a function that decodes it.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Literal
+
+import msgpack
+import msgspec
+import numpy as np
+
+from groundmem.errors import Error
+from groundmem.images import decode_image
+
+Dialect = Literal["openpi", "vla-eval"]
+
+MAX_DEPTH = 32
+MAX_LENGTH = 100_000
+"""Entries of one list or map."""
+MAX_VALUES = 2_000_000
+"""Entries of all of a message's lists and maps. An array is one, however large."""
+
+_FIELDS = msgspec.msgpack.Decoder(dict[Any, msgspec.Raw])
+
+
+class MessageError(Error):
+    """A message cannot be read or written."""
+
+
+def pack(message: Any, dialect: Dialect = "openpi") -> bytes:
+    try:
+        packed: bytes = msgpack.packb(message, default=partial(_flatten, dialect=dialect))
+    except (ValueError, OverflowError) as cause:
+        raise MessageError(f"The message cannot be sent: {cause}.") from cause
+    return packed
+
+
+def unpack(data: bytes | str) -> dict[Any, Any]:
+    if isinstance(data, str):
+        raise MessageError("A message is a binary msgpack map, and this one is text.")
+    reader = _Reader()
+    try:
+        message = msgpack.unpackb(
+            data,
+            object_hook=reader.revive,
+            list_hook=reader.count,
+            max_array_len=MAX_LENGTH,
+            max_map_len=MAX_LENGTH,
+            strict_map_key=False,
+        )
+    except msgpack.StackError as cause:
+        raise _too_deep() from cause
+    except (ValueError, TypeError, KeyError, OverflowError, SyntaxError) as cause:
+        raise MessageError(f"The message cannot be read: {type(cause).__name__}: {cause!s:.200}") from cause
+    if not isinstance(message, dict):
+        raise MessageError(f"A message is a msgpack map, and this one is a {type(message).__name__}.")
+    _check_depth(message, MAX_DEPTH)
+    return message
+
+
+def repack(data: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], dialect: Dialect = "openpi") -> bytes:
+    """`new`, packed, given that `data` unpacked to `old`. Whatever the two share keeps its very bytes."""
+    if new is old:
+        return data
+    fields, packed = _FIELDS.decode(data), {}
+    for key, value in new.items():
+        if key in old and old[key] is value:
+            packed[key] = fields[key]
+        elif isinstance(value, Mapping) and isinstance(old.get(key), Mapping):
+            packed[key] = msgspec.Raw(repack(fields[key], old[key], value, dialect))  # type: ignore[arg-type]
+        else:
+            packed[key] = msgspec.Raw(pack(value, dialect))
+    return msgspec.msgpack.encode(packed)
+
+
+def _flatten(value: Any, dialect: Dialect) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if callable(value):
+        value = value()
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.kind in "OVc":
+        raise ValueError(f"it holds a {getattr(value, 'dtype', type(value).__name__)}")
+    fields: dict[str, Any]
+    if isinstance(value, np.ndarray):
+        fields = {
+            "__ndarray__": True,
+            "data": value.tobytes(),
+            "dtype": value.dtype.str,
+            "shape": value.shape,
+        }
+    elif dialect == "openpi":
+        fields = {"__npgeneric__": True, "data": value.item(), "dtype": value.dtype.str}
+    else:
+        return value.item()
+    return {key.encode(): field for key, field in fields.items()} if dialect == "openpi" else fields
+
+
+class _Reader:
+    values = 0
+
+    def count(self, container: Any) -> Any:
+        self.values += len(container) + 1
+        if self.values > MAX_VALUES:
+            raise MessageError(f"The message holds more than the limit of {MAX_VALUES:,} values.")
+        return container
+
+    def revive(self, fields: dict[Any, Any]) -> Any:
+        self.count(fields)
+        if b"__ndarray__" in fields:
+            return _array(fields[b"data"], fields[b"dtype"], fields[b"shape"])
+        if b"__npgeneric__" in fields:
+            return _dtype(fields[b"dtype"]).type(fields[b"data"])
+        if "__image__" in fields and fields["format"] != "raw":
+            return partial(decode_image, memoryview(fields["data"]).tobytes())
+        if "__ndarray__" in fields or "__image__" in fields:
+            return _array(fields["data"], fields["dtype"], fields["shape"])
+        return fields
+
+
+def _array(data: bytes, dtype: str, shape: list[int]) -> Any:
+    return np.frombuffer(data, _dtype(dtype)).reshape(shape)
+
+
+def _dtype(name: str) -> np.dtype[Any]:
+    dtype = np.dtype(name)
+    if dtype.kind in "OVc":
+        raise ValueError(f"arrays of {dtype} are not allowed")
+    return dtype
+
+
+def _check_depth(container: Any, levels: int) -> None:
+    if not levels:
+        raise _too_deep()
+    for value in container.values() if isinstance(container, dict) else container:
+        if isinstance(value, dict | list):
+            _check_depth(value, levels - 1)
+
+
+def _too_deep() -> MessageError:
+    return MessageError(f"The message is nested deeper than the limit of {MAX_DEPTH} levels.")
