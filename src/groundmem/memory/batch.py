@@ -29,7 +29,7 @@ def make_batch(given: Mapping[str, Any], now: float) -> Batch:
         "risk": 0,
         "time": now,
     }
-    batch = {"key": [None] * rows if given["key"] is None else check_keys(given["key"])}
+    batch: Batch = {"key": [None] * rows if given["key"] is None else check_keys(given["key"])}
     for name, check in _CHECKS.items():
         default = defaults.get(name)
         if given[name] is not None:

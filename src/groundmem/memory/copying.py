@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,17 @@ import numpy as np
 
 from groundmem.errors import StoreError
 from groundmem.memory import learning, writes
-from groundmem.memory.backends import is_server
+from groundmem.memory.backends import connect, is_server, writable
 from groundmem.memory.packing import pack
 from groundmem.memory.schema import Backend, Header, Session, marks
 from groundmem.memory.sqlite import SQLite
 
 PAGE = 5000
 
-_MEMORY = "id, time, success, source, utility, risk, retired, superseded_by, has_trace, environment, tags, data, lesson"
+_MEMORY = (
+    "id, time, success, source, utility, risk, retired, superseded_by, "
+    "has_trace, environment, tags, data, lesson"
+)
 _IMAGES = "SELECT name, jpeg FROM images WHERE memory = ?"
 _TRACE = "SELECT trace FROM traces WHERE memory = ?"
 
@@ -28,17 +31,12 @@ _TRACE = "SELECT trace FROM traces WHERE memory = ?"
 def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     """Add what `target` lacks and return how many memories that was. A merge that is cut off can be repeated.
 
-    Of a memory in both, the target's copy stays, but it takes a person's label or a retirement from the source.
+    Of a memory in both, the target's stays, but takes a person's label or a retirement from the source.
     """
     added = 0
     with source.reading() as reading:
         header = Header.read(reading)
         with target.writing() as session:
-            if header.key_size and not header.encoder and (pinned := Header.read(session).encoder):
-                raise StoreError(
-                    f"The keys of {target.name} come from {pinned!r}, and those of {source.name} from an "
-                    "encoder that was not named. Convert one with `groundmem memory reembed`."
-                )
             writes.pin(session, header.encoder, header.key_size)
         for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, state, key"):
             with target.writing() as session:
@@ -50,6 +48,17 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
             _merge_outcomes(reading, session)
     target.reindex()
     return added
+
+
+def merge_all(sources: Sequence[str], target: str) -> int:
+    """Every source is opened first, so that a wrong one is found before anything changes."""
+    with ExitStack() as stack:
+        opened = [stack.enter_context(closing(connect(source, read_only=True))) for source in sources]
+        into = stack.enter_context(closing(writable(connect(target))))
+        with into.writing() as session:
+            for source in opened:
+                _admit(source, session)
+        return sum(merge(source, into) for source in opened)
 
 
 def backup(source: Backend, path: str | os.PathLike[str]) -> None:
@@ -70,7 +79,7 @@ def freeze(source: Backend, path: str | os.PathLike[str]) -> str:
 
 
 def content_hash(backend: Backend) -> str:
-    """Each memory is hashed with what is attached to it, and the hashes are sorted, so order does not count."""
+    """Each memory is hashed with its attachments, and the hashes are sorted, so order does not count."""
     digests = []
     with backend.reading() as session:
         pictured = {id for (id,) in session.query("SELECT DISTINCT memory FROM images")}
@@ -79,16 +88,24 @@ def content_hash(backend: Backend) -> str:
             "SELECT memory, goal, time, weight, success, harmed FROM trials WHERE success IS NOT NULL"
         ):
             trials.setdefault(id, []).append(trial)
-        columns = (
-            "id, tags, has_trace, time, success, source, utility, risk, retired, data, lesson, state, key"
-        )
-        for rows in _pages(session, "memories", "seq", columns):
+        content = "time, success, source, utility, risk, retired, data, lesson, state, key"
+        for rows in _pages(session, "memories", "seq", f"id, tags, has_trace, {content}"):
             for id, tags, has_trace, *fields in rows:
                 fields += [sorted(json.loads(tags).items()), sorted(trials.get(id, ()))]
                 fields += [session.query(_TRACE, id) if has_trace else []]
                 fields += [sorted(session.query(_IMAGES, id)) if id in pictured else []]
                 digests.append(hashlib.sha256(pack(fields)).digest())
         return hashlib.sha256(pack([Header.read(session).encoder, sorted(digests)])).hexdigest()
+
+
+def _admit(source: Backend, session: Session) -> None:
+    encoder, key_size, _ = source.header
+    if key_size and not encoder and (pinned := Header.read(session).encoder):
+        raise StoreError(
+            f"The keys of {source.name} come from an encoder that was not named, not from {pinned!r}. "
+            "Convert them with `groundmem memory reembed`."
+        )
+    writes.pin(session, encoder, key_size)
 
 
 def _pages(session: Session, table: str, order: str, columns: str) -> Iterator[list[Any]]:

@@ -249,7 +249,7 @@ class Memory(Catalogue):
         self._encoder = encoder
 
     def content_hash(self) -> str:
-        """SHA-256 of all that recall depends on or returns. Ids, order and decision cards are no part of it."""
+        """SHA-256 of the memories and what they have learned. Ids, order and cards are no part of it."""
         return copying.content_hash(self._backend)
 
     def freeze(self, path: str | os.PathLike[str]) -> str:

@@ -23,7 +23,7 @@ CREATE TABLE memories (
 );
 CREATE INDEX memories_amended ON memories (revision) WHERE revision > 0;
 CREATE TABLE traces (memory TEXT PRIMARY KEY, trace TEXT NOT NULL);
-CREATE TABLE images (memory TEXT NOT NULL, name TEXT NOT NULL, jpeg {bytes} NOT NULL, PRIMARY KEY (memory, name));
+CREATE TABLE images (memory TEXT, name TEXT, jpeg {bytes} NOT NULL, PRIMARY KEY (memory, name));
 CREATE TABLE cards (
     seq {serial}, id TEXT NOT NULL UNIQUE, time DOUBLE PRECISION NOT NULL, episode TEXT, body {bytes} NOT NULL
 );

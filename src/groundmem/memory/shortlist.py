@@ -75,7 +75,7 @@ def _similarities(query: Query, rows: list[Any]) -> list[float]:
     if query.state is not None:
         offsets = _matrix([row[1] for row in rows], query.state, absent=math.inf) - query.state.astype(float)
         total += (1 - query.key_weight) * np.exp(np.linalg.norm(offsets, axis=1) / -query.state_scale)
-    return total.tolist()  # type: ignore[no-any-return]
+    return total.tolist()
 
 
 def _matrix(stored: list[bytes | None], like: Floats, absent: float) -> Floats:

@@ -135,7 +135,9 @@ class SQLiteFile:
         with self.connection() as connection:
             while True:
                 try:
-                    connection.executescript("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL")
+                    connection.executescript(
+                        "PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL"
+                    )
                     return
                 except sqlite3.OperationalError as error:
                     if "locked" not in str(error) or time.monotonic() > deadline:

@@ -1,7 +1,8 @@
-"""The two changes that take something away: new keys for old, and pruning."""
+"""The changes after which the index starts afresh: new keys for old, pruning, and repair."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from groundmem.errors import StoreError
 from groundmem.memory import catalogue, learning
 from groundmem.memory.batch import check_keys
-from groundmem.memory.records import Entry
+from groundmem.memory.records import Entry, Outcome
 from groundmem.memory.schema import Backend
 
 Encode = Callable[[list[Entry]], Sequence[Any]]
@@ -48,18 +49,47 @@ def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
     backend.reindex()
 
 
-def prune(backend: Backend, condition: str, parameters: Sequence[Any]) -> int:
-    """Erase the memories that meet an SQL condition, with their traces, images and trials."""
-    doomed = f"SELECT id FROM memories WHERE {condition}"
-    with backend.writing() as session:
-        [(count,)] = session.query(f"SELECT count(*) FROM memories WHERE {condition}", *parameters)
-        if not count:
-            return 0
-        backend.discard_index(session)
-        for table in ("traces", "images", "trials"):
-            session.query(f"DELETE FROM {table} WHERE memory IN ({doomed})", *parameters)
-        session.query(f"DELETE FROM memories WHERE {condition}", *parameters)
-        for environment in learning.environments(session):
-            learning.refit(session, environment)
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The memories that meet every condition given. With none given, it holds no memory."""
+
+    before: float | None
+    where: Mapping[str, Any]
+    outcome: Outcome | None
+    retired: bool
+
+    def __bool__(self) -> bool:
+        return self.before is not None or bool(self.where or self.outcome or self.retired)
+
+
+def prune(
+    backend: Backend, selection: Selection, keep_cards: int | None, *, dry_run: bool
+) -> tuple[int, int]:
+    """Erase memories, with their traces, images and trials, and old cards. Returns how many of each."""
+    condition, parameters = catalogue.filter_sql(backend, selection.where, selection.outcome)
+    condition += " AND retired = 1" * selection.retired + " AND FALSE" * (not selection)
+    if selection.before is not None:
+        condition, parameters = f"{condition} AND time < ?", [*parameters, selection.before]
+    doomed = f"FROM memories WHERE {condition}"
+    with backend.reading() if dry_run else backend.writing() as session:
+        [(memories,)] = session.query(f"SELECT count(*) {doomed}", *parameters)
+        [(cards,)] = session.query("SELECT count(*) FROM cards")
+        cards = 0 if keep_cards is None else max(0, cards - keep_cards)
+        if dry_run:
+            return memories, cards
+        session.query("DELETE FROM cards WHERE seq IN (SELECT seq FROM cards ORDER BY seq LIMIT ?)", cards)
+        if memories:
+            backend.discard_index(session)
+            for table in ("traces", "images", "trials"):
+                session.query(f"DELETE FROM {table} WHERE memory IN (SELECT id {doomed})", *parameters)
+            session.query(f"DELETE {doomed}", *parameters)
+            for environment in learning.environments(session):
+                learning.refit(session, environment)
     backend.reindex()
-    return int(count)
+    return memories, cards
+
+
+def rebuild_index(backend: Backend) -> None:
+    with backend.writing() as session:
+        backend.discard_index(session)
+    backend.reindex()

@@ -26,9 +26,13 @@ def pin(session: Session, encoder: str | None, key_size: int | None) -> None:
     header.admit(encoder, key_size)
 
 
-def add(session: Session, encoder: str | None, batch: Batch) -> None:
+def admit(session: Session, encoder: str | None, batch: Batch) -> None:
     if key_size := next((len(key) for key in batch["key"] if key is not None), None):
         pin(session, encoder, key_size)
+
+
+def add(session: Session, encoder: str | None, batch: Batch) -> None:
+    admit(session, encoder, batch)
     seen = set()
     for id, trace, images in zip(batch["id"], batch["trace"], batch["images"], strict=True):
         if (

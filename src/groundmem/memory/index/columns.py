@@ -79,7 +79,7 @@ class Columns:
             if f"number {name}" not in self:
                 return False
             numbers, (low, high) = self[f"number {name}"], allowed.ends
-            return (numbers >= low) & (numbers <= high) & (prints < 0)  # type: ignore[no-any-return]
+            return (numbers >= low) & (numbers <= high) & (prints < 0)
         wanted = [0 if value is None else fingerprint(value) for value in allowed]
         return prints == wanted[0] if len(wanted) == 1 else np.isin(prints, np.array(wanted, np.int64))
 
@@ -99,7 +99,7 @@ def fingerprint(value: Tag) -> int:
 def to_block(rows: Sequence[Any]) -> Block:
     """From rows of `SELECT`."""
     seq, time, status, tags, states, keys = zip(*rows, strict=True)
-    block = {
+    block: Block = {
         "seq": np.array(seq, np.int64),
         "time": np.array(time, np.float64),
         "status": np.array(status, np.uint8),

@@ -18,6 +18,17 @@ MIN_KEYS_FOR_CELLS = 12_000
 class Index:
     """Not thread-safe, except for the work that `due` returns."""
 
+    columns: Columns
+    cells: Cells | None
+    _epoch: int
+    _revision: int
+    _newest: int
+    """The `seq` of the last row loaded."""
+    _indexed: int
+    """How many rows the index had when it was last saved."""
+    _lost: list[int]
+    """Saved parts that were found missing or damaged."""
+
     def __init__(self, seed: int) -> None:
         self._seed = seed
         self._restart(-1)
@@ -47,14 +58,15 @@ class Index:
         if indexed > self._indexed:
             fields = saved.load(session, epoch, CELLS)
             self.cells = Cells(**fields) if fields else self.cells
-            self._cells_lost, self._indexed = fields is None, indexed
+            self._lost += [CELLS] * (fields is None)
+            self._indexed = indexed
 
     def due(self) -> Callable[[], Update] | None:
         """The work, if any, that would put the newest rows in cells and replace what was found damaged."""
         size, epoch, cells = self.columns.size, self._epoch, self.cells
-        if size // BLOCK_ROWS <= self._indexed // BLOCK_ROWS and not (self._lost or self._cells_lost):
+        if size // BLOCK_ROWS <= self._indexed // BLOCK_ROWS and not self._lost:
             return None
-        blocks = [*self._lost, *range(self._indexed // BLOCK_ROWS, size // BLOCK_ROWS)]
+        blocks = sorted({*self._lost, *range(self._indexed // BLOCK_ROWS, size // BLOCK_ROWS)} - {CELLS})
         columns = self.columns.view()
 
         def work() -> Update:
@@ -69,15 +81,14 @@ class Index:
     def adopt(self, update: Update) -> None:
         if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
             self.cells, self._indexed = update.cells, size
-            self._lost, self._cells_lost = [], False
+            self._lost = []
 
     def _restart(self, epoch: int) -> None:
         self.columns = Columns()
-        self.cells: Cells | None = None
+        self.cells = None
         self._epoch = epoch
         self._newest = self._revision = self._indexed = 0
-        self._lost: list[int] = []
-        self._cells_lost = False
+        self._lost = []
 
     def _load_block(self, session: Session, indexed: int) -> None:
         """The rows up to the next block's start: ready-made if they were saved and are many."""

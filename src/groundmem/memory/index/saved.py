@@ -1,4 +1,4 @@
-"""The index as it is kept in the store's own file, so that a backup has it and a crash cannot split the two."""
+"""The index as it is kept in the store's own file, where no crash or copy can part it from the rows."""
 
 import logging
 import sqlite3

@@ -39,13 +39,14 @@ def nearest(columns: Columns, cells: Cells | None, query: Query, mask: Mask, cou
     closeness = _closeness(columns, query, rows)
     if not has_key:
         return _top(rows, closeness, count, slack=0.0)
-    scan = Scan(columns.codes, query, count, np.zeros(len(mask), np.float32))
-    scan.bonus[rows] = closeness = (1 - query.key_weight) * np.exp(closeness)  # type: ignore[index]
+    bonus = np.zeros(len(mask), np.float32)
+    bonus[rows] = (1 - query.key_weight) * np.exp(closeness)
+    scan = Scan(columns.codes, query, count, bonus)
     # The near states first, whatever their images. Then only those whom a perfect image could still lift.
     near = _top(rows, closeness, max(FEW // 2, count), slack=0.0)
     scan.read(near)
     mask[near] = False
-    mask &= scan.bonus >= scan.bar - query.key_weight  # type: ignore[operator]
+    mask &= bonus >= scan.bar - query.key_weight
     scan.read_all(mask, cells)
     return scan.best()
 
@@ -61,7 +62,7 @@ def _closeness(columns: Columns, query: Query, rows: Rows) -> Floats:
         offsets = np.subtract(states[start : start + 32768].T, query.state[:, None], order="C")
         np.einsum("ij,ij->j", offsets, offsets, out=squares[start : start + 32768])
     squares[~comparable] = np.inf
-    return np.sqrt(squares) / np.float32(-query.state_scale)
+    return np.divide(np.sqrt(squares, out=squares), -query.state_scale, out=squares)
 
 
 def _top(rows: Rows, scores: Floats, count: int, slack: float) -> Rows:
@@ -85,7 +86,7 @@ class Scan:
 
     def __init__(self, codes: Codes, query: Query, count: int, bonus: Floats | None = None) -> None:
         assert query.key is not None
-        self.bonus = bonus
+        self._bonus = bonus
         self.bar = -math.inf
         """What a row must score to be kept."""
         self._codes, self._count, self._weight = codes, count, query.key_weight
@@ -129,7 +130,7 @@ class Scan:
         centres, radii = cells.centres @ self._key, cells.radii + 1e-3
         waiting = np.argsort(-(centres + 0.2 * radii))
         starts = cells.sizes.cumsum() - cells.sizes
-        bonus = 0.0 if self.bonus is None else float(self.bonus.max(where=mask, initial=0))
+        bonus = 0.0 if self._bonus is None else float(self._bonus.max(where=mask, initial=0))
         budget, reach = max(FIRST_ROUND, 2 * self._count) / width, math.inf
         while True:
             hopeful = self._weight * np.minimum(centres + reach * radii, 1)[waiting] + bonus >= self.bar
@@ -149,7 +150,7 @@ class Scan:
             budget *= 2
 
     def _keep(self, rows: Rows, cosines: Floats) -> None:
-        scores = cosines if self.bonus is None else self._weight * cosines + self.bonus[rows]
+        scores = cosines if self._bonus is None else self._weight * cosines + self._bonus[rows]
         kept = scores >= self.bar
         rows, scores = np.concatenate([self._rows, rows[kept]]), np.concatenate([self._scores, scores[kept]])
         if len(rows) > max(self._count, len(self._rows)):

@@ -1,0 +1,225 @@
+"""`groundmem memory`: look after a store."""
+
+import json
+import time
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from groundmem.cli._terminal import plain, print_lines
+from groundmem.cli.options import Json
+from groundmem.errors import StoreError
+
+if TYPE_CHECKING:
+    from groundmem.memory import Memory
+    from groundmem.memory.schema import Backend
+
+app = typer.Typer(no_args_is_help=True, help="Look after a store of memories.")
+
+Store = Annotated[str, typer.Argument(help="A store's file, or a postgresql:// URL.")]
+Id = Annotated[str, typer.Argument(help="The memory's id.")]
+Out = Annotated[Path, typer.Option("--out", help="The file to write. It must not exist yet.")]
+Outcome = Literal["success", "failure", "unknown"]
+
+
+@app.command()
+def stats(store: Store, as_json: Json = False) -> None:
+    """Count what a store holds, and show what has been learned about each environment."""
+    from groundmem.memory import reports
+
+    with _backend(store) as backend:
+        found = reports.stats(backend)
+    if as_json:
+        print(json.dumps(found))
+        return
+    environments = found.pop("environments")
+    lines = [(name.replace("_", " "), str(value)) for name, value in found.items() if value is not None]
+    for name, known in environments.items():
+        ageing = f"half-life {known['half_life'] / 3600:.3g} h" if known["half_life"] else "no ageing seen"
+        shift = "" if known["shifted_at"] is None else f", shifted at time {known['shifted_at']:.0f}"
+        lines.append((f"environment {name or '(none)'}", f"{known['outcomes']} outcomes, {ageing}{shift}"))
+    print_lines(lines)
+
+
+@app.command()
+def check(
+    store: Store,
+    repair: Annotated[bool, typer.Option("--repair", help="First rebuild the search index.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Read all of a store and report any damage. Exits with 1 if there is some."""
+    from groundmem.memory import reports, upkeep
+
+    with _backend(store, write=repair) as backend:
+        if repair:
+            upkeep.rebuild_index(backend)
+        faults = reports.check(backend)
+    _report(as_json, "\n".join(faults[:20]) or f"{backend.name} is sound.", ok=not faults, faults=faults)
+    if faults:
+        raise StoreError(f"{backend.name} did not pass the check.")
+
+
+@app.command()
+def backup(store: Store, out: Out, as_json: Json = False) -> None:
+    """Copy a store, as it is at this instant, to a new file. It may be in use meanwhile."""
+    from groundmem.memory import copying
+
+    with _backend(store) as backend:
+        copying.backup(backend, out)
+    _report(as_json, f"Backed up to {out}.", out=str(out))
+
+
+@app.command()
+def freeze(store: Store, out: Out, as_json: Json = False) -> None:
+    """Write a read-only copy for evaluation, and print its content hash."""
+    with _memory(store) as memory:
+        digest = memory.freeze(out)
+    _report(as_json, f"Frozen in {out} with hash {digest}.", out=str(out), hash=digest)
+
+
+@app.command()
+def export(store: Store, out: Out, as_json: Json = False) -> None:
+    """Write the memories as a table (.csv), or with their keys and traces as JSON lines (.jsonl)."""
+    from groundmem.memory.export import export
+
+    with _memory(store) as memory:
+        export(memory, out)
+        _report(as_json, f"Wrote {len(memory)} memories to {out}.", out=str(out), memories=len(memory))
+
+
+@app.command()
+def merge(
+    sources: Annotated[list[str], typer.Argument(help="Files or postgresql:// URLs. They are only read.")],
+    into: Annotated[str, typer.Option("--into", help="The store to add to. It is created if need be.")],
+    as_json: Json = False,
+) -> None:
+    """Add other stores' memories, cards and outcomes to one. Repeating it adds nothing twice."""
+    from groundmem.memory import copying
+
+    added = copying.merge_all(sources, into)
+    _report(as_json, f"Added {added} memories.", added=added)
+
+
+@app.command()
+def copy(source: Store, target: Store, as_json: Json = False) -> None:
+    """Copy a file to a server, or a server to a file. Run it again to bring over what is new."""
+    merge([source], target, as_json)
+
+
+@app.command()
+def prune(
+    store: Store,
+    older_than: Annotated[float | None, typer.Option(min=0, help="In days.")] = None,
+    where: Annotated[list[str] | None, typer.Option(help="TAG=VALUE. Repeatable.")] = None,
+    outcome: Annotated[Outcome | None, typer.Option(help="Only those that ended so.")] = None,
+    retired: Annotated[bool, typer.Option("--retired", help="Only retired ones.")] = False,
+    keep_cards: Annotated[int | None, typer.Option(min=0, help="Erase all but the latest cards.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Erase for good the memories that meet every condition given."""
+    from groundmem.memory import upkeep
+
+    before = None if older_than is None else time.time() - older_than * 86400
+    selection = upkeep.Selection(before, _parse_where(where or []), outcome, retired)
+    if not selection and keep_cards is None:
+        raise StoreError("Say what to erase: --older-than, --where, --outcome, --retired or --keep-cards.")
+    with _backend(store, write=not dry_run) as backend:
+        memories, cards = upkeep.prune(backend, selection, keep_cards, dry_run=dry_run)
+    line = f"{'Would erase' if dry_run else 'Erased'} {memories} memories and {cards} cards."
+    _report(as_json, line, memories=memories, cards=cards, dry_run=dry_run)
+
+
+@app.command()
+def relabel(store: Store, id: Id, outcome: Outcome, as_json: Json = False) -> None:
+    """Say how an episode really ended. What was learned from its decisions is recomputed."""
+    with _memory(store, write=True) as memory:
+        memory.relabel(id, None if outcome == "unknown" else outcome == "success")
+    _report(as_json, f"{id} is now labelled {outcome}.", id=id, outcome=outcome)
+
+
+@app.command()
+def retire(
+    store: Store,
+    id: Id,
+    superseded_by: Annotated[str | None, typer.Option(help="The id of what replaces it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Keep a memory on record, but never recall it again."""
+    with _memory(store, write=True) as memory:
+        memory.retire(id, superseded_by)
+    _report(as_json, f"{id} is retired.", id=id, superseded_by=superseded_by)
+
+
+@app.command()
+def coverage(
+    store: Store,
+    by: Annotated[list[str] | None, typer.Option(help="A tag to group by. Repeatable.")] = None,
+    min_similarity: Annotated[float, typer.Option(help="How similar a memory must be to count.")] = 0.5,
+    min_support: Annotated[int, typer.Option(min=1, help="How many such memories are needed.")] = 1,
+    state_scale: Annotated[float, typer.Option(help="In the units of the state.")] = 0.1,
+    as_json: Json = False,
+) -> None:
+    """Show where experience is thin: situations with nothing near, and recalls that abstained."""
+    from groundmem.memory import Scoring
+    from groundmem.memory.coverage import coverage
+
+    with _memory(store) as memory:
+        memory.scoring = Scoring(
+            min_similarity=min_similarity, min_support=min_support, state_scale=state_scale
+        )
+        found = coverage(memory, by or ["environment"])
+    if as_json:
+        print(json.dumps(found))
+        return
+    print(f"Situations with fewer than {min_support} other memories at similarity {min_similarity:g}:")
+    print_lines([(_label(group["tags"]), _support(group)) for group in found["groups"]], indent="  ")
+    abstained = sum(gap["abstained"] for gap in found["gaps"])
+    print(f"Recall abstained in {abstained} of the latest {found['recalls']} decisions.")
+    for gap in found["gaps"][:20]:
+        situation = _label({"goal": gap["goal"]} | gap["where"])
+        print(plain(f"  {situation}: {gap['abstained']} of {gap['recalls']}. {gap['latest_reason']}"))
+
+
+def _label(tags: dict[str, Any]) -> str:
+    return " ".join(f"{name}={value}" for name, value in tags.items() if value is not None) or "(untagged)"
+
+
+def _support(group: dict[str, Any]) -> str:
+    nearest = "" if group["nearest"] is None else f"; the nearest is typically at {group['nearest']:.2f}"
+    return f"{group['uncovered']:4.0%} of {group['memories']}{nearest}"
+
+
+def _parse_where(options: list[str]) -> dict[str, set[Any]]:
+    """A shell cannot tell 3 from "3", so both pass."""
+    where: dict[str, set[Any]] = {}
+    for option in options:
+        name, equals, text = option.partition("=")
+        if not (name and equals):
+            raise StoreError(f"--where takes TAG=VALUE, not {option!r}.")
+        try:
+            value = json.loads(text.lower(), parse_constant=str)
+        except ValueError:
+            value = text
+        where.setdefault(name, set()).update([text, value] if isinstance(value, int | float) else [text])
+    return where
+
+
+def _report(as_json: bool, line: str, **fields: object) -> None:
+    print(json.dumps(fields) if as_json else plain(line))
+
+
+def _backend(store: str, write: bool = False) -> "AbstractContextManager[Backend]":
+    from groundmem.memory.backends import connect_existing
+
+    return closing(connect_existing(store, write=write))
+
+
+def _memory(store: str, write: bool = False) -> "Memory":
+    from groundmem.memory import Memory
+
+    if write:
+        Memory(store, read_only=True).close()  # a mistyped path must not become a new store
+    return Memory(store, read_only=not write)
