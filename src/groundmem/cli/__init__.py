@@ -6,11 +6,17 @@ from typing import Annotated
 
 import typer
 
+from groundmem.cli import study
+from groundmem.cli.compare import compare
+from groundmem.cli.inspect import inspect
 from groundmem.cli.track import track
 from groundmem.errors import Error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(track)
+app.command()(compare)
+app.command()(inspect)
+app.add_typer(study.app, name="study")
 
 
 def _print_version(asked: bool) -> None:

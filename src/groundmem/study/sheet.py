@@ -4,15 +4,26 @@ import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from groundmem.errors import StudyError
-from groundmem.study.trial import ABORTED, CRASHED, Result
+from groundmem.study.trial import ABORTED, CRASHED, RESERVED, Result
 from groundmem.tables import Table, TableError, fold, read_table, write_table
 
 # Spreadsheets write TRUE and FALSE in their user's language.
 _SUCCESS = "true|t|yes|y|success|successful|succeeded|s|pass|passed|ok|✓|✔|✅|wahr|vrai|verdadero|vero|ja|oui"
 _FAILURE = "false|f|no|n|failure|fail|failed|unsuccessful|timeout|✗|✘|❌|falsch|faux|falso|nein|non"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    arms: list[str]
+    results: list[Result]
+    score: str | None
+    """The name of the graded measure that the results carry, if they do."""
+    others: dict[str, int]
+    """How many rows of each other arm were left out."""
 
 
 def write_results(path: str | Path, results: Sequence[Result]) -> None:
@@ -37,12 +48,12 @@ def read_results(
     score: str | None = None,
     task: str | None = None,
     paired: bool = True,
-) -> tuple[list[Result], dict[str, int]]:
-    """The trials of two arms, named as in `arms`, and how many rows of each other arm were left out.
-
-    With `score`, that column is read instead of `success`, as the measure "score".
-    """
+) -> Sheet:
+    """The trials of two arms. With `score`, that column is read instead of `success`."""
     table = read_table(path, expect=["arm", "success", "seed", score or "score"])
+    if score is None and "score" in table and "success" not in table:
+        score = "score"
+    measure = "score" if score and fold(score) in RESERVED else score
     labels, tasks, flags = table.text("arm"), _optional(table, "task"), _optional(table, "flag")
     cells = table.text(score or "success")
     scores = table.numbers(score).tolist() if score else []
@@ -62,7 +73,7 @@ def read_results(
     results, seen = [], dict[object, int]()
     for row in (row for row in rows if labels[row] not in others):
         arm, flag = chosen[_label(labels[row])], flags[row]
-        success, measures = False, {"score": scores[row]} if score else {}
+        success, measures = False, {measure: scores[row]} if measure else {}
         if not score:
             success, flag = _success(table, row, cells[row], flag)
         elif not math.isfinite(scores[row]) and not flag:
@@ -75,7 +86,7 @@ def read_results(
             )
         start = [column[row] for column in starts if not math.isnan(column[row])]
         results.append(Result(success, start, measures, flag=flag, task=key[0], arm=arm, seed=seeds[row]))
-    return results, dict(others)
+    return Sheet(list(chosen.values()), results, measure, dict(others))
 
 
 def _label(text: str) -> str:

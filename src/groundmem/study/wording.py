@@ -1,9 +1,12 @@
 """Statistics in words, the same in a terminal and in a report."""
 
+from groundmem.study.analysis import Finding
+from groundmem.study.design import Hypothesis
 from groundmem.study.stats import Comparison
+from groundmem.study.stats.planning import Forecast
 
 
-def p_value(p: float) -> str:
+def _p_value(p: float) -> str:
     return f"{p:.3g}" if p >= 1e-3 else f"{p:.2e}"
 
 
@@ -12,12 +15,12 @@ def size(value: float, measure: str | None = "success", sign: str = "") -> str:
     return f"{100 * value:{sign}.1f} points" if measure in (None, "success") else f"{value:{sign}.3g}"
 
 
-def difference(found: Comparison) -> str:
+def _difference(found: Comparison) -> str:
     low, high = (size(bound, found.measure).removesuffix(" points") for bound in found.interval)
     return f"{size(found.difference, found.measure, '+')}, 95% interval {low} to {high}"
 
 
-def means(found: Comparison) -> list[str]:
+def _means(found: Comparison) -> list[str]:
     def mean(value: float, trials: int) -> str:
         if not trials:
             return f"{value:.1%}"
@@ -28,22 +31,22 @@ def means(found: Comparison) -> list[str]:
     return [mean(*arm) for arm in zip(found.means, found.trials, strict=True)]
 
 
-def tests(found: Comparison) -> dict[str, str]:
+def _tests(found: Comparison) -> dict[str, str]:
     """Each test's result, the governing one first."""
-    lines = {found.test: f"p = {p_value(found.governing_p)}"}
+    lines = {found.test: f"p = {_p_value(found.governing_p)}"}
     if found.z is not None:
-        lines["floor" if found.test == "floor" else "z"] = f"z = {found.z:.3f}, p = {p_value(found.p)}"
+        lines["floor" if found.test == "floor" else "z"] = f"z = {found.z:.3f}, p = {_p_value(found.p)}"
     if found.mcnemar_p is not None and found.discordant:
         counts = " and ".join(map(str, found.discordant))
-        lines["McNemar"] = f"{counts} discordant pairs, p = {p_value(found.mcnemar_p)}"
+        lines["McNemar"] = f"{counts} discordant pairs, p = {_p_value(found.mcnemar_p)}"
     if found.rank_p is not None:
-        lines["rank"] = f"p = {p_value(found.rank_p)}"
+        lines["rank"] = f"p = {_p_value(found.rank_p)}"
     if found.test == "sequential":
         lines[found.test] += "; the other tests and the interval do not allow for stopping early"
     return {f"{name} test": line for name, line in lines.items()}
 
 
-def reach(found: Comparison) -> str:
+def _reach(found: Comparison) -> str:
     if found.detectable is None:
         return "none: these trials are too few or too alike to find any effect with 80% power"
     return f"{size(found.detectable, found.measure)}, with 80% power at alpha {found.alpha:.3g}"
@@ -51,17 +54,50 @@ def reach(found: Comparison) -> str:
 
 def details(found: Comparison, recounts: dict[str, Comparison]) -> list[tuple[str, str]]:
     """A comparison as labelled lines."""
-    (governing, result), *checks = tests(found).items()
+    (governing, result), *checks = _tests(found).items()
     ruling = f"{'' if found.significant else 'not '}significant at alpha {found.alpha:.3g}"
     return [
-        *zip(found.arms, means(found), strict=True),
-        ("difference", difference(found)),
+        *zip(found.arms, _means(found), strict=True),
+        ("difference", _difference(found)),
         (governing, f"{result} (governs: {ruling})"),
         *checks,
         *([("pairing", found.pairing)] if found.pairing else []),
-        ("smallest detectable effect", reach(found)),
+        ("smallest detectable effect", _reach(found)),
         *(
-            (f"without {flag}", f"{difference(again)}, p = {p_value(again.governing_p)}")
+            (f"without {flag}", f"{_difference(again)}, p = {_p_value(again.governing_p)}")
             for flag, again in recounts.items()
         ),
+    ]
+
+
+def claim(hypothesis: Hypothesis) -> str:
+    rival = hypothesis.arms[-1] if hypothesis.floor is None else f"a floor of {hypothesis.floor:.1%}"
+    measure = f" in {hypothesis.score}" if hypothesis.score else ""
+    tasks = f" on {', '.join(hypothesis.tasks)}" if hypothesis.tasks else ""
+    effect = size(hypothesis.minimum_effect, hypothesis.score)
+    return f"Claim: {hypothesis.arms[0]} beats {rival} by at least {effect}{measure}{tasks}."
+
+
+def finding(found: Finding) -> list[tuple[str, str]]:
+    lines = details(found.comparison, found.recounts) if found.comparison else []
+    if found.power is not None:
+        lines.append(("power for the minimum effect", f"{found.power:.0%}"))
+    if found.gap_closed is not None:
+        lines.append(("gap to the teacher closed", f"{found.gap_closed:.0%}"))
+    if probe := found.probe_correlation:
+        lines.append(("probe residuals", f"r = {probe.r:.2f}; chance gives up to ±{probe.chance:.2f}"))
+    return lines
+
+
+def forecast(hypothesis: Hypothesis, plan: Forecast) -> list[tuple[str, str]]:
+    reach = "none" if plan.detectable is None else size(plan.detectable, hypothesis.score)
+    lines = [("trials of each arm", f"{plan.trials}, at alpha {plan.alpha:.3g}")]
+    if plan.power is None:
+        reach = "none" if plan.detectable is None else f"{plan.detectable:.2f} standard deviations"
+        return [*lines, ("smallest detectable effect", reach), ("power", "unknown until `spread` is given")]
+    return [
+        *lines,
+        ("smallest detectable effect", reach),
+        ("power for the minimum effect", f"{plan.power:.0%}{': underpowered' if plan.underpowered else ''}"),
+        ("trials needed for 80% power", f"{plan.trials_needed or 'too many to plan'}"),
     ]

@@ -48,7 +48,8 @@ class Comparison:
     alpha: float
     detectable: float | None
     """The smallest true difference that these trials find 80% of the time. None if there is none."""
-    power: power.Curve = field(repr=False, compare=False)
+    power: Callable[[float], float] = field(repr=False, compare=False)
+    """From the size of a true difference to the chance of finding it."""
 
     @property
     def significant(self) -> bool:

@@ -24,6 +24,10 @@ class Forecast:
     trials_needed: int | None
     """Of each arm, to find the minimum effect with 80% power."""
 
+    @property
+    def underpowered(self) -> bool:
+        return self.power is not None and self.power < power.ENOUGH_POWER
+
 
 def forecast(study: Study, claim: Hypothesis) -> Forecast:
     """Assume that pairing buys nothing. Where layouts differ in difficulty, the true power is higher."""

@@ -1,0 +1,44 @@
+"""`groundmem inspect`: look into a store."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from groundmem.cli.options import Json
+from groundmem.errors import Error
+
+
+def inspect(
+    store: Annotated[str, typer.Argument(help="A store's file, or a postgresql:// URL.")],
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes any free one.")] = 8770,
+    episode: Annotated[str | None, typer.Option(metavar="ID", help="Export this episode to Rerun.")] = None,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Where its .rrd file goes.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Browse episodes, verdicts and decision cards, read-only."""
+    from groundmem.memory import Memory
+    from groundmem.web.inspector import Inspector
+    from groundmem.web.server import Server
+
+    if out and episode is None:
+        raise Error("--out is for an episode's Rerun export. Name the episode with --episode ID.")
+    with Memory(store, read_only=True) as memory:
+        if episode is not None:
+            from groundmem.web.recording import to_rerun
+
+            out = out or Path("episode.rrd")
+            out.write_bytes(to_rerun(memory, episode))
+            print(json.dumps({"recording": str(out)}) if as_json else f"Open it with: rerun {out}")
+            return
+        # A URL may hold a password, before its last part or after it.
+        name = re.sub(r"^.*@|\?.*$", "", store) if "://" in store else Path(store).name
+        with Server(Inspector(memory, name), port) as server, suppress(KeyboardInterrupt):
+            print(
+                json.dumps({"url": server.url}) if as_json else f"Open {server.url} (Ctrl-C stops)",
+                flush=True,
+            )
+            server.serve_forever()

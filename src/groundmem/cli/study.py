@@ -1,0 +1,181 @@
+"""`groundmem study`: plan, lock, run and report a study from its TOML file."""
+
+import json
+import sys
+from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from groundmem.cli.options import Json
+from groundmem.cli.terminal import plain, print_lines
+from groundmem.errors import StudyError
+
+if TYPE_CHECKING:
+    from groundmem.study.journal import Journal
+    from groundmem.study.registration import Revision, StudyFile
+
+app = typer.Typer(no_args_is_help=True, help="Plan, lock, run and report a pre-registered study.")
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="The study's TOML file.")]
+
+
+@app.command()
+def power(path: File, as_json: Json = False) -> None:
+    """Say what the design can detect, before it runs."""
+    from groundmem.study import wording
+    from groundmem.study.stats.planning import forecast
+
+    study = _open(path).study
+    if not study.hypotheses:
+        raise StudyError(f"{path} has no hypotheses. Add [hypotheses.NAME] with arms and minimum_effect.")
+    plans = {name: forecast(study, claim) for name, claim in study.hypotheses.items()}
+    if as_json:
+        print(json.dumps({name: asdict(plan) for name, plan in plans.items()}))
+        return
+    for name, claim in study.hypotheses.items():
+        print(plain(f"{name}. {wording.claim(claim)}"))
+        print_lines(wording.forecast(claim, plans[name]), indent="  ")
+
+
+@app.command()
+def lock(path: File, as_json: Json = False) -> None:
+    """Pin the file, the code and the buffers."""
+    _print_revision(_open(path).lock(), as_json)
+
+
+@app.command()
+def amend(
+    path: File, reason: Annotated[str, typer.Option(help="What changed, and why.")], as_json: Json = False
+) -> None:
+    """Record a change to a locked study, with its date."""
+    _print_revision(_open(path).amend(reason), as_json)
+
+
+@app.command()
+def run(
+    path: File,
+    workers: Annotated[int, typer.Option(min=1, help="Local processes.")] = 1,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster.")] = None,
+    manual: Annotated[bool, typer.Option("--manual", help="Blinded trials, judged by an operator.")] = False,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Where the table of results goes.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Run the trials that have no result yet."""
+    from groundmem.study import write_results
+    from groundmem.study.runner import finished
+
+    if manual + bool(ray) + (workers > 1) > 1:
+        raise StudyError("Choose one of --workers, --ray and --manual.")
+    file = _open(path)
+    file.check()
+    if not file.revisions:
+        print(plain(f"{path} is not locked, so its results will be exploratory."), file=sys.stderr)
+    journal, trials, out = file.journal(), file.study.trials(), out or file.beside("results.csv")
+    if manual:
+        _run_by_hand(file, journal)
+    else:
+        _run_with_progress(file, journal, workers, ray, quiet=as_json)
+    results = finished(trials, journal)
+    write_results(out, results)
+    file.check()  # A trial may have written to its buffer.
+    flags = Counter(result.flag for result in results if result.flag)
+    if as_json:
+        print(json.dumps({"planned": len(trials), "done": len(results), "flags": flags, "results": str(out)}))
+    else:
+        flagged = "".join(f", {count} {flag}" for flag, count in flags.items())
+        print(plain(f"{len(results)} of {len(trials)} trials done{flagged}. Results: {out}"))
+    if results and flags["crashed"] == len(results):
+        raise StudyError(
+            plain(f"Every trial crashed: {results[0].note}\nFix that, then delete {journal.path}.")
+        )
+
+
+@app.command()
+def report(
+    path: File,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Where the HTML file goes.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Apply the locked rules, and write one self-contained HTML file."""
+    from groundmem.study import wording
+    from groundmem.study.analysis import analyse
+    from groundmem.study.report import report as html
+    from groundmem.study.runner import finished
+
+    file = _open(path)
+    file.check(running=False)
+    study, journal, out = file.study, file.journal(), out or file.beside("report.html")
+    if not (results := finished(study.trials(), journal)):
+        raise StudyError(f"{path} has no results yet. Start with: groundmem study run {path}")
+    analysis = analyse(study, results, [name for name in study.hypotheses if file.registered(name, journal)])
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(html(study, results, analysis, file.revisions), encoding="utf-8")
+    if as_json:
+        print(json.dumps(analysis.to_dict() | {"report": str(out)}))
+        return
+    for finding in [finding for finding in analysis.findings if finding.hypothesis] or analysis.findings:
+        print(plain(f"{finding.name}: {finding.verdict}"))
+        print_lines(wording.finding(finding), indent="  ")
+    print(plain(f"Report: {out}"))
+
+
+def _open(path: Path) -> "StudyFile":
+    from groundmem.study.registration import StudyFile
+
+    return StudyFile(path)
+
+
+def _print_revision(revision: "Revision", as_json: bool) -> None:
+    import msgspec
+
+    if as_json:
+        print(json.dumps(msgspec.to_builtins(revision)))
+        return
+    action = f"Amended {', '.join(revision.changed)} on" if revision.changed else "Locked"
+    print(plain(f"{action} {revision.date}, after {revision.trials_done} trials."))
+    print_lines([(name, digest[:16]) for name, digest in revision.pins.items()], indent="  ")
+
+
+def _run_with_progress(
+    file: "StudyFile", journal: "Journal", workers: int, ray: str | None, quiet: bool
+) -> None:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from groundmem.study import Result, runner
+
+    console, total = Console(stderr=True, quiet=quiet), len(file.study.trials())
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
+        bar = progress.add_task("Trials", total=total)
+
+        def watch(result: Result) -> None:
+            progress.advance(bar)
+            done = int(progress.tasks[0].completed)
+            if result.flag == "crashed":
+                console.out(plain(f"{result.task}, {result.arm}, seed {result.seed} crashed: {result.note}"))
+            if not console.is_terminal and done < total and done % max(1, total // 10) == 0:
+                console.out(f"{done} of {total} trials")
+
+        runner.run(file.study, workers=workers, ray=ray, journal=journal, watch=watch)
+
+
+def _run_by_hand(file: "StudyFile", journal: "Journal") -> None:
+    from groundmem.study.manual import Operator
+    from groundmem.study.runner import run_on
+
+    def say(text: str, end: str = "\n") -> None:
+        print(plain(text), end=end, file=sys.stderr, flush=True)
+
+    def ask(question: str) -> str:
+        say(question, end="")
+        return input()
+
+    operator, key = Operator(file.study, journal.salt, ask, say), file.beside("key.csv")
+    operator.write_key(key)
+    say(f"{key} tells which arm each trial's code means. Keep it, and the results, from the operator.")
+    with suppress(EOFError):  # The operator has stopped for now.
+        run_on(operator, file.study, journal)

@@ -1,0 +1,1 @@
+"""The inspector: a read-only view of a store, in a browser or in Rerun."""
