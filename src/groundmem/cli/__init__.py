@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from groundmem.cli import study
+from groundmem.cli.annotate import annotate
+from groundmem.cli.calibrate import calibrate
 from groundmem.cli.compare import compare
 from groundmem.cli.inspect import inspect
 from groundmem.cli.track import track
@@ -14,6 +16,8 @@ from groundmem.errors import Error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(track)
+app.command()(calibrate)
+app.command()(annotate)
 app.command()(compare)
 app.command()(inspect)
 app.add_typer(study.app, name="study")

@@ -4,8 +4,9 @@ from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import repeat
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,8 @@ from groundmem.frame import Frame, Picture, Vector
 from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.tables import fold
+
+_BLOCK = 1024
 
 
 class Footage(Protocol):
@@ -71,17 +74,7 @@ class Episode:
         """The episode as `robot` sees it. A frame's `index` is its row."""
         if every < 1:
             raise LogError(f"every must be 1 or more, not {every}.")
-        return map(self.frame_reader(robot), range(0, self.length, every))
-
-    def frame_reader(self, robot: Robot) -> Callable[[int], Frame]:
-        """A function from a row to its frame."""
-        readings, times, views = self.read(robot), self.clock(robot), self.views(robot)
-
-        def frame(row: int) -> Frame:
-            pictures = {name: Picture(partial(footage.__getitem__, row)) for name, footage in views.items()}
-            return readings.frame(row, float(times[row]), pictures, row)
-
-        return frame
+        return frames_of(self.read(robot), self.clock(robot), self.views(robot), range(0, self.length, every))
 
     def read(self, robot: Robot) -> Readings:
         try:
@@ -126,3 +119,26 @@ class Episode:
 
 Opener = Callable[[], Episode]
 """Readers list episodes unopened, so that a bad one does not end the listing."""
+
+
+def frames_of(
+    readings: Readings, times: Vector, views: Mapping[str, Footage], rows: range
+) -> Iterator[Frame]:
+    """As `Readings.frame` would give them, but prepared a column at a time, which is several times faster."""
+    for first in range(0, len(rows), _BLOCK):
+        block = rows[first : first + _BLOCK]
+        chosen = slice(block.start, block.stop, block.step)
+        opening, command, position, joints = (
+            repeat(None) if s is None else _known(s[chosen]) for s in readings
+        )
+        pictures = (
+            {name: Picture(partial(v.__getitem__, row)) for name, v in views.items()} for row in block
+        )
+        yield from map(Frame, times[chosen].tolist(), opening, command, position, joints, pictures, block)
+
+
+def _known(signal: Vector) -> list[Any]:
+    values: list[Any] = signal.tolist() if signal.ndim == 1 else list(signal)
+    for row in np.flatnonzero(~np.isfinite(signal).reshape(len(signal), -1).all(axis=1)):
+        values[row] = None
+    return values

@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import cv2
-import numpy as np
-
 from groundmem.errors import LogError
-from groundmem.frame import Image
 
 
 def starts_with(path: Path, signature: bytes) -> bool:
@@ -37,11 +33,3 @@ def naming(source: object, *faults: type[Exception]) -> Iterator[None]:
         raise LogError(
             f"{source} cannot be read: {reason.rstrip('.')}. If it was cut short or damaged, copy it again."
         ) from cause
-
-
-def decode_image(data: bytes, source: object) -> Image:
-    """A JPEG or PNG as RGB."""
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
-    if pixels is None:
-        raise LogError(f"{source} holds an image that is neither JPEG nor PNG, or is damaged.")
-    return np.asarray(pixels[..., ::-1], np.uint8)

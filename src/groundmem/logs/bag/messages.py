@@ -12,8 +12,8 @@ import zstandard
 from numpy.typing import ArrayLike
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from groundmem.images import decode_image
 from groundmem.logs.bag.storage import Topic
-from groundmem.logs.files import decode_image
 
 ZSTD = b"\x28\xb5\x2f\xfd"
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -86,9 +86,9 @@ def shows_colour(image: Any) -> bool:
     return not re.search(r"depth|16UC|32FC|h\.?26[45]|hevc", image.format, re.IGNORECASE)
 
 
-def pixels(image: Any, source: object) -> ArrayLike:
+def pixels(image: Any) -> ArrayLike:
     if not hasattr(image, "encoding"):
-        return decode_image(image.data.tobytes(), source)
+        return decode_image(image.data.tobytes())
     depth, conversion = _ENCODINGS[image.encoding]
     rows = image.data.reshape(image.height, -1)[:, : image.width * depth]  # A row may end in padding.
     raw = np.ascontiguousarray(rows).reshape(image.height, image.width, depth)

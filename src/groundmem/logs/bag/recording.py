@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 from rosbags.serde import SerdeError
 from rosbags.typesys import TypesysError
 
-from groundmem.errors import LogError
+from groundmem.errors import LogError, ObservationError
 from groundmem.frame import Vector
 from groundmem.logs.bag import MCAP, messages
 from groundmem.logs.bag.mcap import Mcap
@@ -30,7 +30,7 @@ from groundmem.logs.files import naming, starts_with
 
 _FAULTS = (
     *(McapError, SerdeError, TypesysError, sqlite3.Error, zstandard.ZstdError, struct.error),
-    *(KeyError, ValueError, RuntimeError, OverflowError),
+    *(ObservationError, KeyError, ValueError, RuntimeError, OverflowError),
 )
 _INSTRUCTION = re.compile(r"instruction|prompt|task|language", re.IGNORECASE)
 _log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class _Camera:
     def __getitem__(self, row: int) -> ArrayLike:
         part, block, place = self.addresses[row].tolist()
         with naming(self, *_FAULTS):
-            return messages.pixels(self.decode(self.storages[part].fetch((block, place))), self)
+            return messages.pixels(self.decode(self.storages[part].fetch((block, place))))
 
 
 class Recording:

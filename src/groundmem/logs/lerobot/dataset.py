@@ -42,8 +42,11 @@ class Dataset:
         self._video = lru_cache(len(self.videos))(Video)
         self._counts = cache(self._count_frames)
 
+    def name(self, entry: Entry) -> str:
+        return f"{self.root.resolve().name}/episode_{entry['episode_index']:06}"
+
     def open(self, entry: Entry) -> Episode:
-        name = f"{self.root.resolve().name}/episode_{entry['episode_index']:06}"
+        name = self.name(entry)
         with naming(f"{self.root} ({name})", *FAULTS):
             rows = self.rows(entry)
             schema = rows.file.schema

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from groundmem.errors import ObservationError
 from groundmem.frame import Image
-from groundmem.logs.files import decode_image, naming
+from groundmem.images import decode_image
+from groundmem.logs.files import naming
 from groundmem.logs.lerobot.rows import FAULTS, Rows
 from groundmem.logs.video import Video
 
@@ -53,11 +55,11 @@ class ImageColumn:
         return self.rows.length
 
     def __getitem__(self, row: int) -> Image:
-        with naming(self, *FAULTS):
+        with naming(self, ObservationError, *FAULTS):
             cell = self.rows.file.read(self.key, self.rows.start + row, 1)[0].as_py()
             if not isinstance(cell, bytes):
                 cell = cell.get("bytes") or inside(self.root, cell["path"]).read_bytes()
-        return decode_image(cell, self)
+            return decode_image(cell)
 
 
 def inside(root: Path, name: str) -> Path:

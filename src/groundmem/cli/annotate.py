@@ -1,0 +1,72 @@
+"""`groundmem annotate`: subgoal labels for demonstrations."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+import typer
+
+from groundmem.cli.episodes import OUTCOMES, reporting, task_of
+from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
+from groundmem.cli.terminal import plain, print_lines
+
+if TYPE_CHECKING:
+    from groundmem.curate import Annotation
+
+
+def annotate(
+    log: Log,
+    robot: RobotName,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A .csv file, or a new folder for a labelled copy of a LeRobot dataset."),
+    ] = None,
+    only_successes: Annotated[
+        bool, typer.Option("--only-successes", help="Keep only episodes whose every subgoal was verified.")
+    ] = False,
+    instruction: Instruction = None,
+    plan: PlanFile = None,
+    target: Targets = None,
+    verify: Annotated[
+        Literal["evidence", "proprioception"], typer.Option(help="proprioception goes by the signals alone.")
+    ] = "evidence",
+    as_json: Json = False,
+) -> None:
+    """Cut demonstrations into subgoals, flag failed attempts, and write the labels and their vocabulary."""
+    from groundmem import curate
+    from groundmem.logs import map_log
+
+    task, outcomes = task_of(robot, instruction, plan, target), Counter[str]()
+
+    def kept() -> Iterator["Annotation"]:
+        for annotation in map_log(log, lambda episode: curate.annotate(episode, task, verify), report):
+            outcomes[OUTCOMES[annotation.success]] += 1
+            keep = bool(annotation.success) or not only_successes
+            if not as_json:
+                _print(annotation, keep, segments=out is None)
+            elif keep:
+                print(msgspec.json.encode(annotation).decode(), flush=True)
+            if keep:
+                yield annotation
+
+    with reporting() as report:
+        if out is None:
+            for _ in kept():
+                pass
+            return
+        vocabulary = curate.write_labels(kept(), log, out, task.robot.prompt)
+        if not as_json:
+            written = outcomes["success"] if only_successes else outcomes.total()
+            print(plain(f"Wrote {written} of {outcomes.total()} episodes to {out}, and {vocabulary}."))
+
+
+def _print(annotation: "Annotation", kept: bool, segments: bool) -> None:
+    failed = sum(segment.verdict == "failed" for segment in annotation.segments)
+    summary = f"{OUTCOMES[annotation.success]}, {failed} of {len(annotation.segments)} attempts failed"
+    print(plain(f"{annotation.episode}: {summary}{'' if kept else '; left out'}"), flush=True)
+    if kept and segments:
+        print_lines(
+            [(f"{s.start}-{s.stop - 1}", f"{s.verdict:8}  {s.text}") for s in annotation.segments], "  "
+        )

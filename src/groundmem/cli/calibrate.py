@@ -1,0 +1,46 @@
+"""`groundmem calibrate`: a robot profile from recordings."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from groundmem.cli.episodes import reporting
+from groundmem.cli.options import Json, Log
+from groundmem.cli.terminal import plain, print_lines
+
+
+def calibrate(
+    log: Log,
+    out: Annotated[Path, typer.Option(help="The profile to write. Its plot goes beside it.")] = Path(
+        "robot.toml"
+    ),
+    gripper: Annotated[
+        str | None,
+        typer.Option(help="The gripper's signal, where the data cannot tell: a column, or 'state\\[6]'."),
+    ] = None,
+    open_at: Annotated[
+        Literal["high", "low"] | None, typer.Option("--open", help="The end of that signal that is open.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find the gripper's signal, polarity and thresholds and the cameras, and write a profile and a plot."""
+    from groundmem import curate
+
+    with reporting() as report:
+        calibration = curate.calibrate(log, gripper=gripper, open_at=open_at, on_error=report)
+        plot, backup = calibration.save(out)
+        findings = calibration.findings
+        if as_json:
+            files = {"profile": str(out), "plot": str(plot), "backup": backup and str(backup)}
+            print(json.dumps({**files, "findings": list(map(asdict, findings))}))
+            return
+        print_lines([(finding.key, str(finding.value)) for finding in findings if finding.value is not None])
+        for finding in findings:
+            if finding.doubtful:
+                print(plain(f"\nCheck {finding.key}: {finding.reason}"))
+        print(plain(f"\nWrote {out} from {len(calibration.episodes)} episodes. Check it against {plot}."))
+        if backup:
+            print(plain(f"The profile that was there is now {backup}."))

@@ -1,0 +1,37 @@
+"""`groundmem memory import`: recordings into a store."""
+
+from typing import Annotated
+
+import msgspec
+import typer
+
+from groundmem.cli.episodes import OUTCOMES, reporting, task_of
+from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
+from groundmem.cli.terminal import plain
+
+
+def memory_import(
+    log: Log,
+    robot: RobotName,
+    memory: Annotated[
+        str, typer.Option(help="The store to fill: a file, which is made if need be, or a URL.")
+    ],
+    instruction: Instruction = None,
+    plan: PlanFile = None,
+    target: Targets = None,
+    as_json: Json = False,
+) -> None:
+    """Store a log's episodes, labelled by their verdicts. Run it again to resume; none is stored twice."""
+    from groundmem.curate import import_episode
+    from groundmem.logs import map_log
+    from groundmem.memory import Memory
+
+    task = task_of(robot, instruction, plan, target)
+    with reporting() as report, Memory(memory) as store:
+        added = known = 0
+        for imported in map_log(log, lambda episode: import_episode(episode, task, store), report):
+            added, known = added + imported.new, known + (not imported.new)
+            line = f"{imported.episode}: {OUTCOMES[imported.success] if imported.new else 'already stored'}"
+            print(msgspec.json.encode(imported).decode() if as_json else plain(line), flush=True)
+        if not as_json:
+            print(f"Added {added} episodes; {known} were there already.")

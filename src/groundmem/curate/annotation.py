@@ -1,0 +1,107 @@
+"""Cutting a demonstration into subgoals, by the loop that will judge the policy at run time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from groundmem.curate.colours import in_order_taken
+from groundmem.curate.task import Task
+from groundmem.logs import Episode
+from groundmem.progress import Attempt, Event, Plan, Progress, Verdict
+from groundmem.progress.pointer import Outcome
+from groundmem.progress.verifiers import ByProprioception, choose
+from groundmem.records import Record
+from groundmem.robot import Robot
+
+Evidence = Literal["evidence", "proprioception"]
+
+_TAKEN_ON_TRUST = "released; with no target given, where is not verified"
+
+
+class Segment(Record, frozen=True):
+    """One attempt at a subgoal. An episode's segments cover its rows without a gap."""
+
+    start: int
+    stop: int
+    """The first row after it."""
+    subgoal: int
+    """The place in the plan."""
+    kind: str
+    text: str
+    prompt: str
+    """What the policy is sent at run time: `text` in the profile's template."""
+    verdict: Outcome
+    reason: str
+
+
+class Annotation(Record, frozen=True):
+    episode: str
+    instruction: str
+    success: bool | None
+    """None unless the verdicts settle it."""
+    segments: tuple[Segment, ...]
+
+
+@dataclass(frozen=True)
+class _OrByRelease:
+    """A live run stops at a placement that cannot be judged. Labels go on, and say so."""
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        if attempt.scene.target(attempt.subgoal.target) is not None:
+            return choose("evidence")["place"].judge(attempt)
+        verdict = ByProprioception().judge(attempt)
+        return Verdict("achieved", _TAKEN_ON_TRUST) if verdict.outcome == "achieved" else verdict
+
+
+def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Annotation:
+    """With "proprioception" no video is opened, and every release counts as a placement."""
+    plan, robot = task.plan(episode), task.robot
+    if verify == "evidence":
+        progress = Progress(plan, robot, task.targets, {"place": _OrByRelease()})
+    else:
+        robot = replace(robot, cameras={}, targets={n: t for n, t in robot.targets.items() if t.position})
+        progress = Progress(plan, robot, task.targets, verify)
+    events = [
+        replace(event, verdict="unknown") if event.reason == _TAKEN_ON_TRUST else event
+        for event in progress.replay(episode.frames(robot))
+    ]
+    plan = in_order_taken(plan, events, episode, robot)
+    segments = _segments(list(_endings(events, episode, robot)), episode.length, plan, task)
+    trusted = any(event.reason == _TAKEN_ON_TRUST for event in events)
+    return Annotation(episode.name, plan.task, None if trusted else progress.success, tuple(segments))
+
+
+def _endings(events: Sequence[Event], episode: Episode, robot: Robot) -> Iterator[Event]:
+    """The events that end an attempt. A placement is judged later, but ends when the fingers let go."""
+    opening, gripper = episode.read(robot).opening, robot.gripper
+    for event in events:
+        if event.kind == "place":
+            since = opening[event.start : event.frame + 1]
+            gone = np.flatnonzero(
+                since <= gripper.empty_below if event.dropped else since > gripper.open_above
+            )
+            event = replace(event, frame=event.start + int(gone[0])) if len(gone) else event
+        if event.verdict != "unknown" or event.pointer != event.subgoal or event is events[-1]:
+            yield event
+
+
+def _segments(endings: Sequence[Event], length: int, plan: Plan, task: Task) -> Iterator[Segment]:
+    prompts = task.conditioning.prompts(plan)
+
+    def segment(start: int, stop: int, index: int, verdict: Outcome, reason: str) -> Segment:
+        return Segment(
+            start, stop, index, plan[index].kind, plan[index].text, prompts[index], verdict, reason
+        )
+
+    start = pointer = 0
+    for event in endings:
+        left_open = event.verdict == "unknown" and event.pointer == event.subgoal
+        stop = length if left_open or event.pointer == len(plan) else max(event.frame, start)
+        if stop > start:
+            yield segment(start, stop, event.subgoal, event.verdict, event.reason)
+        start, pointer = stop, event.pointer
+    if start < length:
+        yield segment(start, length, pointer, "unknown", "the recording ends without a verdict")

@@ -1,0 +1,167 @@
+"""From recordings to a robot profile."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import count, islice
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from groundmem.curate.calibration import levels
+from groundmem.curate.calibration.cameras import find_cameras, find_grip
+from groundmem.curate.calibration.channels import Channel, channels_of, find_joints, find_position, selected
+from groundmem.curate.calibration.choice import find_command, find_reading
+from groundmem.curate.calibration.finding import Finding
+from groundmem.curate.calibration.plot import plot
+from groundmem.curate.calibration.polarity import find_polarity
+from groundmem.curate.calibration.strokes import transitions
+from groundmem.curate.calibration.text import profile_text
+from groundmem.errors import LogError, ProfileError
+from groundmem.frame import Vector
+from groundmem.logs import Episode, Footage, map_log
+from groundmem.logs.reading import OnError
+from groundmem.logs.video import Video
+from groundmem.records import convert
+from groundmem.robot import Robot
+
+End = Literal["high", "low"]
+
+MAX_EPISODES, MAX_ROWS = 50, 200_000
+"""The first so many of a log are enough."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    findings: Sequence[Finding]
+    episodes: Sequence[Episode]
+
+    @property
+    def robot(self) -> Robot:
+        settings: dict[str, Any] = {"name": "calibrated"}
+        for finding in (finding for finding in self.findings if finding.value is not None):
+            *sections, name = finding.key.split(".")
+            table = reduce(lambda outer, section: outer.setdefault(section, {}), sections, settings)
+            table[name] = [finding.value] if sections == ["signals"] else finding.value
+        return convert(settings, Robot, "The calibrated profile", ProfileError)
+
+    @property
+    def text(self) -> str:
+        """The profile as commented TOML."""
+        return profile_text(self.findings, len(self.episodes))
+
+    def save(self, path: str | Path) -> tuple[Path, Path | None]:
+        """Write the profile and its plot. Returns the plot's path, and where an earlier profile was moved."""
+        path, backup = Path(path), None
+        if path.suffix.lower() != ".toml":
+            raise ProfileError(f"A profile's name ends in .toml, and {path} does not.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        plot(self.episodes, self.robot, picture := path.with_suffix(".png"))
+        if path.exists() and path.read_bytes() != self.text.encode():
+            names = (path.with_suffix(f".{number}.toml") for number in count(1))
+            backup = path.rename(next(name for name in names if not name.exists()))
+        path.write_bytes(self.text.encode())
+        return picture, backup
+
+
+def calibrate(
+    log: str | Path,
+    *,
+    gripper: str | None = None,
+    open_at: End | None = None,
+    on_error: OnError | None = None,
+) -> Calibration:
+    """Find a profile. `gripper` (a selector) and `open_at` settle what the data cannot."""
+    episodes = list(_sample(map_log(log, _loaded, on_error)))
+    if not episodes:
+        raise LogError(f"{log} has no episode that can be read.")
+    rate, timing = _find_rate(episodes)
+    findings = [timing, *_find_signals(episodes, rate, gripper, open_at), *find_cameras(episodes, rate)]
+    robot = Calibration(findings, episodes).robot
+    if "wrist" in robot.cameras:
+        findings.append(find_grip(list(_carries(episodes, robot))))
+    return Calibration(findings, episodes)
+
+
+def _loaded(episode: Episode) -> Episode:
+    """Whatever is wrong with an episode shows now, while it can still be left out."""
+    dict(episode.signals)
+    for key in episode.cameras:
+        episode.footage(key)[0]
+    return episode
+
+
+def _sample(log: Iterable[Episode]) -> Iterator[Episode]:
+    rows = 0
+    for episode in islice(log, MAX_EPISODES):
+        yield episode
+        if (rows := rows + episode.length) >= MAX_ROWS:
+            return
+
+
+def _find_rate(episodes: Sequence[Episode]) -> tuple[float, Finding]:
+    stated = [episode.rate for episode in episodes if episode.rate]
+    filmed = [v.rate for v in episodes[0].cameras.values() if isinstance(v, Video) and v.rate]
+    rate = round(float(np.median(stated or filmed or [20])), 1)
+    reason = (
+        "Control steps a second." if stated or filmed else "The log does not say. Set the steps a second."
+    )
+    return rate, Finding("rate", rate, reason, doubtful=not stated and not filmed)
+
+
+def _find_signals(
+    episodes: Sequence[Episode], rate: float, selector: str | None, open_at: End | None
+) -> Iterator[Finding]:
+    channels = channels_of(episodes)
+    if selector is None:
+        reading, finding = find_reading(channels, rate)
+    else:
+        (reading,), finding = selected(episodes, selector, 1), Finding("signals.gripper", selector)
+    yield finding
+    if command := find_command(reading, channels):
+        yield Finding("signals.command", command.selector, "The gripper follows this.")
+    if position := find_position(channels):
+        yield Finding("signals.position", position, "The hand's x, y, z in metres, z up.")
+    else:
+        reason = "No signal is named as the hand's x, y, z. Without it, only the cameras tell of a lift."
+        yield Finding("signals.position", None, reason, doubtful=True, example="state[0:3]")
+    if joints := find_joints(channels, reading.selector):
+        yield Finding("signals.joints", joints)
+    hand = selected(episodes, position, 3) if position else []
+    clocks = [np.arange(e.length) / (e.rate or rate) if e.times is None else e.times for e in episodes]
+    yield from _find_levels(reading, command, hand, clocks, open_at)
+
+
+def _find_levels(
+    reading: Channel,
+    command: Channel | None,
+    hand: Sequence[Channel],
+    clocks: Sequence[Vector],
+    open_at: End | None,
+) -> Iterator[Finding]:
+    if not reading.span:
+        raise LogError(f"{reading.selector} never changes. Record a grasp, or name another signal.")
+    high, reason, doubtful = find_polarity(reading, command, hand[2].runs if hand else [])
+    if open_at is not None:
+        high, reason, doubtful = open_at == "high", "The end that --open named.", False
+    wide, shut = levels.ends(reading, high)
+    yield Finding("gripper.open", wide, reason, doubtful)
+    yield Finding("gripper.shut", shut, "The tightest reading.")
+    if command is not None:
+        yield from levels.command_ends(reading, command, high)
+    yield from levels.thresholds(reading, high, clocks)
+
+
+def _carries(episodes: Sequence[Episode], robot: Robot) -> Iterator[tuple[Footage, range]]:
+    """The wrist's footage while closed fingers rest, twice an episode at most, since objects must differ."""
+    for episode in episodes:
+        if (footage := episode.views(robot).get("wrist")) is None:
+            continue
+        readings, times = episode.read(robot), episode.clock(robot)
+        rests = (
+            t.rest for t in transitions(readings, times, robot.gripper) if t.rest and t.change != "close"
+        )
+        spans = [range(*times.searchsorted(rest)) for rest in rests if rest[1] - rest[0] > 0.7]
+        empty = robot.gripper.empty_below if robot.gripper.decisive else -np.inf
+        yield from [(footage, rows) for rows in spans if readings.opening[rows[-1]] > empty][:2]

@@ -1,0 +1,166 @@
+"""Every single number that a log records, and which of them are the gripper, the hand and the joints."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from groundmem.errors import LogError
+from groundmem.frame import Vector
+from groundmem.logs import Episode
+from groundmem.robot.selector import describe_keys, select
+
+_GRIPPER = re.compile(r"grip|finger|jaw|claw|knuckle|width|apert|opening")
+_COMMAND = re.compile(r"action|command|cmd|target|goal|desired|reference")
+_UNRELATED = re.compile(
+    r"vel|speed|effort|force|torque|current|accel|camera|reward|success|done|(^|[\W_])(is|frame|time|step)"
+    r"|timestamp|orientation|quat|angular|linear|(^|[\W_])(roll|pitch|yaw)$"
+)
+_HAND = re.compile(r"eef|(^|[\W_])ee[\W_]|tcp|cartesian|end_?effector|hand")
+_MOMENT = 0.2
+"""Seconds over which a signal counts as resting or moving."""
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    selector: str
+    name: str
+    """The key and the label, in lower case."""
+    runs: Sequence[Vector]
+    """The values in each episode."""
+
+    @cached_property
+    def smooth(self) -> list[Vector]:
+        """The runs without gaps and lone spikes."""
+        known = (run[np.isfinite(run)] for run in self.runs)
+        return [np.median(sliding_window_view(run, 5), axis=1) for run in known if len(run) > 5]
+
+    @cached_property
+    def range(self) -> tuple[float, float]:
+        values = np.concatenate([*self.smooth, []])
+        low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 0)
+        return float(low), float(high)
+
+    @property
+    def span(self) -> float:
+        return self.range[1] - self.range[0]
+
+    @cached_property
+    def scaled(self) -> list[Vector]:
+        """The smooth runs, from 0 at the low end to 1 at the high."""
+        return [(run - self.range[0]) / self.span for run in self.smooth]
+
+    @property
+    def is_switch(self) -> bool:
+        return len(np.unique(np.concatenate(self.smooth))) <= 2
+
+    @property
+    def is_command(self) -> bool:
+        return bool(_COMMAND.search(self.name))
+
+    @property
+    def named_gripper(self) -> bool:
+        return bool(_GRIPPER.search(self.name))
+
+    def likeness_to_gripper(self, rate: float) -> float:
+        """From 0 to 1. An arm moves most of the time. Fingers rest at a few levels, and come back to them."""
+        lag = max(1, round(_MOMENT * rate))
+        resting = np.concatenate([np.abs(run[lag:] - run[:-lag]) < 0.01 for run in self.scaled] + [[False]])
+        counts = np.sort(np.histogram(np.concatenate(self.scaled), 15, (-0.001, 1.001))[0])
+        strokes = np.mean([np.ptp(run) > 0.3 for run in self.scaled])
+        return float(resting.mean() * counts[-4:].sum() / counts.sum() * np.sqrt(strokes))
+
+    def correlation(self, other: "Channel") -> float:
+        both = np.array([np.concatenate(self.runs), np.concatenate(other.runs)])
+        both = both[:, np.isfinite(both).all(axis=0)]
+        return float(np.corrcoef(both)[0, 1]) if both.size and np.ptp(both, axis=1).all() else 0.0
+
+
+def channels_of(episodes: Sequence[Episode]) -> list[Channel]:
+    """Those of the first episode, with NaN where another lacks them."""
+    channels = []
+    for key, column in episodes[0].signals.items():
+        width = column[0].size
+        columns = [
+            e.signals[key].reshape(-1, width)
+            if key in e.signals and e.signals[key][0].size == width
+            else np.full((e.length, width), np.nan)
+            for e in episodes
+        ]
+        labels = episodes[0].labels.get(key, ())
+        for place in range(width if _can_select(key) else 0):
+            name = f"{key}.{labels[place]}" if len(labels) == width else key
+            selector = key if width == 1 else f"{key}[{place}]"
+            channels.append(Channel(selector, name.lower(), [column[:, place] for column in columns]))
+    return channels
+
+
+def selected(episodes: Sequence[Episode], selector: str, width: int) -> list[Channel]:
+    """The channels that a selector gives, with NaN for episodes that lack its keys."""
+    try:
+        found = [select(episode.signals, [selector], episode.length) for episode in episodes]
+    except ValueError as cause:
+        raise LogError(f"{cause}.") from cause
+    if {values.shape[1] for values in found if values is not None} != {width}:
+        keys = describe_keys(episodes[0].signals)
+        raise LogError(f"{selector!r} does not give {width} of the log's values. Its keys are: {keys}.")
+    filled = [
+        np.full((e.length, width), np.nan) if v is None else v for e, v in zip(episodes, found, strict=True)
+    ]
+    return [Channel(selector, selector, [values[:, place] for values in filled]) for place in range(width)]
+
+
+def varying(channels: Sequence[Channel]) -> list[Channel]:
+    """Those that could be a gripper or its command."""
+    return [c for c in channels if c.span and not _UNRELATED.search(c.name) and not _wraps(c)]
+
+
+def find_position(channels: Sequence[Channel]) -> str | None:
+    """A selector for the hand's x, y, z in metres. Only names can tell them from joint angles."""
+    measured = [c for c in channels if not c.is_command and not _UNRELATED.search(c.name)]
+    triples = [measured[start : start + 3] for start in range(len(measured) - 2)]
+    by_axes = [
+        t
+        for t in triples
+        if all(re.search(rf"(^|[\W_]){a}\b", c.name) for a, c in zip("xyz", t, strict=True))
+    ]
+    by_key = [t for t in triples if t[0].selector.endswith("[0]") and t[2].selector.endswith("[2]")]
+    named = [
+        t for t in by_axes + by_key if _HAND.search(t[0].name) and not re.search("ori|rot|joint", t[0].name)
+    ]
+    if not named and not by_axes:
+        return None
+    axes = (named or by_axes)[0]
+    in_millimetres = max(axis.span for axis in axes) > 100
+    return ", ".join(f"0.001 * {a.selector}" for a in axes) if in_millimetres else _joined(axes)
+
+
+def find_joints(channels: Sequence[Channel], gripper: str) -> str | None:
+    joints = [
+        c
+        for c in channels
+        if "joint" in c.name and c.selector not in gripper.split()
+        if not (c.is_command or c.named_gripper or re.search("vel|effort|torque|cos|sin", c.name))
+    ]
+    return _joined(joints) if joints else None
+
+
+def _joined(channels: Sequence[Channel]) -> str:
+    key = channels[0].selector.removesuffix("[0]")
+    selectors = [channel.selector for channel in channels]
+    whole = selectors == [f"{key}[{place}]" for place in range(len(channels))]
+    return f"{key}[0:{len(channels)}]" if whole else ", ".join(selectors)
+
+
+def _can_select(key: str) -> bool:
+    return not re.search(r"[\[\]*,]| [+-] ", key)
+
+
+def _wraps(channel: Channel) -> bool:
+    """An angle near half a turn jumps between two levels too."""
+    return any((np.abs(np.abs(np.diff(run)) - 2 * np.pi) < 0.1).any() for run in channel.smooth) and bool(
+        np.allclose(channel.range, (-np.pi, np.pi), atol=0.1)
+    )

@@ -1,0 +1,57 @@
+"""Which channel is the gripper's reading, and which its command."""
+
+from collections.abc import Sequence
+
+from groundmem.curate.calibration.channels import Channel, varying
+from groundmem.curate.calibration.finding import Finding
+from groundmem.errors import LogError
+
+_LIKELY = 0.35
+_SAME_GRIPPER = 0.8
+"""The correlation of two fingers, or of a reading and its command."""
+
+
+def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Finding]:
+    """By name where a name tells, and otherwise by how the signal moves."""
+    scores = {channel: channel.likeness_to_gripper(rate) for channel in varying(channels)}
+    pool = [channel for channel in scores if channel.named_gripper]
+    if not pool and (idle := [c.selector for c in channels if c.named_gripper and not c.span]):
+        raise LogError(
+            f"{idle[0]} never changes. Record a grasp, or name the gripper's signal with --gripper."
+        )
+    pool = pool or [channel for channel, score in scores.items() if score > _LIKELY]
+    if not pool:
+        found = ", ".join(channel.selector for channel in channels[:40]) or "none"
+        raise LogError(f"No signal moves like a gripper. Name it with --gripper; the signals are: {found}.")
+    measured = [channel for channel in pool if not channel.is_command and not channel.is_switch]
+    best, *others = sorted(measured or pool, key=scores.__getitem__, reverse=True)
+    twins = [other for other in others if abs(best.correlation(other)) > _SAME_GRIPPER]
+    rivals = [
+        o.selector for o in others if o not in twins and (o.named_gripper or scores[o] > 0.7 * scores[best])
+    ]
+    best = _with_other_finger(best, twins, channels)
+    if rivals:
+        reason = f"{', '.join(rivals[:3])} might be the gripper instead. If so, run again with --gripper."
+    elif not measured:
+        reason = "This is a command or a switch. If the measured opening is recorded, name it with --gripper."
+    else:
+        reason = "It rests at a few levels and comes back to them, as fingers do."
+    return best, Finding("signals.gripper", best.selector, reason, doubtful=bool(rivals) or not measured)
+
+
+def find_command(reading: Channel, channels: Sequence[Channel]) -> Channel | None:
+    commands = [c for c in varying(channels) if c is not reading and (c.is_command or c.is_switch)]
+    best = max(commands, key=lambda command: abs(reading.correlation(command)), default=None)
+    return best if best and abs(reading.correlation(best)) > 0.6 else None
+
+
+def _with_other_finger(finger: Channel, twins: Sequence[Channel], channels: Sequence[Channel]) -> Channel:
+    """An object that lies off centre stops two fingers unequally, so their distance is the better signal."""
+    for twin in twins:
+        neighbours = abs(channels.index(twin) - channels.index(finger)) == 1
+        if neighbours and abs(twin.span / finger.span - 1) < 0.2:
+            one, other = sorted((finger, twin), key=channels.index)
+            sign = 1 if one.correlation(other) > 0 else -1
+            runs = [a + sign * b for a, b in zip(one.runs, other.runs, strict=True)]
+            return Channel(f"{one.selector} {'+' if sign > 0 else '-'} {other.selector}", one.name, runs)
+    return finger

@@ -1,0 +1,42 @@
+"""Findings as a commented profile."""
+
+import json
+import textwrap
+from collections.abc import Sequence
+from itertools import groupby
+
+from groundmem.curate.calibration.finding import Finding
+from groundmem.robot.profile import VERSION
+
+_BY_HAND = """
+# A recording does not tell the rest. Without its target a placement stays unknown. Give one for each
+# place that your instructions name, by position = [x, y, z], pixel = [x, y] or a picture.
+# [targets.bowl]
+# picture = "bowl.png"
+
+# For a live run: how the policy is told its subgoal, and what it returns, so that the arm can be held.
+# [prompt]
+# template = "{task}. Current subgoal: {subgoal}"
+# [action]
+# space = "joint_velocity"
+# size = 8
+"""
+
+
+def profile_text(findings: Sequence[Finding], episodes: int) -> str:
+    lines = [f"# Written by `groundmem calibrate` from {episodes} episodes. CHECK marks what they left open."]
+    lines.append(f"version = {VERSION}")
+    for section, group in groupby(findings, key=lambda finding: finding.key.rpartition(".")[0]):
+        settings = list(group)
+        if section:
+            lines += ["", f"{'# ' if all(s.value is None for s in settings) else ''}[{section}]"]
+        for finding in settings:
+            comment = "CHECK: " * finding.doubtful + "".join(
+                c if c.isprintable() else " " for c in finding.reason
+            )
+            lines += textwrap.wrap(comment, 108, initial_indent="# ", subsequent_indent="# ")
+            value = json.dumps(
+                finding.example if finding.value is None else finding.value, ensure_ascii=False
+            )
+            lines.append(f"{'# ' if finding.value is None else ''}{finding.key.rpartition('.')[2]} = {value}")
+    return "\n".join(lines) + "\n" + _BY_HAND

@@ -1,0 +1,98 @@
+"""Annotations on disk: a table with the vocabulary beside it, or a labelled copy of a LeRobot dataset."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+
+import msgspec
+import numpy as np
+
+from groundmem.curate.annotation import Annotation, Segment
+from groundmem.errors import LogError, require
+from groundmem.logs import lerobot
+from groundmem.robot import Prompt
+from groundmem.tables import write_table
+
+COLUMNS = ("episode", *Segment.__struct_fields__, "success")
+
+
+def write_labels(annotations: Iterable[Annotation], log: Path, out: Path, prompt: Prompt) -> Path:
+    """Write a table if `out` ends in .csv, or else a copy of the dataset. Returns the vocabulary's path.
+
+    Nothing appears at `out` unless all of it does.
+    """
+    as_table = out.suffix.lower() == ".csv"
+    if out.resolve().is_relative_to(log.resolve()) and (out.exists() or not as_table):
+        raise LogError(f"{out} is part of the log, which is never changed. Choose another --out.")
+    if as_table:
+        vocabulary = out.with_suffix(".vocabulary.txt")
+        with _staged(out) as table, _staged(vocabulary) as words:
+            _write_table(annotations, table, words)
+        return vocabulary
+    if not lerobot.holds(log):
+        raise LogError(f"Only a LeRobot dataset can be copied, and {log} is none. Give --out a .csv file.")
+    if out.is_file() or any(out.glob("*")):
+        raise LogError(f"{out} exists. Give --out a new folder.")
+    require("pyarrow", "logs")
+    from groundmem.logs.lerobot.copy import Copy
+
+    with _staged(out) as folder, Copy(log, folder) as copy:
+        copied = _copying(annotations, copy.add, prompt)
+        _write_table(copied, folder / "subgoals.csv", folder / "vocabulary.txt")
+    return out / "vocabulary.txt"
+
+
+def _write_table(annotations: Iterable[Annotation], table: Path, vocabulary: Path) -> None:
+    words: set[str] = set()
+
+    def rows() -> Iterator[dict[str, object]]:
+        for annotation in annotations:
+            for segment in annotation.segments:
+                # The file has a string a line. The check also accepts the bare subgoal.
+                words.add(segment.prompt if len(segment.prompt.splitlines()) == 1 else segment.text)
+                yield {
+                    "episode": annotation.episode,
+                    "success": annotation.success,
+                    **msgspec.structs.asdict(segment),
+                }
+
+    with table.open("w", newline="", encoding="utf-8") as file:
+        write_table(file, COLUMNS, rows())
+    if not words:
+        raise LogError("No episode is left to write.")
+    vocabulary.write_text("".join(f"{line}\n" for line in sorted(words)), encoding="utf-8")
+
+
+def _copying(
+    annotations: Iterable[Annotation], add: Callable[..., None], prompt: Prompt
+) -> Iterator[Annotation]:
+    """Each row gets its prompt where the policy will find it at run time."""
+    for annotation in annotations:
+        segments = annotation.segments
+        lengths = [segment.stop - segment.start for segment in segments]
+        prompts = np.repeat(np.array([segment.prompt for segment in segments], object), lengths).tolist()
+        columns = {
+            "failed_attempt": np.repeat([segment.verdict == "failed" for segment in segments], lengths)
+        }
+        if prompt.subgoal_key and prompt.mode == "subgoal":
+            add(
+                annotation.episode,
+                [annotation.instruction] * len(prompts),
+                {**columns, prompt.subgoal_key: prompts},
+            )
+        else:
+            add(annotation.episode, prompts, columns)
+        yield annotation
+
+
+@contextmanager
+def _staged(path: Path) -> Iterator[Path]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(mkdtemp(prefix=".groundmem-", dir=path.parent))
+    try:
+        yield scratch / path.name
+        (scratch / path.name).replace(path)
+    finally:
+        shutil.rmtree(scratch)

@@ -1,0 +1,37 @@
+"""What each episode of a log is judged against."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from groundmem.errors import LogError
+from groundmem.logs import Episode
+from groundmem.progress import Plan
+from groundmem.progress.conditioning import Conditioning
+from groundmem.robot import Robot
+from groundmem.robot.target import TargetLike
+
+
+@dataclass(frozen=True)
+class Task:
+    robot: Robot
+    instruction: str | Plan | None = None
+    """In place of each episode's own."""
+    targets: Mapping[str, TargetLike] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.instruction is not None:  # One error now, instead of one for each episode.
+            self.conditioning.plan(self.instruction, 1)
+
+    @cached_property
+    def conditioning(self) -> Conditioning:
+        """As at run time, but without the vocabulary check, since the vocabulary comes from the labels."""
+        return Conditioning(replace(self.robot.prompt, vocabulary=None))
+
+    def plan(self, episode: Episode) -> Plan:
+        instruction = self.instruction or episode.instruction
+        if instruction is None:
+            raise LogError(f"{episode} has no instruction. Give one with --instruction.")
+        return self.conditioning.plan(instruction, 1)
