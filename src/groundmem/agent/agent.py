@@ -57,11 +57,12 @@ class Agent:
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory = isinstance(memory, str | PathLike)
         self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
+        self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
         self._begin(None)
 
     @property
     def plan(self) -> Plan | None:
-        return self._episode and self._episode.progress.plan
+        return self._episode.progress.plan if self._episode else None
 
     @property
     def pointer(self) -> int:
@@ -128,8 +129,12 @@ class Agent:
         if self.holding:
             return self.hold(observation)
         reply = getattr(self.policy, "infer", self.policy)(self.condition(observation))  # type: ignore[operator]
-        self._hold.note(reply, self._current().clock.index)
+        self.acted(reply)
         return reply
+
+    def acted(self, reply: Any) -> None:
+        """If you call the policy yourself: its reply to the last step, or the one action that was run."""
+        self._hold.note(reply, self._current().clock.index)
 
     def condition(self, observation: Observation) -> Observation:
         """The observation as the policy should get it. The caller's own is not changed."""
@@ -183,7 +188,6 @@ class Agent:
     def _begin(self, episode: Episode | None) -> None:
         self._prompts = self._conditioning.prompts(episode.progress.plan) if episode else []
         self._episode, self._hold = episode, Hold(self.robot)
-        self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
         self._stored: str | None = None
         self.recalled: Decision | None = None
         """What memory offered at the start of this episode."""
@@ -203,7 +207,7 @@ class Agent:
         episode, events = self._current(), []
         if episode.finished:
             raise PlanError("This episode is finished. Call reset() to start the next.")
-        for frame in episode.frames(observation, time, inferring):
+        for frame in map(self._hold.with_command, episode.frames(observation, time, inferring)):
             if not episode.trace.samples:
                 self._start(episode, frame)
             episode.trace.sample(frame)

@@ -1,6 +1,7 @@
 """The action that keeps the arm where it is, and the gripper as it is."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,17 @@ class Hold:
         action: Vector = chunk[min(max(index - self._last_index - 1, 0), len(chunk) - 1)]
         return action.astype(float)
 
+    def with_command(self, frame: Frame) -> Frame:
+        """Where only command minus reading shows a load, the last action stands in for a missing command."""
+        robot = self._robot
+        if frame.command is not None or not robot.signals.command or robot.gripper.decisive:
+            return frame
+        action = self.commanded(frame.index)
+        if action is None or robot.action is None or len(action) != robot.action.size:
+            return frame
+        command = float(robot.gripper.commanded(action[robot.action.gripper]))
+        return replace(frame, command=command) if np.isfinite(command) else frame
+
     def reply(self, observation: Observation, frame: Frame) -> Any:
         settings = self._robot.action
         if settings is None:
@@ -65,6 +77,8 @@ class Hold:
                     f"and these keys came: {describe_keys(observation)}."
                 )
             action[arm] = pose
+        if last is not None:
+            action[list(settings.keep)] = last[list(settings.keep)]
         action[~arm] = self._gripper(frame, None if last is None else float(last[~arm][0]))
         return action
 

@@ -13,6 +13,8 @@ from groundmem.records import read_text
 from groundmem.robot import Prompt
 
 _FIELD = re.compile(r"\{(\w*)\}")
+_MARGIN = 1.1
+"""Rare words take more tokens than estimated, so whatever can be left out must fit with room to spare."""
 
 
 def fill(template: str, task: str, subgoal: str) -> str:
@@ -27,7 +29,7 @@ def fill(template: str, task: str, subgoal: str) -> str:
 
 
 def count_tokens(text: str) -> int:
-    """An estimate that errs high: a token for each sign, each digit, and every six letters of a word."""
+    """An estimate: a token for each end, each sign, each digit, and every six letters of a word."""
     return 2 + len(re.findall(r"[A-Za-z]{1,6}|\S|\n", text))
 
 
@@ -56,14 +58,21 @@ class Conditioning:
         return {**observation, settings.subgoal_key or key or settings.keys[0]: prompt}
 
     def prompts(self, plan: Plan) -> list[str]:
-        """The text to send during each subgoal."""
+        """The text to send during each subgoal. Over the budget, the template's own words go first."""
+        template = self._settings.template
         if self._settings.mode == "repeat":
             prompts = [plan.task] * len(plan)
         else:
-            prompts = [fill(self._settings.template, plan.task, text) for text in plan.texts]
+            if not all(self.has_room(fill(template, plan.task, text)) for text in plan.texts):
+                template = "{task}. {subgoal}" if "{task}" in template else "{subgoal}"
+            prompts = [fill(template, plan.task, text) for text in plan.texts]
         for prompt, subgoal in zip(prompts, plan.texts, strict=True):
             self._check(prompt, subgoal)
         return prompts
+
+    def has_room(self, prompt: str) -> bool:
+        """Whether the policy is sure to keep all of it. Ask before adding anything optional."""
+        return self._settings.budget is None or count_tokens(prompt) * _MARGIN <= self._settings.budget
 
     def _check(self, prompt: str, subgoal: str) -> None:
         known, budget = self._vocabulary, self._settings.budget
@@ -73,10 +82,10 @@ class Conditioning:
                 f"The policy was not trained on {prompt!r}; the nearest in its vocabulary is {nearest}. "
                 "Reword the plan or the template, or set the prompt's mode to 'repeat'."
             )
-        if budget is not None and count_tokens(prompt) > budget:
+        if self._settings.mode != "repeat" and budget is not None and count_tokens(prompt) > budget:
             raise PlanError(
                 f"{prompt!r} takes about {count_tokens(prompt)} tokens and the policy keeps {budget}, so "
-                "its end would be cut. Shorten the instruction or the template."
+                "its end would be cut. Shorten the instruction, or raise the profile's prompt.budget."
             )
 
 

@@ -10,7 +10,8 @@ from groundmem.errors import ObservationError
 from groundmem.frame import Vector
 from groundmem.records import Record
 
-Arm = Literal["panda"]
+Arm = Literal["panda", "so101"]
+Unit = Literal["radians", "degrees", "percent"]
 
 # x, y, z, roll, pitch, yaw of each joint in the one before, as a URDF gives them, then of the flange.
 # Every joint turns about its own z.
@@ -25,7 +26,19 @@ _CHAINS: dict[Arm, list[tuple[float, ...]]] = {
         (0.088, 0, 0, pi / 2, 0, 0),
         (0, 0, 0.107, 0, 0, 0),
     ],
+    # From TheRobotStudio's so101_new_calib.urdf, where zero is the middle of each joint's travel, as in
+    # LeRobot. The chain ends between the fingertips.
+    "so101": [
+        (0.0388353, 0, 0.0624, pi, 0, -pi),
+        (-0.0303992, -0.0182778, -0.0542, -pi / 2, -pi / 2, 0),
+        (-0.11257, -0.028, 0, 0, 0, pi / 2),
+        (-0.1349, 0.0052, 0, 0, 0, -pi / 2),
+        (0, -0.0611, 0.0181, pi / 2, 0.0486795, pi),
+        (-0.0079, -0.000218121, -0.0981274, 0, pi, 0),
+    ],
 }
+# Radians from the middle of each joint's travel to its end. LeRobot calibrates the roll as a full turn.
+_HALF_TRAVELS: dict[Arm, tuple[float, ...]] = {"so101": (1.91986, 1.74533, 1.69, 1.65806, pi)}
 
 
 class Kinematics(Record, frozen=True):
@@ -34,34 +47,43 @@ class Kinematics(Record, frozen=True):
     """Where the arm stands in the world."""
     tool: float = 0.0
     """How far beyond the flange the hand's position is taken."""
+    unit: Unit = "radians"
+    """Of the joints' readings. `percent` is LeRobot's -100 to 100 over each joint's travel."""
+
+    def __post_init__(self) -> None:
+        if self.unit == "percent" and self.arm not in _HALF_TRAVELS:
+            raise ValueError(f"a {self.arm}'s joints are read in radians or degrees")
 
     def position(self, joints: Vector) -> Vector:
-        """(rows, 3) hand positions for (rows, joints) angles in radians."""
-        *origins, flange = _origins(self.arm)
-        if joints.shape[1] < len(origins):
-            raise ObservationError(f"A {self.arm} has {len(origins)} joints; {joints.shape[1]} came.")
-        turns = np.zeros((*joints.shape, 4, 4))
-        turns[..., 0, 0] = turns[..., 1, 1] = np.cos(joints)
-        turns[..., 1, 0] = np.sin(joints)
-        turns[..., 0, 1] = -turns[..., 1, 0]
-        turns[..., 2, 2] = turns[..., 3, 3] = 1
-        point = flange @ np.array([[0], [0], [self.tool], [1]])
-        for joint in reversed(range(len(origins))):
-            point = origins[joint] @ (turns[:, joint] @ point)
-        position: Vector = point[:, :3, 0] + self.base
-        return position
+        """(rows, 3) hand positions for (rows, joints) readings."""
+        count = len(_CHAINS[self.arm]) - 1
+        if joints.shape[1] < count:
+            raise ObservationError(f"A {self.arm} has {count} joints; {joints.shape[1]} came.")
+        return np.array([self._hand(row) for row in joints[:, :count].tolist()]).reshape(-1, 3)
+
+    def _hand(self, readings: list[float]) -> tuple[float, float, float]:
+        """In plain floats, which for one pose are several times quicker than small arrays."""
+        x, y, z = 0.0, 0.0, self.tool
+        for reading, (scale, origin) in zip([0, *readings[::-1]], _links(self.arm, self.unit), strict=True):
+            cosine, sine = cos(reading * scale), sin(reading * scale)
+            x, y = cosine * x - sine * y, sine * x + cosine * y
+            x, y, z = [a * x + b * y + c * z + shift for a, b, c, shift in origin]
+        return x + self.base[0], y + self.base[1], z + self.base[2]
 
 
 @cache
-def _origins(arm: Arm) -> list[Vector]:
-    return [_transform(*origin) for origin in _CHAINS[arm]]
+def _links(arm: Arm, unit: Unit) -> list[tuple[float, list[list[float]]]]:
+    """From the flange to the base: radians to a unit of the reading, and the origin's 3x4 matrix."""
+    chain = _CHAINS[arm]
+    if unit == "percent":
+        scales = [*(half / 100 for half in _HALF_TRAVELS[arm]), 0.0]
+    else:
+        scales = [pi / 180 if unit == "degrees" else 1.0] * len(chain)
+    return [(scale, _transform(*origin).tolist()) for scale, origin in zip(scales, chain, strict=True)][::-1]
 
 
 def _transform(x: float, y: float, z: float, roll: float, pitch: float, yaw: float) -> Vector:
     about_x = np.array([[1, 0, 0], [0, cos(roll), -sin(roll)], [0, sin(roll), cos(roll)]])
     about_y = np.array([[cos(pitch), 0, sin(pitch)], [0, 1, 0], [-sin(pitch), 0, cos(pitch)]])
     about_z = np.array([[cos(yaw), -sin(yaw), 0], [sin(yaw), cos(yaw), 0], [0, 0, 1]])
-    transform = np.eye(4)
-    transform[:3, :3] = about_z @ about_y @ about_x
-    transform[:3, 3] = x, y, z
-    return transform
+    return np.column_stack([about_z @ about_y @ about_x, (x, y, z)])

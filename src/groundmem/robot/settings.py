@@ -149,12 +149,14 @@ class Action(Record, frozen=True):
     """Absolute spaces: selectors for the action that stays where the arm is."""
     gripper: int = -1
     """The gripper's place in an action."""
+    keep: tuple[int, ...] = ()
+    """Places that repeat the last command while the arm is held, such as a second gripper's."""
 
     def __post_init__(self) -> None:
         if self.absolute and not self.latch:
             raise ValueError(f"{self.space} actions need `latch`, or the arm cannot be held")
-        if not -self.size <= self.gripper < self.size:
-            raise ValueError(f"gripper = {self.gripper} lies outside an action of size {self.size}")
+        if not all(-self.size <= place < self.size for place in (self.gripper, *self.keep)):
+            raise ValueError(f"gripper = {self.gripper} or `keep` lies outside an action of size {self.size}")
         for selector in self.latch:
             parse(selector)
 
