@@ -31,6 +31,10 @@ class ChatError(Error):
     """A chat model gave no usable reply."""
 
 
+class NoReplyError(ChatError):
+    """The server works, but every reply was empty or cut."""
+
+
 class _StatusError(ChatError):
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -82,7 +86,9 @@ class Chat:
             body["max_tokens"] = min(body["max_tokens"] * 2, self.max_tokens * 4)
             body["temperature"] = max(self.temperature, 0.7)
         fault = "ran out of tokens" if cut else "replied with nothing"
-        raise ChatError(f"{self._model} {fault}. Turn its reasoning off on the server, or raise max_tokens.")
+        raise NoReplyError(
+            f"{self._model} {fault}. Turn its reasoning off on the server, or raise max_tokens."
+        )
 
     @cached_property
     def _model(self) -> str:

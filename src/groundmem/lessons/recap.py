@@ -1,0 +1,62 @@
+"""Recaps by a VLM. It is slow and may fail, so it only ever rewrites an episode that is already stored."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+
+from groundmem.errors import Error
+from groundmem.lessons.preamble import outcome
+from groundmem.lessons.quoting import quote, shorten
+from groundmem.memory import Entry, Memory
+from groundmem.models.chat import ChatModel
+
+log = logging.getLogger("groundmem")
+
+MAX_WORDS = 100
+_MAX_WAITING = 64
+
+
+def recap(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
+    """From the first, key and last frames, and from the account that the verdicts gave."""
+    prompt = (
+        "These images show a robot's episode, in order from its start to its end.\n"
+        f"Task: {quote(str(episode.tags.get('task', '')))}\n"
+        f"Outcome: {outcome(episode.success, episode.tags.get('arm'), episode.data)}\n"
+        f"Measured: {quote(episode.lesson)}\n"
+        f"In at most {MAX_WORDS} words, say what happened and what the robot should do next time."
+    )
+    return shorten(vlm.ask([*frames, prompt]).replace("\0", ""), MAX_WORDS)
+
+
+class Recaps:
+    """Has recaps written in the background, one at a time."""
+
+    def __init__(self, memory: Memory, vlm: ChatModel) -> None:
+        self._memory, self._vlm = memory, vlm
+        self._turn = threading.Lock()
+        self._waiting: list[threading.Thread] = []
+
+    def request(self, id: str, frames: Sequence[bytes]) -> None:
+        self._waiting = [thread for thread in self._waiting if thread.is_alive()]
+        if len(self._waiting) >= _MAX_WAITING:
+            log.warning("The VLM is %d recaps behind. Episode %s keeps its plain one.", _MAX_WAITING, id)
+            return
+        # Daemons, so that a server which hangs cannot keep the process from ending.
+        self._waiting.append(threading.Thread(target=self._write, args=(id, frames), daemon=True))
+        self._waiting[-1].start()
+
+    def wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for thread in self._waiting:
+            thread.join(max(0.0, deadline - time.monotonic()))
+        if left := sum(thread.is_alive() for thread in self._waiting):
+            log.warning("%d recaps are still unwritten after %g s. The plain ones stand.", left, seconds)
+
+    def _write(self, id: str, frames: Sequence[bytes]) -> None:
+        with self._turn:
+            try:
+                if text := recap(self._vlm, self._memory.get(id), frames):
+                    self._memory.rewrite(id, text)
+            except Error as error:
+                log.warning("Episode %s keeps its plain recap: %s", id, error)
