@@ -78,7 +78,7 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         self._saboteur = Saboteur(self._faults, self._world, luck)
         self._command = self._before = np.array(HOME)
         self._steps_left = _STEPS_A_SUBGOAL * len(task.subgoals)
-        start = np.concatenate([layout.goal, layout.button, layout.cubes[:, :2].ravel()])
+        start = np.concatenate([layout.goal, layout.button, layout.cubes[0, :2]])
         return self._observe(), {**self._info(), "start": start}
 
     def step(self, action: ArrayLike) -> Step:
@@ -142,4 +142,5 @@ def _checked(action: ArrayLike) -> Vector:
     command = np.asarray(action)
     if command.shape != _LOW.shape or command.dtype.kind not in "fiu" or not np.isfinite(command).all():
         raise SimulatorError(f"An action is 5 finite numbers (x, y, z, yaw, grip), not {action!r:.80}.")
-    return np.clip(command, _LOW, _HIGH)
+    within_reach: Vector = np.clip(command, _LOW, _HIGH)
+    return within_reach

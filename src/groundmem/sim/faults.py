@@ -86,7 +86,7 @@ class Saboteur:
                 self._luck.carrying if carrying else np.array([along * cos(yaw), along * sin(yaw), up])
             )
         self._drift = self._drift + np.clip(self._aim - self._drift, -_DRIFT_SPEED, _DRIFT_SPEED)
-        return command + np.append(self._drift, (0, 0))
+        return np.append(command[:3] + self._drift, command[3:])
 
     def _draw(self) -> _Luck:
         faults = self._faults

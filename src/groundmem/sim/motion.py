@@ -10,7 +10,7 @@ from groundmem.frame import Vector
 _HOVER = 0.15
 _OPEN, _SHUT = 1.0, 0.0
 _SPEEDS = np.array([0.02, 0.02, 0.012, 0.12, 0.17])  # x, y, z, yaw and grip, a step.
-_OVER = 0.015
+_OVER, _NEGLIGIBLE = 0.015, 0.001
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Hand:
     def opening(self) -> bool:
         return bool(self.change[4] > 0)
 
+    @property
+    def _low(self) -> bool:
+        return bool(self.command[2] < _HOVER - _NEGLIGIBLE)
+
     def hover(self) -> list[Vector]:
         return self._rise(_OPEN)
 
@@ -32,7 +36,7 @@ class Hand:
 
     def grasp(self, position: Vector, yaw: float) -> list[Vector]:
         # Like a learned policy, it lifts before it notices that its fingers are empty.
-        if self.command[4] < _OPEN and not self.opening and self.command[2] < _HOVER:
+        if self.command[4] < _OPEN and not self.opening and self._low:
             return self.lift()
         return self._reach(position, yaw, _OPEN) + _grip_and_rise(position, yaw, _SHUT)
 
@@ -43,7 +47,7 @@ class Hand:
         return self._reach(position, yaw, _SHUT) + _grip_and_rise(position, yaw, _OPEN)
 
     def press(self, position: Vector) -> list[Vector]:
-        if self.command[4] > _SHUT and self.command[2] < _HOVER:  # Shut down here, it might take a cube.
+        if self.command[4] > _SHUT and self._low:  # Shut down here, it might take a cube.
             return self.hover()
         return self._reach(position, 0.0, _SHUT)
 
@@ -51,7 +55,7 @@ class Hand:
         """The first `steps` commands along a route, which wait at its end."""
         legs, here = [], self.command
         for waypoint in route:
-            length = ceil(np.max(np.abs(waypoint - here) / _SPEEDS) - 1e-6)
+            length = ceil(np.max((np.abs(waypoint - here) - _NEGLIGIBLE) / _SPEEDS))
             legs.append(np.linspace(here, waypoint, length + 1)[1:])
             here = waypoint
         return np.concatenate([*legs, np.tile(here, (steps, 1))])[:steps]
@@ -61,8 +65,9 @@ class Hand:
 
     def _reach(self, position: Vector, yaw: float, grip: float) -> list[Vector]:
         there = np.array([*position, yaw, grip])
-        coming_down = self.change[2] < 0 and self.command[2] < _HOVER and self.command[4] == grip
-        if (coming_down and dist(self.command[:2], position[:2]) < _OVER) or np.allclose(self.command, there):
+        coming_down = self.change[2] < 0 and self._low and self.command[4] == grip
+        arrived = np.allclose(self.command, there, atol=_NEGLIGIBLE)
+        if arrived or (coming_down and dist(self.command[:2], position[:2]) < _OVER):
             return [there]
         return [*self._rise(grip), np.array([*position[:2], _HOVER, yaw, grip]), there]
 

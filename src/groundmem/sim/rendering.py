@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import cv2
 import mujoco
@@ -28,16 +29,19 @@ class Snapshot:
     qpos: Vector
 
     def render(self, camera: str, width: int, height: int, shadows: bool = False) -> Image:
-        return _thread.submit(lambda: _painter().paint(self, camera, width, height, shadows)).result()
+        # Imported on this side: PyOpenGL keeps the importer's frames, and would keep the painter with them.
+        backend = importlib.import_module(f"mujoco.{gl.backend()}")
+        return _thread.submit(lambda: _painter(backend).paint(self, camera, width, height, shadows)).result()
 
 
 class _Painter:
     """A context takes 0.1 s to make, and holds only the stage's assets, so every scene shares one."""
 
-    def __init__(self) -> None:
+    def __init__(self, backend: ModuleType) -> None:
         stage = mujoco.MjModel.from_xml_path(str(MODELS / "stage.xml"))
-        stage.tex_data[:] = _wood(stage.tex_width[0]).ravel()
-        self._gl = importlib.import_module(f"mujoco.{gl.backend()}").GLContext(8, 8)
+        wood = _wood(stage.tex_width[0]).ravel()
+        stage.tex_data[: wood.size] = wood
+        self._gl = backend.GLContext(8, 8)
         self._gl.make_current()
         self._context = mujoco.MjrContext(stage, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
@@ -68,9 +72,9 @@ class _Painter:
             self._context.free()
 
 
-def _painter() -> _Painter:
+def _painter(backend: ModuleType) -> _Painter:
     if not hasattr(_local, "painter"):
-        _local.painter = _Painter()
+        _local.painter = _Painter(backend)
     painter: _Painter = _local.painter
     return painter
 

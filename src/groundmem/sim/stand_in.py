@@ -14,6 +14,8 @@ from groundmem.sim.tasks import COLOURS, NUMBERS, TOLERANCE
 
 _RELEASE_HEIGHTS = {"target": 0.026, "bin": 0.075}
 _PRESS_HEIGHT = 0.031
+_HALF_WIDTHS = {"target": -np.inf, "bin": 0.062, "button": 0.032} | dict.fromkeys(COLOURS, 0.025)
+_FINGER_REACH, _ROOM_ENOUGH = 0.045, 0.014
 
 
 class StandIn:
@@ -51,19 +53,17 @@ def _route(subgoal: str, scene: Scene, hand: Hand) -> list[Vector]:
 
 
 def _roomiest_yaw(cube: Thing, scene: Scene) -> float:
-    """Of the two ways to take a cube, the one that turns the hand less, unless something is in its way."""
-    obstacles = [(other.position[:2], 0.028) for other in scene.cubes if other is not cube]
-    obstacles += [(scene.button.position[:2], 0.035)] + [(scene.goal.position[:2], 0.07)] * (
-        scene.goal.kind == "bin"
-    )
+    """Square to the cube with the least turn; or else, if something is in the way, square to the table."""
+    others = [thing for thing in (scene.goal, scene.button, *scene.cubes) if thing is not cube]
+    spots = np.array([thing.position[:2] for thing in others])
+    sizes = np.array([_HALF_WIDTHS[thing.kind] for thing in others])
 
     def room(yaw: float) -> float:
-        reach = 0.045 * np.array([-np.sin(yaw), np.cos(yaw)])
-        fingers = cube.position[:2] + reach, cube.position[:2] - reach
-        return min(0.012, *(dist(finger, spot) - size for finger in fingers for spot, size in obstacles))
+        fingers = cube.position[:2] + np.outer((1, -1), (-np.sin(yaw), np.cos(yaw))) * _FINGER_REACH
+        return min(_ROOM_ENOUGH, float((np.abs(fingers[:, None] - spots).max(axis=2) - sizes).min()))
 
     yaw = (cube.yaw + np.pi / 4) % (np.pi / 2) - np.pi / 4
-    return max(yaw, yaw - np.copysign(np.pi / 2, yaw), key=room)
+    return max(yaw, yaw - np.copysign(np.pi / 2, yaw), 0.0, np.pi / 2, key=room)
 
 
 def _guess(instruction: str, scene: Scene) -> str:

@@ -78,7 +78,7 @@ def lay_out(task: Task, random: np.random.Generator) -> Layout:
         button = random.uniform((-0.18, 0.2), (0.12, 0.28)) * (1, -np.sign(goal[1]))
         spots = random.uniform((-0.22, -0.32), (0.18, 0.32), (400, 2))
         spots = spots[(_distances(spots, goal) > 0.15) & (_distances(spots, button) > 0.1)]
-        cubes = []
+        cubes: list[list[float]] = []
         while len(spots) and len(cubes) < len(task.cubes):
             cubes.append([*spots[0], random.uniform(-np.pi / 4, np.pi / 4)])
             spots = spots[_distances(spots, spots[0]) > 0.09]

@@ -9,7 +9,7 @@
       <geom type="box" size="0.02 0.02 0.02" mass="0.05" friction="0.8"/>
     </default>
     <default class="wall">
-      <geom type="box" size="0.006 0.062 0.022" pos="0.056 0 0.022" rgba="0.5 0.52 0.55 1"/>
+      <geom type="box" size="0.006 0.056 0.022" pos="0.056 0.006 0.022" rgba="0.5 0.52 0.55 1"/>
     </default>
   </default>
 

@@ -1,0 +1,71 @@
+"""`groundmem demo`: the main job on the built-in simulator."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from groundmem.sim.tally import Tally
+
+
+def demo(
+    out: Annotated[Path, typer.Option(dir_okay=False, help="Where the video goes.")] = Path("demo.mp4"),
+    episodes: Annotated[int, typer.Option(min=1, max=10_000, help="For each task and arm.")] = 20,
+    faults: Annotated[float, typer.Option(min=0, max=1, help="The share of attempts with a fault.")] = 0.25,
+    seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 1000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(os.cpu_count() or 1, 8),
+    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
+) -> None:
+    """Watch a simulated arm keep count, with and without groundmem."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from groundmem.sim import Faults, experiment, film, gl
+    from groundmem.sim.tally import tally
+    from groundmem.study import run
+
+    # What can be wrong should show before the episodes, not after them.
+    study = experiment.design(range(seed, seed + episodes), faults)
+    Faults.of(faults)
+    gl.backend()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=out.parent).close()
+
+    with Progress(console=Console(stderr=True), disable=as_json) as progress:
+        bar = progress.add_task("Running episodes", total=len(study.trials()))
+        results = run(study, workers=workers, watch=lambda _: progress.advance(bar))
+        tallies = tally(results)
+        trials = experiment.showcase(study, results)
+        shown = {experiment.ARMS[trial.arm]: list(experiment.play(trial)) for trial in trials}
+        frames = progress.track(film.frames(shown), film.length(shown), description="Filming one seed")
+        film.write_video(out, frames)
+
+    video = {"path": str(out), "task": trials[0].task, "seed": trials[0].seed}
+    if as_json:
+        rows = [row._asdict() for row in tallies]
+        print(json.dumps({"policy": "stand-in", "faults": faults, "results": rows, "video": video}))
+    else:
+        _print_table(tallies, faults)
+        print("Video: {path} ({task}, seed {seed})".format(**video))
+
+
+def _print_table(tallies: "list[Tally]", faults: float) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from groundmem.sim.experiment import ARMS
+
+    table = Table("", *dict.fromkeys(row.task for row in tallies), box=box.SIMPLE_HEAD)
+    for arm, title in ARMS.items():
+        cells = (str(row) for row in tallies if row.arm == arm)
+        table.add_row(title, *cells, style="bold green" if arm == "verified" else None)
+    console = Console(highlight=False)
+    console.print(f"\nOne stand-in policy, the same seeds, {faults:.0%} of attempts faulty.")
+    console.print("Successes, with 95% intervals:", table)
+    console.print("The verified pointer has only the cameras and the arm's own sensors.")
+    console.print("True subgoals come from the simulator, and are the best that a pointer can do.")

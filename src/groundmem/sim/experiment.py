@@ -1,0 +1,89 @@
+"""Four ways to tell the same stand-in policy what to do next, compared on the same seeds."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+from groundmem.agent import Agent
+from groundmem.progress import Event
+from groundmem.progress.verifiers import Verify
+from groundmem.robot import load_robot
+from groundmem.sim.env import TASKS, Tabletop
+from groundmem.sim.rendering import Snapshot
+from groundmem.sim.stand_in import StandIn
+from groundmem.study import Outcome, Result, Study, Trial
+
+ARMS = {
+    "none": "No memory",
+    "attempts": "Pointer by attempts",
+    "verified": "Verified pointer",
+    "oracle": "True subgoals",
+}
+_VERIFIERS: dict[str, Verify] = {"attempts": "attempts", "verified": "evidence"}
+
+# Getting stuck is a result here. Unless logging is set up, it should not be printed as a warning.
+logging.getLogger("groundmem").addHandler(logging.NullHandler())
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One step of an episode, as an onlooker who also knows the truth sees it."""
+
+    snapshot: Snapshot
+    observation: dict[str, Any]
+    truth: dict[str, Any]
+    """The environment's `info`."""
+    subgoal: str | None
+    """What the policy is being told."""
+    events: tuple[Event, ...]
+
+
+def design(seeds: Sequence[int], faults: float = 0.25) -> Study:
+    return Study(
+        name="Counting with a stand-in policy",
+        arms={arm: {} for arm in ARMS},
+        tasks={task: {} for task in TASKS},
+        seeds=seeds,
+        settings={"count": [1, 5], "faults": faults},
+        trial=f"{__name__}:score",
+    )
+
+
+def showcase(study: Study, results: Sequence[Result]) -> list[Trial]:
+    """Each arm's trial on the first seed that both baselines lose. How the other arms did plays no part."""
+    won = {(r.task, r.seed) for r in results if r.arm in ("none", "attempts") and r.success}
+    trials = study.trials()
+    shown = next((trial for trial in trials if (trial.task, trial.seed) not in won), trials[0])
+    return [trial for trial in trials if (trial.task, trial.seed) == (shown.task, shown.seed)]
+
+
+def score(trial: Trial) -> Outcome:
+    first, *_, last = play(trial)
+    return Outcome(last.truth["success"], first.truth["start"], {"repetitions": last.truth["count"]})
+
+
+def play(trial: Trial) -> Iterator[Moment]:
+    """Run an episode. The trial's settings are the environment's."""
+    env, policy = Tabletop(trial.task, lazy_images=True, **trial.settings), StandIn()
+    robot = load_robot("tabletop")
+    observation, truth = env.reset(seed=trial.seed)
+    agent = Agent(policy, robot, verify=_VERIFIERS[trial.arm]) if trial.arm in _VERIFIERS else None
+    if agent:
+        agent.reset(observation["prompt"])
+    over = False
+    for step in count():
+        told = truth["subgoal"] if trial.arm == "oracle" else None
+        if agent:
+            agent.observe(observation, time=step / robot.rate)
+            told = agent.subgoal
+        yield Moment(env.snapshot(), observation, truth, told, tuple(agent.events) if agent else ())
+        if over:
+            return
+        if step % robot.stride == 0 and agent:
+            actions = agent.infer(observation, time=step / robot.rate)["actions"]
+        elif step % robot.stride == 0:
+            actions = policy.infer({**observation, "subgoal": told})["actions"]
+        observation, _, terminated, truncated, truth = env.step(actions[step % robot.stride])
+        over = terminated or truncated

@@ -1,0 +1,62 @@
+"""One episode of RoboMME under one of the four arms, as a study's trial."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from groundmem.agent import Agent
+from groundmem.errors import StudyError
+from groundmem.progress.verifiers import Verify
+from groundmem.records import Record, convert
+from groundmem.sim.experiment import ARMS
+from groundmem.sim.robomme.env import RoboMME
+from groundmem.sim.robomme.stand_in import StandIn
+from groundmem.study import Outcome, Trial
+
+_VERIFIERS: dict[str, Verify] = {"attempts": "attempts", "verified": "evidence"}
+
+
+class _Settings(Record, frozen=True):
+    split: str = "test"
+    max_steps: int = 1300
+    faults: float | dict[str, float] = 0.25
+
+
+class Moment(NamedTuple):
+    env: RoboMME
+    agent: Agent | None
+
+
+def score(trial: Trial) -> Outcome:
+    """The trial's seed is the episode's number in its split."""
+    *_, (env, agent) = play(trial)
+    rejected = sum(event.verdict == "failed" for event in agent.events) if agent else 0
+    return Outcome(env.success, measures={"steps": env.steps, "rejected": rejected})
+
+
+def play(trial: Trial) -> Iterator[Moment]:
+    """Run an episode as the challenge's evaluator does, and pause after each step."""
+    if trial.arm not in ARMS:
+        raise StudyError(f"The arms are {', '.join(ARMS)}; not {trial.arm!r}.")
+    settings = convert(trial.settings, _Settings, "The study's settings", StudyError)
+    policy = StandIn(settings.faults, trial.seed)
+    agent = Agent(policy, "robomme", verify=_VERIFIERS[trial.arm]) if trial.arm in _VERIFIERS else None
+    with closing(RoboMME(trial.task, trial.seed, settings.split, settings.max_steps)) as env:
+        steps = [env.observation]
+        yield Moment(env, agent)
+        while not env.over:
+            request = _request(env, steps)
+            if trial.arm == "oracle":
+                request["simple_subgoal"] = env.subgoal
+            steps = []
+            for action in (agent or policy).infer(request)["actions"]:
+                env.step(action)
+                steps.append(env.observation)
+                yield Moment(env, agent)
+                if env.over:
+                    return
+
+
+def _request(env: RoboMME, steps: list[dict[str, Any]]) -> dict[str, Any]:
+    lists = {f"{key}_list": [step[key] for step in steps] for key in steps[0]}
+    return {"task_goal": env.goals, "is_first_step": env.steps == 0, **env.intrinsics, **lists}
