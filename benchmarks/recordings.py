@@ -52,7 +52,7 @@ def robomme(folder, every):
         else:
             lags += [mine - true for mine, true in zip(reached, button, strict=True)]
     print(
-        f"RoboMME, every {every}: {agreed} of {total} verdicts agree, {exact} of {episodes} episodes exactly; "
+        f"RoboMME, every {every}: {agreed} of {total} verdicts agree, {exact} of {episodes} episodes whole; "
         f"the button subgoal comes {min(lags)} to {max(lags)} frames after the simulator's; "
         f"a verdict takes {np.median(costs) * 1e3:.0f} ms at the median and {max(costs) * 1e3:.0f} at most"
     )

@@ -29,3 +29,9 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def episodes():
+    """Two short RoboMME recordings that are always there."""
+    return Path(__file__).with_name("episodes")

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from groundmem.agent.trace import Trace
 from groundmem.frame import Frame
@@ -38,7 +38,7 @@ class Experience:
         interrupted: bool,
     ) -> None:
         """Store the episode, labelled by `success` or else by its verdicts, and score its recall."""
-        source = "verifier" if success is None else "environment"
+        source: Literal["verifier", "environment"] = "verifier" if success is None else "environment"
         success = progress.success if success is None and not interrupted else success
         memory.add(
             None,

@@ -10,11 +10,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets, parse_targets
-from groundmem.errors import Error, LogError
-from groundmem.progress import Plan, Progress, parse_instruction
+from groundmem.cli.episodes import reporting, task_of
+from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
+from groundmem.cli.terminal import plain
+from groundmem.progress import Progress
 from groundmem.progress.readiness import blind_spots
-from groundmem.robot import load_robot
 
 _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
 
@@ -34,32 +34,20 @@ def track(
     as_json: Json = False,
 ) -> None:
     """Replay recorded episodes through the progress loop, and print each verdict."""
-    from groundmem.logs import read_log
+    from groundmem.logs import Episode, map_log
 
-    profile, targets = load_robot(robot), parse_targets(target)
-    given = Plan.load(plan) if plan else parse_instruction(instruction) if instruction else None
-    errors: list[Error] = []
+    task = task_of(robot, instruction, plan, target)
 
-    def report(error: Error) -> None:
-        errors.append(error)
-        print(f"error: {error}", file=sys.stderr)
+    def replay(episode: Episode) -> tuple[str, Progress]:
+        progress = Progress(task.plan(episode), task.robot, task.targets, verify)
+        for blind_spot in blind_spots(progress, next(episode.frames(task.robot))):
+            print(plain(f"warning: {episode.name}: {blind_spot}"), file=sys.stderr)
+        progress.replay(episode.frames(task.robot, every))
+        return episode.name, progress
 
-    for episode in read_log(log, on_error=report):
-        try:
-            if given is None and not episode.instruction:
-                raise LogError("It has no instruction. Give one with --instruction.")
-            progress = Progress(
-                given or parse_instruction(episode.instruction or ""), profile, targets, verify
-            )
-            for blind_spot in blind_spots(progress, next(episode.frames(profile))):
-                print(f"warning: {episode.name}: {blind_spot}", file=sys.stderr)
-            progress.replay(episode.frames(profile, every))
-        except Error as error:
-            report(error if episode.path.parent.name in str(error) else LogError(f"{episode}: {error}"))
-        else:
-            (_print_json if as_json else _print_timeline)(episode.name, progress)
-    if errors:
-        raise typer.Exit(1)
+    with reporting() as report:
+        for name, progress in map_log(log, replay, report):
+            (_print_json if as_json else _print_timeline)(name, progress)
 
 
 def _print_json(name: str, progress: Progress) -> None:
@@ -75,11 +63,11 @@ def _print_timeline(name: str, progress: Progress) -> None:
         table.add_row(
             str(event.frame),
             f"{event.time:.1f} s",
-            Text(plan[event.subgoal].text),
+            Text(plain(plan[event.subgoal].text)),
             Text(event.verdict + ", stuck" * event.stuck, _STYLES[event.verdict]),
             f"{event.pointer}/{len(plan)}",
             Text(event.reason),
         )
-    console.print(Text.assemble((name, "bold"), f"  {plan.task}"), table)
+    console.print(Text.assemble((plain(name), "bold"), plain(f"  {plan.task}")), table)
     left = f"next: {progress.subgoal.text}" if progress.subgoal else "the plan is complete"
     console.print(Text(f"{progress.pointer.index} of {len(plan)} subgoals done; {left}\n"))

@@ -13,6 +13,8 @@ from groundmem.robot import Gripper
 
 _COHERENT = 3
 """Points that must agree."""
+_TELLING = 1.5
+"""Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
 _FRONT_MOTION = 0.008
 """Of the image's width."""
 
@@ -39,11 +41,12 @@ def lifts(attempt: Attempt) -> float | None:
 
 def by_fingers(attempt: Attempt) -> Verdict | None:
     """What lift and load settle or hold up, before any camera is asked."""
-    if attempt.after and loaded(attempt.after[-1], attempt.robot.gripper) is False:
-        return Verdict("failed", "the fingers shut on nothing", attempt.after[-1:])
+    latest = [*attempt.before, *attempt.after][-2:]
+    if len(latest) == 2 and all(loaded(frame, attempt.robot.gripper) is False for frame in latest):
+        return Verdict("failed", "the fingers shut on nothing", latest[-1:])
     lift = lifts(attempt)
     if not attempt.after or (lift is not None and lift < 1):
-        return Verdict("unknown", "the hand has not lifted")
+        return Verdict("failed" if attempt.final else "unknown", "nothing was held and lifted", latest[-1:])
     return None
 
 
@@ -57,19 +60,31 @@ class GraspVerifier:
         if verdict := by_fingers(attempt):
             return verdict
         wrist, front = (filmed(attempt.after, camera, at_most=5) for camera in ("wrist", "front"))
-        riding, left = self._ride(attempt, wrist)
-        if riding >= _COHERENT and riding * 5 >= left:
-            return Verdict("achieved", f"{riding} points ride with the hand", (wrist[0], wrist[-1]))
+        rides = []
+        # An object may swing or settle in the grip at first, so the later part is tried alone too.
+        for clip in [wrist, wrist[len(wrist) // 2 :]][: 1 + (len(wrist) > 2)]:
+            riding, left = seen = self._ride(attempt, clip)
+            if riding >= _COHERENT and riding * 10 >= left:
+                return Verdict("achieved", f"{riding} points ride with the hand", (clip[0], clip[-1]))
+            rides.append(seen)
         load = loaded(attempt.after[-1], attempt.robot.gripper)
         if load and self._rose(attempt, front):
             return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
-        if not load and left >= _COHERENT and not riding and (attempt.final or (lifts(attempt) or 0) > 2):
-            return Verdict("failed", f"all {left} points in the grip stayed behind", (wrist[0], wrist[-1]))
+        behind = rides[0].left >= _COHERENT and not any(seen.riding for seen in rides)
+        if behind and not load and (attempt.final or (lifts(attempt) or 0) > 2):
+            return Verdict("failed", "all that showed in the grip stayed behind", (wrist[0], wrist[-1]))
         return Verdict("unknown", "no camera shows an object moving with the hand")
 
     def _ride(self, attempt: Attempt, frames: Sequence[Frame]) -> Ride:
         camera = attempt.robot.cameras.get("wrist")
         if camera is None or camera.grip is None or len(frames) < 2:
+            return Ride(0, 0)
+        start, end = frames[0].position, frames[-1].position
+        if (
+            start is not None
+            and end is not None
+            and np.linalg.norm(end - start) < _TELLING * attempt.robot.rules.lift
+        ):
             return Ride(0, 0)
         return ride([frame.pictures["wrist"].rgb for frame in frames], camera.grip, self.tracker)
 

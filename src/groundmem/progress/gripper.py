@@ -44,7 +44,9 @@ class GripperMachine:
     def closed(self) -> bool:
         return self.grip.on
 
-    def update(self, opening: float | None, time: float, gripper: Gripper) -> Change | None:
+    def update(
+        self, opening: float | None, time: float, gripper: Gripper, command: float | None = None
+    ) -> Change | None:
         if opening is None:  # A gap in the readings confirms nothing.
             self.grip.agreed_at = self.empty.agreed_at = time
             return None
@@ -53,15 +55,16 @@ class GripperMachine:
             self.empty = Switch(opening <= gripper.empty_below, time)
         if self.level is None or abs(opening - self.level) > _STILL:
             self.level, self.level_since = opening, time
-        change = self._switch(opening, time, gripper)
+        # Fingers that are told to close and jam have made an attempt all the same.
+        change = self._switch(opening, opening if command is None else min(opening, command), time, gripper)
         rested = time - self.level_since >= max(gripper.persistence, _ROUNDING * 2) - _ROUNDING
         if rested and self.closed and opening <= gripper.open_above:
             self.rest = self.level_since, time
             self.holding |= opening > 2 * gripper.empty_below
         return change
 
-    def _switch(self, opening: float, time: float, gripper: Gripper) -> Change | None:
-        crossed = opening > gripper.open_above if self.closed else opening < gripper.close_below
+    def _switch(self, opening: float, asked: float, time: float, gripper: Gripper) -> Change | None:
+        crossed = asked > gripper.open_above if self.closed else asked < gripper.close_below
         emptied = opening > 2 * gripper.empty_below if self.empty.on else opening <= gripper.empty_below
         dropped = self.empty.flips(emptied, time, gripper.persistence) and self.empty.on and self.holding
         if self.grip.flips(crossed, time, gripper.persistence):

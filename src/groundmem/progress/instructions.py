@@ -23,11 +23,15 @@ _TIMES = (
 )
 _PRESS = re.compile("press (?:the )?(?P<button>(?:\\w+ )?button)(?: to stop)?")
 _TAKE_AND_PUT = re.compile(
-    f"{_TAKE} (?P<what>.+?)(?: up)?{_SOURCE}{_THEN}{_PUT} (?:it|them)(?: down| back)? {_WHERE} (?P<where>.+?){_TIMES}"
+    f"{_TAKE} (?P<what>.+?)(?: up)?{_SOURCE}{_THEN}"
+    f"{_PUT} (?:it|them)(?: down| back)? {_WHERE} (?P<where>.+?){_TIMES}"
 )
 _PUT_ALONE = re.compile(f"{_PUT} (?P<what>.+?)(?: down| back)?{_SOURCE} {_WHERE} (?P<where>.+?){_TIMES}")
 _TAKE_ALONE = re.compile(f"{_TAKE} (?P<what>.+?)(?: up)?{_SOURCE}")
 _NEXT_CLAUSE = re.compile(f"{_THEN}(?=press |{_TAKE} |{_PUT} (?!it |them ))")
+_SECOND_OBJECT = re.compile(
+    f"({_PUT} [^,]+? (?:in|on)(?:to)? [^,]+?),? and (?=(?:the|an?|{NUMBER}) [^,]+ (?:in|on)(?:to)? )"
+)
 
 _HOW_TO_WRITE = (
     "Write the plan instead: Plan.repeat(task, [Subgoal('grasp', 'pick up the {ordinal} cup'), "
@@ -43,6 +47,7 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
         raise PlanError(f"The instruction is longer than the limit of {MAX_LENGTH} characters.")
     words = " ".join(instruction.lower().replace(",", ", ").replace("_", " ").split()).replace(" ,", ",")
     words = re.sub(r"^(please|first),? |,? please$", "", words.strip(" .!\"'"))
+    words = _SECOND_OBJECT.sub(r"\1 and put ", words)
     try:
         subgoals: list[Subgoal] = []
         for clause in _NEXT_CLAUSE.split(words):

@@ -91,7 +91,7 @@ class Progress:
         """Take the next frame, and return the verdicts that fell on it."""
         state, known = self.state, len(self.events)
         self.scene.notice(frame)
-        change = state.gripper.update(frame.opening, frame.time, self.robot.gripper)
+        change = state.gripper.update(frame.opening, frame.time, self.robot.gripper, frame.command)
         fresh = self.history.offer(frame)
         if change:
             self._react(change, frame)
@@ -101,12 +101,14 @@ class Progress:
 
     def finish(self) -> list[Event]:
         """No more frames will come, so an open attempt gets its last word."""
-        known, frame = len(self.events), self.history.latest
-        if frame is not None and self.state.pending is not None:
+        known, frame, pending = len(self.events), self.history.latest, self.state.pending
+        if frame is not None and pending is not None and self.subgoal is not None:
             if not self.history or self.history[-1] is not frame:
                 self.history.append(frame)
-            verdict = self._ask(final=True)
-            if verdict.outcome != "unknown" or (self._by_gripper and not self.state.pending.reported):
+            # A grasp that the end cut off has not failed, and one still closing has not begun.
+            verdict = self._ask(final=self.subgoal.kind != "grasp")
+            begun = self._by_gripper and self.state.gripper.rest is not None
+            if verdict.outcome != "unknown" or (begun and not pending.reported):
                 self._record(verdict, self.pointer.after(verdict.outcome, self.plan, self.robot.rules), frame)
             self.state.pending = None
         return self.events[known:]
@@ -183,7 +185,7 @@ class Progress:
         rules, overdue = self.robot.rules, frame.time >= pending.deadline
         if pending.achieved_at is not None and frame.time < pending.achieved_at + rules.recheck - 1e-4:
             return
-        verdict = self._ask(final=overdue and self._by_gripper)
+        verdict = self._ask(final=overdue and self.subgoal.kind == "place")
         if verdict.outcome == "achieved" and pending.achieved_at is None and self._leads_to_terminal():
             pending.achieved_at = frame.time
         elif verdict.outcome != "unknown":

@@ -95,7 +95,7 @@ def _scene_travel(held: Points, points: Points, ends: Points, visible: np.ndarra
 def _corners(image: Image, mask: np.ndarray, count: int) -> Points:
     grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     # Sensor noise has corners too, so a corner needs contrast of its own and not just the most around.
-    sharp = cv2.cornerMinEigenVal(grey, 5) > 2e-4
+    sharp = cv2.cornerMinEigenVal(grey, 5) > 6e-4
     found = cv2.goodFeaturesToTrack(grey, count, 0.01, 4, mask=(mask & sharp).astype(np.uint8), blockSize=5)
     return np.empty((0, 2), np.float32) if found is None else found.reshape(-1, 2).astype(np.float32)
 

@@ -7,7 +7,7 @@ from groundmem.progress.numbers import NUMBER, value
 
 _NOT_IN_A_NAME = re.compile(
     r"\b(and|or|but|then|not|no|without|except|until|unless|if|while|when|after|before|again|"
-    r"all|each|every|everything|any|some|few|several|many|more|most|both|couple|pairs?|dozen|half|rest|"
+    r"all|each|every|everything|any|some|few|several|many|more|most|both|couple|pairs?|dozen|half|rest|bunch|lots?|handful|pile|"
     r"hundred|thousand|times?|once|twice|thrice|repeat\w*|it|them|x\d+|\d+x|"
     r"in|into|inside|on|onto|to|at|from|under|behind|beside|between|near|over|"
     rf"put|place|pick|take|move|press|push|pull|{NUMBER})\b(?!-)|[^\w '\u2019-]|^-|^(the|an?)$"
@@ -42,7 +42,7 @@ class Item(NamedTuple):
 def name(phrase: str) -> str:
     """A place or a thing, without its article."""
     bare = _ARTICLE.sub("", phrase)
-    if found := _NOT_IN_A_NAME.search(bare):
+    if found := _NOT_IN_A_NAME.search(re.sub(r"(?<=[a-z]{3}) \d+$", "", bare)):  # "bin 3" is a name.
         raise UnclearError(f"{found[0]!r} in {phrase!r} is not understood")
     return bare
 

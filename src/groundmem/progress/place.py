@@ -16,10 +16,13 @@ from groundmem.progress.scene import Region
 from groundmem.progress.sight import Sight
 from groundmem.progress.verifier import Attempt, Verdict, filmed
 
-_SET_DOWN, _LET_FALL = 0.6, 0.3
-"""Belief in an unseen object that was let go at the target, or above it."""
+_SET_DOWN, _LET_FALL, _TUMBLED = 0.6, 0.3, 0.1
+"""Belief in an unseen object that was let go at the target, above it, or above its rim."""
+_RIM, _AROUND = 1.6, (1.3, 2.5)
+"""In radii: how far out an object may still tumble in, and where it lies if it did not."""
 _SQUARELY, _BOUNCE = 0.5, 2.2
 """In radii: what is let go squarely over a container does not land further off than a bounce."""
+_GRAVITY = 9.81
 
 
 class _Belief(NamedTuple):
@@ -70,7 +73,7 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     now = since[-1]
     if cv2.absdiff(scene.image(carry[-1]), scene.image(now)).max() < 20:
         return _Belief(None, "the front image does not change")
-    sight = Sight(scene, scene.background, attempt.before)
+    sight = Sight(scene, scene.background, attempt.before, region)
     arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in sight.arrivals(since[-2:][0], now)]
     aim = _aim(attempt, region)
     if aim is not None and aim < _SQUARELY and not attempt.subgoal.recoverable:
@@ -84,9 +87,15 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
         return _Belief(0.0, f"the object rests {offset:.1f} radii from the {name}")
     if _waited(attempt) < 2 and not attempt.final:
         return _Belief(None, "the object is not in sight")
-    if attempt.subgoal.recoverable and sight.bare(now, region, 0, 0.8) > 0.95:
+    if attempt.subgoal.recoverable and sight.bare(now, 0, 0.8) > 0.95:
         return _Belief(0.0, f"the {name} is in plain sight, and empty")
-    return _by_release(attempt, region) if aim is not None else _by_vanishing(attempt, region, sight, now)
+    if aim is None:
+        return _by_vanishing(attempt, region, sight, now)
+    if 1 < aim < _RIM and not attempt.subgoal.recoverable:
+        if sight.bare(now, *_AROUND) > 0.8:
+            return _Belief(_TUMBLED, f"let go over the rim of the {name}, and all around it is bare")
+        return _Belief(0.0 if attempt.final else None, f"let go over the rim of the {name}, out of sight")
+    return _by_release(attempt, region)
 
 
 def _by_release(attempt: Attempt, region: Region) -> _Belief:
@@ -104,19 +113,22 @@ def _by_vanishing(attempt: Attempt, region: Region, sight: Sight, now: Frame) ->
     """With no geometry: it was last seen above the target, and all around is now in sight and bare."""
     assert region.pixel is not None and region.reach is not None
     offsets = [(pixel - region.pixel) / region.reach for pixel in sight.last_seen()]
-    if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and sight.bare(now, region, 1.3, 2.5) > 0.85:
+    if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and sight.bare(now, *_AROUND) > 0.85:
         return _Belief(_LET_FALL, f"the object vanished above the {attempt.subgoal.target}")
     return _Belief(None, "the object is not in sight")
 
 
 def _aim(attempt: Attempt, region: Region) -> float | None:
-    """How many radii beside the target the hand let go, between one frame and the next."""
-    hands = [f.position for f in (attempt.before[-1], attempt.after[0]) if f.position is not None]
-    if region.position is None or not hands:
+    """How many radii beside the target the object should have landed, going by the hand alone."""
+    held, free = attempt.before[-1], attempt.after[0]
+    if region.position is None or held.position is None or free.position is None:
         return None
-    offsets = [float(np.hypot(*(hand - region.position)[:2])) / region.radius for hand in hands]
-    # A hand stops to let go, but is on its way when it drops something.
-    return max(offsets) if attempt.dropped else min(offsets)
+    landings = [held.position, free.position]
+    if attempt.dropped:  # A hand stops to let go, but what slips flies on at the hand's speed.
+        start = (held.position + free.position) / 2
+        fall = np.sqrt(2 * max(start[2] - region.position[2], 0) / _GRAVITY)
+        landings = [start + (free.position - held.position) / (free.time - held.time) * fall]
+    return min(float(np.hypot(*(landing - region.position)[:2])) for landing in landings) / region.radius
 
 
 def _set_down(attempt: Attempt, region: Region) -> bool:

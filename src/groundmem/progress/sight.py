@@ -26,6 +26,8 @@ _BINS = (12, 12, 4)
 """Of red's share, green's share and brightness. Shares change little from one camera to another."""
 _SMALLEST, _LARGEST = 1.5e-4, 0.05
 """An object's share of the image."""
+_IN_HAND = 0.07
+"""Image widths from the hand within which a held object shows."""
 
 
 class Blob(NamedTuple):
@@ -34,10 +36,12 @@ class Blob(NamedTuple):
 
 
 class Sight:
-    def __init__(self, scene: Scene, background: Image, carry: Sequence[Frame]) -> None:
+    def __init__(self, scene: Scene, background: Image, carry: Sequence[Frame], region: Region) -> None:
         self._scene = scene
         self._carry = filmed(carry, "front", at_most=5)
-        self._palette = _palette(scene, background, carry)
+        assert region.pixel is not None and region.reach is not None
+        self._radii = _distances(background, region.pixel, region.reach)
+        self._palette = _palette(scene, background, background[self._radii < 1], carry)
         self._background = background
         if self._palette is not None:
             # The object may go back to where it, or its twin, lay at first.
@@ -46,28 +50,16 @@ class Sight:
 
     def arrivals(self, earlier: Frame, now: Frame) -> list[Blob]:
         """The new objects in `now`, and whether each has lain still since `earlier`."""
-        before, after = (self._new(frame) & ~self._bystanders for frame in (earlier, now))
-        _, earlier_labels = cv2.connectedComponents(before.astype(np.uint8))
-        blobs = []
-        for pixel, blob in _blobs(after):
-            # The rising hand uncovers more of a resting object, but all that showed still shows.
-            was = (
-                np.isin(earlier_labels, earlier_labels[blob & before])
-                if (blob & before).any()
-                else blob & before
-            )
-            blobs.append(Blob(pixel, bool((was & blob).sum() > max(0.75 * was.sum(), 0.3 * blob.sum()))))
-        return blobs
+        before, after = (_blobs(self._new(frame) & ~self._bystanders) for frame in (earlier, now))
+        return [Blob(pixel, any(_rested(was, blob) for _, was in before)) for pixel, blob in after]
 
     def last_seen(self) -> list[Vector]:
         """Where the object may have been when it was let go."""
         return [pixel for frame in self._carry[-1:] for pixel, _ in _blobs(self._new(frame))]
 
-    def bare(self, frame: Frame, region: Region, inner: float, outer: float) -> float:
+    def bare(self, frame: Frame, inner: float, outer: float) -> float:
         """The share of a ring around the target, given in its radii, that shows plain background."""
-        assert region.pixel is not None and region.reach is not None
-        distance = _distances(self._background, region.pixel, region.reach)
-        ring = (inner <= distance) & (distance <= outer)
+        ring = (inner <= self._radii) & (self._radii <= outer)
         return float((~self._changed(frame))[ring].mean()) if ring.any() else 0.0
 
     def _new(self, frame: Frame) -> Mask:
@@ -81,11 +73,11 @@ class Sight:
     def _bystanders(self) -> Mask:
         """Look-alikes that turned up during the carry: they showed away from the hand while it still held."""
         last = self._carry[-1]
-        hand = self._scene.pixel(last.position)
-        if hand is None or self._palette is None:
-            return np.zeros(self._background.shape[:2], dtype=bool)
-        away = _distances(self._background, hand, np.full(2, 0.06 * self._background.shape[1])) > 1
-        return cv2.dilate((self._new(last) & away).astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        hand, others = self._scene.pixel(last.position), np.zeros(self._radii.shape, np.uint8)
+        if hand is not None and self._palette is not None:
+            for pixel, blob in _blobs(self._new(last)):
+                others[blob] = np.hypot(*(pixel - hand)) > _IN_HAND * others.shape[1]
+        return cv2.dilate(others, np.ones((5, 5), np.uint8)) > 0
 
     def _changed(self, frame: Frame) -> Mask:
         red, green, blue = cv2.split(cv2.absdiff(self._scene.image(frame), self._background))
@@ -95,15 +87,18 @@ class Sight:
         return np.ones(image.shape[:2], bool) if self._palette is None else self._palette[_colour_bins(image)]
 
 
-def _palette(scene: Scene, background: Image, carry: Sequence[Frame]) -> Mask | None:
+def _palette(scene: Scene, background: Image, target: Image, carry: Sequence[Frame]) -> Mask | None:
     """The colours that fill the grip during the carry and are rare otherwise. None if there are none."""
     camera, frames = scene.robot.cameras.get("wrist"), filmed(carry, "wrist", at_most=3)
     if camera is None or camera.grip is None or not frames:
         return None
     views = [unpadded(frame.pictures["wrist"].rgb) for frame in frames]
-    held = np.min([_shares(view[box_mask(view, camera.grip)][None]) for view in views], axis=0)
-    common = np.maximum(_shares(background), _shares(unpadded(scene.first["wrist"].rgb)))
-    own = (held > 0.04) & (held > 6 * common)
+    steady = box_mask(views[0], camera.grip) & (np.ptp(views, axis=0).max(axis=2) < 2 * _CHANGED)
+    held = _shares(views[0][steady]) * steady.sum() / box_mask(views[0], camera.grip).sum()
+    # The target shows around the object for all of a short carry.
+    others = background, unpadded(scene.first["wrist"].rgb)
+    common = np.max([*map(_shares, others), _shares(target) / 10], axis=0)
+    own = held > np.maximum(6 * common, max(0.04, held.max() / 8))
     # Other faces and other cameras shade it differently, so neighbouring colours count unless common.
     near = np.pad(own.reshape(_BINS), 1)
     for axis in range(3):
@@ -114,16 +109,21 @@ def _palette(scene: Scene, background: Image, carry: Sequence[Frame]) -> Mask | 
 
 def _colour_bins(image: Image) -> NDArray[np.int16]:
     # The offset keeps the shares of near-black pixels from being noise.
-    red, green, blue = (channel.astype(np.float32) + 12 for channel in cv2.split(image))
+    red, green, blue = (image[..., channel] + np.float32(12) for channel in range(3))
     total = red + green + blue
     reds, greens = ((share * _BINS[0] / total + 0.5).astype(np.int16) for share in (red, green))
     brightness = (total * (_BINS[2] / 802)).astype(np.int16)
-    return (reds * _BINS[1] + greens) * _BINS[2] + brightness
+    return np.asarray((reds * _BINS[1] + greens) * _BINS[2] + brightness)
 
 
-def _shares(image: Image) -> Vector:
-    bins = _colour_bins(np.ascontiguousarray(image[::2, ::2])).ravel()
-    return np.bincount(bins, minlength=np.prod(_BINS)) / len(bins)
+def _shares(pixels: Image) -> Vector:
+    sample = pixels.reshape(-1, 3)[::5]
+    return np.bincount(_colour_bins(sample), minlength=np.prod(_BINS)) / max(len(sample), 1)
+
+
+def _rested(was: Mask, now: Mask) -> bool:
+    """The rising hand uncovers more of a resting object, but all that showed still shows."""
+    return bool(np.count_nonzero(was & now) > max(0.75 * np.count_nonzero(was), 0.3 * np.count_nonzero(now)))
 
 
 def _blobs(mask: Mask) -> list[tuple[Vector, Mask]]:

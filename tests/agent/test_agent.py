@@ -1,0 +1,221 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import groundmem as gm
+from groundmem.robot import Prompt
+from tests.stage import Stage, robot
+
+TASK = "put two blocks in the bowl"
+BOWL = {"bowl": gm.Target(pixel=(180, 150), radius=25)}
+
+
+class Policy:
+    def __init__(self):
+        self.prompts = []
+
+    def infer(self, observation):
+        self.prompts.append(observation.get("prompt"))
+        return {"actions": np.full((5, 4), 0.9, np.float32)}
+
+
+@pytest.fixture(scope="module")
+def steps():
+    """A miss, a success, a misplacement and a success."""
+    return Stage().pick(miss=True).pick().put((172, 146)).pick().put((110, 200)).pick().put((188, 154)).steps
+
+
+def started(profile=None, targets=BOWL, **options):
+    agent = gm.Agent(Policy(), profile or robot(), **options)
+    agent.reset(TASK, targets)
+    return agent
+
+
+def run(agent, steps):
+    return [agent.infer(step) for step in steps][-1]
+
+
+def test_the_policy_is_told_each_subgoal_and_the_arm_then_holds(steps):
+    agent = started()
+    reply = run(agent, steps)
+    told = [
+        prompt.removeprefix(f"{TASK}. Current subgoal: ") for prompt in dict.fromkeys(agent.policy.prompts)
+    ]
+    assert told == ["pick up the first block", "put it into the bowl", "pick up the second block"]
+    assert (agent.done, agent.subgoal, reply["actions"].shape) == (True, None, (5, 4))
+    moved = agent.infer({**steps[-1], "hand": np.zeros(3)})
+    assert np.array_equal(moved["actions"], reply["actions"])
+    assert "prompt" not in steps[0]
+
+
+@pytest.mark.parametrize(("width", "command"), [(1.0, 1), (0.5, 0)])
+def test_holding_keeps_the_pose_and_the_grip(width, command):
+    actions = started().hold({"width": width, "hand": [0.1, 0.2, 0.3]})["actions"]
+    assert np.allclose(actions, [[0.1, 0.2, 0.3, command]] * 3)
+
+
+def test_a_velocity_is_held_at_zero():
+    actions = gm.Agent(Policy(), "droid").hold({"observation/gripper_position": 0.8})["actions"]
+    assert np.array_equal(actions, [[0] * 7 + [1]] * 10)
+
+
+def test_stuck_holds_the_arm_but_keeps_listening():
+    stage, agent = Stage().pick(miss=True).pick(miss=True), started(robot(max_rejections=2))
+    run(agent, stage.steps)
+    asked, seen = len(agent.policy.prompts), len(stage.steps)
+    agent.infer(stage.steps[-1])
+    assert (agent.stuck, len(agent.policy.prompts)) == (True, asked)
+    run(agent, stage.pick().steps[seen:])
+    assert (agent.stuck, agent.pointer) == (False, 1)
+
+
+def test_a_placement_that_cannot_be_judged_waits_for_a_person():
+    agent = started(targets=None)
+    run(agent, Stage().pick().put().wait(60).steps)
+    assert (agent.stuck, agent.pointer) == (True, 1)
+    assert "no such target" in agent.faults[0]
+    agent.confirm()
+    assert (agent.stuck, agent.pointer, agent.events[-1].source) == (False, 2, "person")
+
+
+def test_advancing_anyway_is_marked_and_teaches_nothing():
+    agent = started(robot(on_stuck="advance"), targets=None, memory=":memory:")
+    run(agent, Stage().pick().put().wait(60).pick().put().wait(60).steps)
+    assert agent.done
+    assert [event.unverified for event in agent.events] == [False, True, False, True]
+    assert agent.memory.get(agent.finish()).success is None
+
+
+def test_doing_nothing_times_out():
+    agent = started(robot(timeout=1, max_rejections=2))
+    run(agent, Stage().wait(40).steps)
+    assert [(event.frame, event.stuck) for event in agent.events] == [(10, False), (20, True)]
+
+
+def test_shadow_changes_nothing(steps):
+    agent = started(shadow=True)
+    run(agent, steps)
+    assert agent.done
+    assert agent.policy.prompts == [None] * len(steps)
+
+
+def test_repeat_mode_sends_the_trained_prompt_and_holds_at_the_count(steps):
+    agent = gm.Agent(Policy(), replace(robot(), prompt=Prompt(mode="repeat")))
+    agent.reset("Put the block in the bowl.", BOWL, times=2)
+    run(agent, steps)
+    assert set(agent.policy.prompts) == {"Put the block in the bowl."}
+    assert agent.done
+    assert len(agent.policy.prompts) < len(steps)
+
+
+def test_the_vocabulary_is_checked_before_the_arm_moves():
+    known = ("pick up the first block", "put it into the bowl")
+    agent = gm.Agent(Policy(), replace(robot(), prompt=Prompt(template="{subgoal}", vocabulary=known)))
+    agent.reset("put one block in the bowl")
+    with pytest.raises(gm.Error, match="not trained on 'pick up the second block'"):
+        agent.reset(TASK)
+
+
+def test_a_template_with_an_unknown_field_is_refused():
+    with pytest.raises(gm.Error, match="template"):
+        gm.Agent(Policy(), replace(robot(), prompt=Prompt(template="{subgoal} {goal}")))
+
+
+def test_without_a_reset_the_observation_gives_the_instruction(steps):
+    agent = gm.Agent(lambda observation: observation["prompt"], robot())
+    assert agent.infer({**steps[0], "prompt": TASK.encode()}).endswith("pick up the first block")
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_step_given_twice_counts_once(steps, dated):
+    plain, twice = started(), started()
+    run(plain, steps)
+    for index, step in enumerate(steps):
+        time = 1.7e9 + index / 10 if dated else None
+        twice.observe(step, time)
+        if index % 4 == 0:
+            twice.infer(dict(step), time)
+    assert [(e.frame, e.verdict) for e in twice.events] == [(e.frame, e.verdict) for e in plain.events]
+
+
+def test_calls_alone_are_a_stride_apart(steps):
+    agent = started(replace(robot(), stride=2))
+    run(agent, steps[::2])
+    assert agent.done
+    assert agent.events[-1].frame > len(steps) - 12
+
+
+@pytest.mark.parametrize("time", [4.0, float("nan")])
+def test_bad_time_is_refused(steps, time):
+    agent = started()
+    agent.observe(steps[0], 5.0)
+    with pytest.raises(gm.Error, match="time"):
+        agent.observe(steps[1], time)
+
+
+def test_resuming_at_any_step_gives_the_same_verdicts(steps, tmp_path):
+    whole, agent = started(), started(targets={"bowl": Stage().picture()})
+    run(whole, steps)
+    for start in range(0, len(steps), 13):
+        run(agent, steps[start : start + 13])
+        agent.save(tmp_path / "episode")
+        agent = gm.Agent(Policy(), robot())
+        agent.resume(tmp_path / "episode")
+    assert [(e.frame, e.verdict) for e in agent.events] == [(e.frame, e.verdict) for e in whole.events]
+
+
+@pytest.mark.parametrize("content", [b"", b"\x81\xa7version\x09", b"not an episode"])
+def test_a_bad_saved_episode_is_named(tmp_path, content):
+    (tmp_path / "saved").write_bytes(content)
+    with pytest.raises(gm.Error, match="saved"):
+        started().resume(tmp_path / "saved")
+
+
+def test_reset_leaves_nothing(steps):
+    used, fresh = started(), started()
+    run(used, Stage(bowl=(60, 60)).pick().steps)
+    used.reset(TASK, BOWL)
+    run(used, steps), run(fresh, steps)
+    assert used.events == fresh.events
+
+
+def test_episodes_are_stored_with_their_verdicts_and_recalled(steps, tmp_path):
+    with started(memory=tmp_path / "robot.mem") as agent:
+        run(agent, steps)
+        first = agent.finish()
+        assert agent.finish(success=False) == first
+        agent.reset(TASK, BOWL)
+        run(agent, steps[:70])
+        assert [candidate.id for candidate in agent.recalled.chosen] == [first]
+        second = agent.finish()
+    with gm.Memory(tmp_path / "robot.mem") as memory:
+        assert [(memory.get(i).success, memory.get(i).source) for i in (first, second)] == [
+            (True, "verifier"),
+            (False, "verifier"),
+        ]
+        assert memory.cards(episode=second)[0].success is False
+        evidence = memory.trace(first)["events"][1]["evidence"]
+        assert {f"wrist-{frame}" for frame in evidence} <= set(memory.images(first))
+
+
+def test_an_interrupted_episode_is_unknown_and_the_environment_has_the_last_word(steps):
+    agent = started(memory=":memory:")
+    run(agent, steps[:70])
+    agent.reset(TASK, BOWL)
+    run(agent, steps)
+    agent.finish(success=False)
+    assert {(e.success, e.source) for e in agent.memory.entries()} == {
+        (None, "verifier"),
+        (False, "environment"),
+    }
+
+
+def test_the_policy_runs_on_when_the_store_fails(steps):
+    agent = started(memory=":memory:")
+    agent.memory.close()
+    run(agent, steps)
+    assert (agent.done, agent.finish()) == (True, None)
+    assert [fault.split(":")[0] for fault in agent.faults] == [
+        "Running without recall",
+        "The episode was not stored",
+    ]
