@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from groundmem.agent import saving
-from groundmem.agent.episode import Episode, log
+from groundmem.agent.episode import Episode
 from groundmem.agent.hold import Hold
-from groundmem.errors import Error, PlanError, ProfileError, StoreError
-from groundmem.frame import Frame, Observation
+from groundmem.agent.learning import Learning
+from groundmem.errors import Error, PlanError, ProfileError
+from groundmem.frame import Observation
+from groundmem.lessons import Corrections, Lessons, Preamble
 from groundmem.memory import Decision, Memory
 from groundmem.progress import Event, Plan, Progress
 from groundmem.progress.conditioning import Conditioning
-from groundmem.progress.readiness import blind_spots
 from groundmem.progress.verifiers import Verify, choose
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
@@ -34,6 +35,8 @@ class Agent:
         verify: "evidence", a baseline ("attempts", "proprioception"), or your own verifiers by kind.
         tags: stored with each episode, and required of those that are recalled.
         shadow: judge and record, but change neither observations nor replies.
+        lessons: how episodes are keyed and recapped, and whether the policy is shown those recalled.
+        corrections: shift the policy's actions by what worked before. Off unless given.
     """
 
     def __init__(
@@ -45,6 +48,8 @@ class Agent:
         verify: Verify = "evidence",
         tags: Mapping[str, Any] | None = None,
         shadow: bool = False,
+        lessons: Lessons | None = None,
+        corrections: Corrections | None = None,
     ) -> None:
         self.policy, self.robot, self.shadow = policy, load_robot(robot), shadow
         if policy is not None and not callable(getattr(policy, "infer", policy)):
@@ -53,10 +58,15 @@ class Agent:
             )
         if policy is not None and not shadow and self.robot.action is None:
             raise ProfileError(f"The {self.robot.name} profile needs an [action] section, to hold the arm.")
-        self._verify, self._tags = choose(verify), dict(tags or {})
+        if memory is None and (lessons or corrections):
+            raise Error("Lessons and corrections are kept in a store. Give the agent a memory.")
+        self._verify = choose(verify)
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory = isinstance(memory, str | PathLike)
         self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
+        self._learning = (
+            None if self.memory is None else Learning(self.memory, self.robot, tags, lessons, corrections)
+        )
         self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
         self._begin(None)
 
@@ -98,6 +108,11 @@ class Agent:
         """What could not be verified, recalled or stored in this episode."""
         return list(self._episode.trace.faults) if self._episode else []
 
+    @property
+    def preamble(self) -> Preamble:
+        """The lessons that were recalled at the start of this episode."""
+        return self._episode.experience.preamble if self._episode else Preamble()
+
     def reset(
         self,
         instruction: str | Plan | None = None,
@@ -129,8 +144,13 @@ class Agent:
         if self.holding:
             return self.hold(observation)
         reply = getattr(self.policy, "infer", self.policy)(self.condition(observation))  # type: ignore[operator]
+        reply = self.correct(reply)
         self.acted(reply)
         return reply
+
+    def correct(self, reply: Any) -> Any:
+        """If you call the policy yourself: its reply, with any correction laid over the actions."""
+        return self._learning.correct(self._current(), reply, self.shadow) if self._learning else reply
 
     def acted(self, reply: Any) -> None:
         """If you call the policy yourself: its reply to the last step, or the one action that was run."""
@@ -140,6 +160,8 @@ class Agent:
         """The observation as the policy should get it. The caller's own is not changed."""
         if self.shadow or self._episode is None or self.done:
             return observation
+        if self._learning is not None:
+            observation = self._learning.condition(self._episode, observation)
         return self._conditioning.apply(observation, self._prompts[self.pointer])
 
     def hold(self, observation: Observation) -> Any:
@@ -150,7 +172,12 @@ class Agent:
 
     def confirm(self, achieved: bool = True) -> None:
         """A person's word on the subgoal in hand: move on, or try it again. Either ends being stuck."""
-        self._current().progress.confirm(achieved)
+        self._noted(self._current().progress.confirm(achieved))
+
+    def take_over(self) -> None:
+        """A person has the arm until the next `infer`. Keep calling `observe`, to learn what works."""
+        episode = self._current()
+        episode.corrector.take_over(episode.progress)
 
     def finish(self, success: bool | None = None) -> str | None:
         """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.
@@ -169,6 +196,8 @@ class Agent:
 
     def close(self) -> None:
         self._end(None, interrupted=not self.done)
+        if self._learning is not None:
+            self._learning.wait()
         if self.memory is not None and self._owns_memory:
             self.memory.close()
 
@@ -208,50 +237,19 @@ class Agent:
         if episode.finished:
             raise PlanError("This episode is finished. Call reset() to start the next.")
         for frame in map(self._hold.with_command, episode.frames(observation, time, inferring)):
-            if not episode.trace.samples:
-                self._start(episode, frame)
-            episode.trace.sample(frame)
-            events += self._noted(episode, episode.progress.update(frame))
+            if self._learning is not None and not episode.started:
+                self.recalled = self._learning.recall(episode, frame)
+            events += self._noted(episode.update(frame))
         return events
 
-    def _start(self, episode: Episode, frame: Frame) -> None:
-        for blind_spot in blind_spots(episode.progress, frame):
-            episode.fault(blind_spot)
-        if self.memory is not None:
-            episode.trace.keep(frame)
-            try:
-                self.recalled = episode.experience.recall(self.memory, episode.progress, frame, self._tags)
-            except StoreError as error:
-                episode.fault(f"Running without recall: {error}")
-
-    def _noted(self, episode: Episode, events: list[Event]) -> list[Event]:
-        for event in events:
-            log.info("frame %d: %s %s, %s", event.frame, event.kind, event.verdict, event.reason)
-            if event.stuck:
-                episode.fault(f"Stuck at {episode.progress.plan[event.subgoal].text!r}: {event.reason}.")
-        if events and self.memory is not None:
-            episode.trace.keep_evidence(events, episode.progress.history)
+    def _noted(self, events: list[Event]) -> list[Event]:
+        if events and self._learning is not None:
+            self._learning.note(self._current(), events)
         return events
 
     def _end(self, success: bool | None, interrupted: bool) -> str | None:
-        episode = self._episode
-        if episode is None or episode.finished:
-            return self._stored
-        episode.finished = True
-        self._noted(episode, episode.progress.finish())
-        last = episode.progress.history.latest
-        if self.memory is not None and not self.memory.read_only and last is not None:
-            episode.trace.keep(last)
-            try:
-                episode.experience.write(
-                    self.memory,
-                    episode.progress,
-                    episode.trace,
-                    self._tags,
-                    success,
-                    interrupted and not self.done,
-                )
-                self._stored = episode.experience.id
-            except StoreError as error:
-                episode.fault(f"The episode was not stored: {error}")
+        if self._episode is not None and not self._episode.finished:
+            self._noted(self._episode.finish())
+            if self._learning is not None:
+                self._stored = self._learning.write(self._episode, success, interrupted and not self.done)
         return self._stored

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from groundmem.agent.clock import Clock
-from groundmem.agent.experience import Experience
 from groundmem.agent.trace import Trace
 from groundmem.frame import Frame, Observation
-from groundmem.progress import Progress
+from groundmem.lessons.corrections import Corrector
+from groundmem.lessons.notebook import Experience
+from groundmem.progress import Event, Progress
+from groundmem.progress.readiness import blind_spots
 
 log = logging.getLogger("groundmem")
 
@@ -20,8 +22,13 @@ class Episode:
     clock: Clock = field(default_factory=Clock)
     trace: Trace = field(default_factory=Trace)
     experience: Experience = field(default_factory=Experience)
+    corrector: Corrector = field(default_factory=Corrector)
     finished: bool = False
     _last_call_inferred: bool | None = None
+
+    @property
+    def started(self) -> bool:
+        return bool(self.trace.samples)
 
     def frames(self, observation: Observation, time: float | None, inferring: bool) -> list[Frame]:
         """The observation's steps that are new, or that bring a camera which they lacked before."""
@@ -49,9 +56,28 @@ class Episode:
             dated.append(replace(frame, time=when, index=clock.index))
         return dated
 
+    def update(self, frame: Frame) -> list[Event]:
+        """Take the next frame, and return the verdicts that fell on it."""
+        if not self.started:
+            for blind_spot in blind_spots(self.progress, frame):
+                self.fault(blind_spot)
+        self.trace.sample(frame)
+        return self._logged(self.progress.update(frame))
+
+    def finish(self) -> list[Event]:
+        self.finished = True
+        return self._logged(self.progress.finish())
+
     def fault(self, message: str) -> None:
         if self.trace.fault(message):
             log.warning(message)
+
+    def _logged(self, events: list[Event]) -> list[Event]:
+        for event in events:
+            log.info("frame %d: %s %s, %s", event.frame, event.kind, event.verdict, event.reason)
+            if event.stuck:
+                self.fault(f"Stuck at {self.progress.plan[event.subgoal].text!r}: {event.reason}.")
+        return events
 
 
 def _same_signals(first: Frame, second: Frame) -> bool:

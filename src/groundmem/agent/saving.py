@@ -6,9 +6,10 @@ import msgspec
 
 from groundmem.agent.clock import Clock
 from groundmem.agent.episode import Episode
-from groundmem.agent.experience import Experience
 from groundmem.agent.trace import Trace
 from groundmem.errors import Error
+from groundmem.lessons.corrections import Corrector
+from groundmem.lessons.notebook import Experience
 from groundmem.progress import snapshot
 from groundmem.progress.verifiers import Verify
 from groundmem.records import Record, check_version, convert
@@ -24,6 +25,7 @@ class _Saved(Record, frozen=True):
     clock: Clock
     trace: Trace
     experience: Experience
+    corrector: Corrector
 
 
 def save(episode: Episode, path: Path) -> None:
@@ -35,6 +37,7 @@ def save(episode: Episode, path: Path) -> None:
         episode.clock,
         episode.trace,
         episode.experience,
+        episode.corrector,
     )
     partial = path.with_name(path.name + ".partial")
     try:
@@ -56,6 +59,5 @@ def load(path: Path, robot: Robot, verify: Verify) -> Episode:
     if saved.robot != robot.name:
         raise Error(f"{path} was saved for the robot {saved.robot}, and this one is {robot.name}.")
     saved.clock.resumed = True
-    return Episode(
-        snapshot.restore(saved.progress, robot, verify), saved.clock, saved.trace, saved.experience
-    )
+    progress = snapshot.restore(saved.progress, robot, verify)
+    return Episode(progress, saved.clock, saved.trace, saved.experience, saved.corrector)

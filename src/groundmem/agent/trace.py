@@ -43,6 +43,14 @@ class Trace:
             if frame.index in wanted:
                 self.keep(frame)
 
+    def telling_frames(self, events: Sequence[Event]) -> list[str]:
+        """The first image, that of the first failure or else of the first verdict, and the last."""
+        names = [name for name in self.images if name.startswith("front")] or list(self.images)
+        by_frame = {int(name.rpartition("-")[2]): name for name in names}
+        ranked = sorted(events, key=lambda event: event.verdict != "failed")
+        key = [frame for event in ranked for frame in reversed(event.evidence) if frame in by_frame]
+        return [by_frame[frame] for frame in (min(by_frame), *key[:1], max(by_frame))] if names else []
+
     def fault(self, message: str) -> bool:
         """Whether it is news."""
         new = message not in self.faults and len(self.faults) < _MAX_FAULTS

@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from groundmem.agent.experience import Experience
-from groundmem.agent.trace import Trace
+from groundmem.agent.learning import Learning
 from groundmem.curate.task import Task
 from groundmem.logs import Episode
 from groundmem.memory import Memory
 from groundmem.progress import Progress
-from groundmem.progress.readiness import blind_spots
 from groundmem.records import Record
 
 
@@ -31,20 +29,8 @@ def import_episode(
     id = fingerprint(episode)
     new = id not in memory
     if new:
-        progress, trace = Progress(task.plan(episode), task.robot, task.targets), Trace()
-        experience = Experience(id)
-        for frame in episode.frames(task.robot):
-            if frame.index == 0:
-                start = frame.joints if frame.position is None else frame.position
-                experience.state = [frame.opening or 0.0] if start is None else start.tolist()
-                for blind_spot in blind_spots(progress, frame):
-                    trace.fault(blind_spot)
-            if frame.index in (0, episode.length - 1):
-                trace.keep(frame)
-            trace.sample(frame)
-            trace.keep_evidence(progress.update(frame), progress.history)
-        trace.keep_evidence(progress.finish(), progress.history)
-        experience.write(memory, progress, trace, tags or {}, success=None, interrupted=False)
+        progress = Progress(task.plan(episode), task.robot, task.targets)
+        Learning(memory, task.robot, tags).adopt(progress, episode.frames(task.robot), id)
     return Imported(episode.name, id, new, memory.get(id).success)
 
 

@@ -2,8 +2,8 @@
 
 from groundmem.lessons.notebook import Notebook
 from groundmem.lessons.preamble import Preamble
-from groundmem.lessons.settings import Lessons
+from groundmem.lessons.settings import Corrections, Lessons
 from groundmem.models.chat import Chat
 from groundmem.models.dinov2 import Dinov2
 
-__all__ = ["Chat", "Dinov2", "Lessons", "Notebook", "Preamble"]
+__all__ = ["Chat", "Corrections", "Dinov2", "Lessons", "Notebook", "Preamble"]

@@ -52,14 +52,16 @@ class Notebook:
         if settings.state_scale is not None:
             self._scoring = replace(memory.scoring, state_scale=settings.state_scale)
 
-    def recall(
-        self, experience: Experience, frame: Frame, state: Sequence[float], tags: Mapping[str, Any]
-    ) -> Decision:
-        """Fill in `experience` from an episode's first frame. If the store fails, it can still be written."""
-        settings, experience.state = self.settings, list(state)
+    def situate(self, experience: Experience, frame: Frame, state: Sequence[float]) -> None:
+        """Note what the episode will be found by: its first image, and its state."""
+        encoder, experience.state = self.settings.encoder, list(state)
         picture = frame.pictures.get("front") or frame.pictures.get("wrist")
-        if settings.encoder is not None and picture is not None:
-            experience.key = settings.encoder.encode([picture.rgb])[0].tolist()
+        if encoder is not None and picture is not None:
+            experience.key = encoder.encode([picture.rgb])[0].tolist()
+
+    def recall(self, experience: Experience, tags: Mapping[str, Any]) -> Decision:
+        """Give the episode its preamble."""
+        settings = self.settings
         decision = self.memory.recall(
             experience.key,
             state=experience.state,

@@ -138,6 +138,36 @@ class Prompt(Record, frozen=True):
     """How many tokens of the prompt the policy keeps."""
 
 
+class Correctable(Record, frozen=True):
+    """What a correction may change. Lengths here are in the units of the measured pose."""
+
+    axes: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], Meta(min_length=1)]
+    """Places in an action, and the same places in the hand's position or in the joints."""
+    unit: Positive
+    """The length that an action of 1 stands for. For relative actions, in one step."""
+    low: tuple[float, ...]
+    """For each axis, the least action that a correction may lead to."""
+    high: tuple[float, ...]
+    limit: Positive
+    """The longest correction, in total."""
+    speed: Positive
+    """By how much it may change in a second."""
+    tolerance: Positive
+    """How far off a try may be and still work."""
+    reach: Positive
+    """Over what distance the policy's error stays alike."""
+    readings: Choices = ()
+    """The keys under which the policy is told the arm's pose, with the same axes."""
+
+    def __post_init__(self) -> None:
+        if not len(self.low) == len(self.high) == len(self.axes) == len(set(self.axes)):
+            raise ValueError("axes must differ, and low and high must each give a value for every axis")
+        if not np.less(self.low, self.high).all():
+            raise ValueError("low must lie below high on every axis")
+        if not np.isfinite([self.unit, self.limit, self.speed, self.tolerance, self.reach]).all():
+            raise ValueError("unit, limit, speed, tolerance and reach must be finite")
+
+
 class Action(Record, frozen=True):
     """What the policy's replies look like, so that the arm can be held still."""
 
@@ -151,6 +181,7 @@ class Action(Record, frozen=True):
     """The gripper's place in an action."""
     keep: tuple[int, ...] = ()
     """Places that repeat the last command while the arm is held, such as a second gripper's."""
+    correction: Correctable | None = None
 
     def __post_init__(self) -> None:
         if self.absolute and not self.latch:
@@ -159,6 +190,10 @@ class Action(Record, frozen=True):
             raise ValueError(f"gripper = {self.gripper} or `keep` lies outside an action of size {self.size}")
         for selector in self.latch:
             parse(selector)
+        grippers = {place % self.size for place in (self.gripper, *self.keep)}
+        arm = set(range(min(3, self.size) if self.space.startswith("hand") else self.size)) - grippers
+        if self.correction and not arm.issuperset(self.correction.axes):
+            raise ValueError(f"correction.axes must be among {sorted(arm)}: never a gripper or a rotation")
 
     @property
     def absolute(self) -> bool:

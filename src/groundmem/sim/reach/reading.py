@@ -51,10 +51,9 @@ def _turn(env: Reach, policy: VlmPolicy, seed: int, arm: str, notebook: Notebook
     tags = {"kind": "episode", "embodiment": "reach", "task": observation["prompt"], "arm": arm}
     if notebook is not None:
         # The hand always starts at home, so the situation lies in where the ball seems to be.
-        frame = load_robot("reach").frame(observation)
-        notebook.recall(experience, frame, observation["sighting"].tolist(), tags)
-    if not read:
-        experience = Experience(experience.id, experience.state, experience.key)
+        notebook.situate(experience, load_robot("reach").frame(observation), observation["sighting"].tolist())
+        if read:
+            notebook.recall(experience, tags)
     policy.reset()
     success = out_of_rounds = False
     while not (success or out_of_rounds):

@@ -1,0 +1,123 @@
+"""One episode's corrections: recalled for each subgoal, and learned from its verdicts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from math import dist
+from typing import Any
+
+import numpy as np
+
+from groundmem.errors import ObservationError
+from groundmem.frame import Vector
+from groundmem.lessons.corrections.estimate import Sample
+from groundmem.lessons.corrections.ledger import Advice, Found, Ledger
+from groundmem.lessons.corrections.ramp import Ramp, declared, pose
+from groundmem.progress import Event, Progress
+
+MAX_FAILURES = 3
+"""After so many, the policy tries the subgoal alone, so that a bad correction cannot keep it from working."""
+
+
+@dataclass
+class Effort:
+    """The tries at one subgoal."""
+
+    advice: Advice | None = None
+    aim: list[float] | None = None
+    """Where the policy's last chunk ended, before any correction."""
+    proposed: list[float] | None = None
+    """Where its first try would have been."""
+    failures: int = 0
+
+
+@dataclass
+class Corrector:
+    """Plain data, so that it can be saved. Nothing is written to the store until `write`."""
+
+    ramp: Ramp = field(default_factory=Ramp)
+    efforts: dict[int, Effort] = field(default_factory=dict)
+    """By the subgoal's place in the plan."""
+    person: bool = False
+    """A person has the arm."""
+    found: list[Found] = field(default_factory=list)
+    scored: list[tuple[Advice, bool]] = field(default_factory=list)
+
+    def consider(self, reply: Any, progress: Progress, ledger: Ledger | None) -> None:
+        """See where the policy is heading and, with a ledger, recall for there.
+
+        Recall is repeated while the aim moves, up to the first try. Retries keep the same correction.
+        """
+        robot, frame, subgoal = progress.robot, progress.history.latest, progress.subgoal
+        assert frame is not None and subgoal is not None
+        self.person, effort = False, self.efforts.setdefault(progress.pointer.index, Effort())
+        aim = self.ramp.aim(_chunk(reply, progress), frame, robot)
+        trying = progress.state.pending is not None and subgoal.kind in ("grasp", "place")
+        if aim is None or not np.isfinite(aim).all() or trying or effort.failures:
+            return
+        effort.aim = aim.tolist()
+        if ledger and (not effort.advice or dist(aim, effort.advice.aim) > declared(robot)[1].tolerance):
+            effort.advice = None
+            effort.advice = ledger.recall(subgoal, aim)
+
+    def apply(self, reply: Any, progress: Progress) -> Any:
+        """A reply like the policy's own, with its actions shifted. That one is not changed."""
+        robot, frame, effort = progress.robot, progress.history.latest, self.efforts[progress.pointer.index]
+        assert frame is not None
+        (action, space), chunk = declared(robot), _chunk(reply, progress)
+        advised = effort.advice.shift if effort.advice and effort.failures < MAX_FAILURES else None
+        if not np.isfinite(chunk).all() or not (np.any(advised) or np.any(self.ramp.offsets)):
+            return reply
+        shifted = self.ramp.shift(chunk, np.array(advised or [0.0] * len(space.axes)), frame.index, robot)
+        own = np.asarray(reply[action.key] if isinstance(reply, Mapping) else reply)
+        actions = shifted.reshape(own.shape).astype(np.result_type(own.dtype, np.float32))
+        return {**reply, action.key: actions} if isinstance(reply, Mapping) else actions
+
+    def take_over(self, progress: Progress) -> None:
+        self.person, self.ramp = True, Ramp()
+        if (effort := self.efforts.get(progress.pointer.index)) and effort.aim and not effort.failures:
+            self._first_try(effort, np.array(effort.aim), success=False)
+            effort.failures = 1
+
+    def note(self, event: Event, progress: Progress) -> None:
+        """Poses are the measured ones, so a person's move counts like the policy's."""
+        effort, robot = self.efforts.get(event.subgoal), progress.robot
+        moment = event.start if event.kind in ("grasp", "place") else event.frame
+        frames = [*progress.history, *filter(None, [progress.history.latest])]
+        if effort is None or event.verdict == "unknown" or event.dropped or not frames:
+            return
+        there = pose(min(frames, key=lambda frame: abs(frame.index - moment)), robot)
+        achieved = event.verdict == "achieved"
+        if there is not None and not effort.failures and not self.person:
+            self._first_try(effort, there - self.ramp.offset(moment, robot), achieved)
+        if not achieved:
+            effort.failures += 1
+            return
+        del self.efforts[event.subgoal]
+        # Any farther, and what worked was another object or another plan.
+        if there is not None and effort.proposed and dist(there, effort.proposed) <= declared(robot)[1].limit:
+            sample = Sample(effort.proposed, there.tolist(), retried=effort.failures > 0)
+            self.found.append(
+                Found(progress.plan[event.subgoal], sample, "person" if self.person else event.source)
+            )
+
+    def write(self, ledger: Ledger, episode: str) -> None:
+        for advice, success in self.scored:
+            ledger.score(advice, success)
+        if self.found:
+            ledger.write(self.found, episode)
+
+    def _first_try(self, effort: Effort, proposed: Vector, success: bool) -> None:
+        effort.proposed = proposed.tolist()
+        if effort.advice is not None and effort.advice.used:
+            self.scored.append((effort.advice, success))
+
+
+def _chunk(reply: Any, progress: Progress) -> Vector:
+    action = declared(progress.robot)[0]
+    actions = np.asarray(reply.get(action.key) if isinstance(reply, Mapping) else reply)
+    if actions.dtype.kind not in "fiu" or not actions.size or actions.shape[-1:] != (action.size,):
+        raise ObservationError(
+            f"To be corrected, a reply must hold {action.key!r} of shape (steps, {action.size}), as the "
+            f"{progress.robot.name} profile declares. This one has shape {actions.shape}."
+        )
+    return actions.reshape(-1, action.size).astype(float)

@@ -1,0 +1,122 @@
+"""Corrections in a store: the gates that they are kept behind, and how they are recalled and written."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from groundmem.errors import ProfileError, StoreError
+from groundmem.frame import Vector
+from groundmem.lessons.corrections.estimate import Sample, estimate
+from groundmem.lessons.corrections.ramp import declared
+from groundmem.lessons.settings import Corrections
+from groundmem.memory import Candidate, Memory
+from groundmem.memory.records import Source
+from groundmem.progress import Subgoal
+from groundmem.robot import Robot
+
+VERSION = 1
+
+_NEIGHBOURS = 16
+_CREDITED = 3
+_MAX_DOUBT = log(2)
+"""Of staleness plus risk. A memory reaches it at one half-life, or when its environment has shifted."""
+
+
+class Advice(NamedTuple):
+    aim: list[float]
+    shift: list[float]
+    decision: str
+    used: list[str]
+    """The memories that take the credit or the blame."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """A subgoal that was verified, and what it took."""
+
+    subgoal: Subgoal
+    sample: Sample
+    source: Source
+
+
+class Ledger:
+    def __init__(self, memory: Memory, robot: Robot, settings: Corrections, tags: Mapping[str, Any]) -> None:
+        if robot.action is None or robot.action.correction is None:
+            raise ProfileError(
+                f"To be corrected, the {robot.name} profile must declare its actions' axes, unit and limits "
+                "in [action.correction]."
+            )
+        self.memory, self.robot = memory, robot
+        action, self._space = declared(robot)
+        self._gates = {
+            **tags,
+            "kind": "correction",
+            "embodiment": robot.name,
+            "checkpoint": settings.checkpoint,
+            "calibration": settings.calibration,
+            "axes": f"{action.space} {list(self._space.axes)}",
+        }
+        self._scoring = replace(memory.scoring, state_scale=self._space.reach)
+
+    def recall(self, subgoal: Subgoal, aim: Vector) -> Advice:
+        decision = self.memory.recall(
+            state=aim,
+            where=self._tags(subgoal),
+            k=_NEIGHBOURS,
+            shortlist=2 * _NEIGHBOURS,
+            goal=subgoal.kind,
+            value=self._trusted,
+            scoring=self._scoring,
+        )
+        shift = estimate(aim, [_sample(one, len(aim)) for one in decision.chosen], self._space)
+        nearest = sorted(decision.chosen, key=lambda one: -one.similarity)[:_CREDITED]
+        return Advice(aim.tolist(), shift.tolist(), decision.id, [one.id for one in nearest])
+
+    def score(self, advice: Advice, success: bool) -> None:
+        self.memory.feedback(advice.decision, success, plan_changed=any(advice.shift), used=advice.used)
+
+    def write(self, found: list[Found], episode: str) -> None:
+        self.memory.add_many(
+            id=[f"{episode}-{number}" for number in range(len(found))],
+            state=[one.sample.proposed for one in found],
+            lesson=[_lesson(one) for one in found],
+            source=[one.source for one in found],
+            tags=[self._tags(one.subgoal) | {"environment": self._environment(one.subgoal)} for one in found],
+            data=[{"version": VERSION, "episode": episode, **one.sample._asdict()} for one in found],
+        )
+
+    def _tags(self, subgoal: Subgoal) -> dict[str, Any]:
+        return {**self._gates, "phase": subgoal.kind, "target": subgoal.target}
+
+    def _environment(self, subgoal: Subgoal) -> str:
+        """Each set of gates ages and shifts by itself, or one's successes would hide another's failures."""
+        gates = self._tags(subgoal)
+        return json.dumps([gates[name] for name in sorted(gates)], default=str)[:400]
+
+    def _trusted(self, one: Candidate) -> bool:
+        doubt = self._scoring.staleness * one.staleness + self._scoring.risk * one.risk
+        return bool(one.success) and doubt < _MAX_DOUBT
+
+
+def _sample(candidate: Candidate, axes: int) -> Sample:
+    try:
+        version, *fields = (candidate.data[name] for name in ("version", *Sample._fields))
+        poses = np.array(fields[:2], dtype=float)
+        if version <= VERSION and poses.shape == (2, axes) and np.isfinite(poses).all():
+            return Sample(*fields)
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise StoreError(
+        f"Correction {candidate.id} is damaged, or from a newer groundmem. Upgrade, or retire it."
+    )
+
+
+def _lesson(found: Found) -> str:
+    proposed, worked, retried = found.sample
+    how = "a person" if found.source == "person" else "a retry" if retried else "the first try"
+    aimed, shift = (np.round(pose, 3).tolist() for pose in (proposed, np.subtract(worked, proposed)))
+    return f"To {found.subgoal.text}, the policy aimed at {aimed}. Moved by {shift}, {how} worked."
