@@ -17,6 +17,8 @@ from groundmem.frame import Image, Vector
 _CAMERAS = {"front": "base_camera", "wrist": "hand_camera"}
 _HOUSING = "camera_link"
 _hulls: dict[str, tuple[Vector, ...]] = {}
+_last_scene: list[Any] = []
+"""Kept, or SAPIEN would drop its renderer between episodes. On a CPU a new one takes 12 s."""
 
 
 class _Body(NamedTuple):
@@ -31,9 +33,12 @@ class Darkroom:
         self._sapien = sapien = import_module("sapien")
         self._source = env.scene.sub_scenes[0]
         self._scene = sapien.Scene([sapien.render.RenderSystem(self._source.render_system.device)])
+        _last_scene[:] = [self._scene]
         self._scene.ambient_light = self._source.ambient_light
         self._bodies: dict[Any, _Body | None] = {}
-        self._sensors = {name: env.scene.sensors[uid].camera._render_cameras[0] for name, uid in _CAMERAS.items()}
+        self._sensors = {
+            name: env.scene.sensors[uid].camera._render_cameras[0] for name, uid in _CAMERAS.items()
+        }
         self._cameras = {
             name: self._scene.add_camera(name, c.width, c.height, c.fovy, c.near, c.far)
             for name, c in self._sensors.items()
@@ -60,12 +65,16 @@ class Darkroom:
                 body.look.visibility = 0.0
         self._scene.update_render()
         camera.take_picture()
-        return camera.get_picture("Color")[..., :3].copy(), -camera.get_picture("PositionSegmentation")[..., 2:3]
+        return camera.get_picture("Color")[..., :3].copy(), -camera.get_picture("PositionSegmentation")[
+            ..., 2:3
+        ]
 
     def _copy(self, entity: Any) -> _Body | None:
         render = self._sapien.render
         if (light := entity.find_component_by_type(render.RenderDirectionalLightComponent)) is not None:
-            self._scene.add_directional_light(light.global_pose.to_transformation_matrix()[:3, 0], light.color)
+            self._scene.add_directional_light(
+                light.global_pose.to_transformation_matrix()[:3, 0], light.color
+            )
         if (original := entity.find_component_by_type(render.RenderBodyComponent)) is None:
             return None
         look = self._hull(original) if entity.name == _HOUSING else original.clone()
@@ -81,7 +90,9 @@ class Darkroom:
             _hulls[shape.filename] = hull.triangles.reshape(-1, 3), hull.face_normals.repeat(3, axis=0)
         corners, normals = _hulls[shape.filename]
         triangles = np.arange(len(corners)).reshape(-1, 3)
-        mesh = render.RenderShapeTriangleMesh(corners, triangles, normals, corners[:, :2], shape.parts[0].material)
+        mesh = render.RenderShapeTriangleMesh(
+            corners, triangles, normals, corners[:, :2], shape.parts[0].material
+        )
         mesh.local_pose = shape.local_pose
         return render.RenderBodyComponent().attach(mesh)
 

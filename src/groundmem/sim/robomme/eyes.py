@@ -25,7 +25,9 @@ class Thing(NamedTuple):
 class Eyes:
     """One step of a request. Only things that show whole are found, so that their centres are right."""
 
-    def __init__(self, request: Observation, step: int = -1, cameras: Sequence[str] = ("front", "wrist")) -> None:
+    def __init__(
+        self, request: Observation, step: int = -1, cameras: Sequence[str] = ("front", "wrist")
+    ) -> None:
         points, colours = map(np.concatenate, zip(*(_cloud(request, c, step) for c in cameras), strict=True))
         self._in_hand = np.linalg.norm(points - request["eef_state_list"][step][:3], axis=1) < 0.04
         self._points, self._z, self._rgb = points, points[:, 2], colours.astype(int)
@@ -52,7 +54,9 @@ class Eyes:
 
     def mover(self) -> Thing | None:
         """StopCube's cube, which may have any colour."""
-        return next(self._squares(self._between(0.025, 0.045) & (np.ptp(self._rgb, axis=1) > 3), 0.025, 0.055), None)
+        return next(
+            self._squares(self._between(0.025, 0.045) & (np.ptp(self._rgb, axis=1) > 3), 0.025, 0.055), None
+        )
 
     def room(self, spots: Vector, besides: Thing | None = None) -> float:
         """How far these spots are from anything that stands on the table."""

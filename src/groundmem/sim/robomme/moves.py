@@ -51,7 +51,9 @@ class Moves:
                 xy = beside
             else:
                 z += self.random.uniform(0.04, 0.05)
-        return self.here.grip(OPEN).over(xy, yaw).wait(2).to(xy, z).wait(4).grip(SHUT, 6).to(xy, TRAVEL).wait(2)
+        return (
+            self.here.grip(OPEN).over(xy, yaw).wait(2).to(xy, z).wait(4).grip(SHUT, 6).to(xy, TRAVEL).wait(2)
+        )
 
     def put(self, name: str) -> Route:
         """With shut fingers it goes through the motions even if they are empty, as a learned policy does."""
@@ -110,7 +112,11 @@ class Moves:
     def _look_again(self) -> Route:
         """Draw the arm out of the way, to a slightly different spot each time."""
         xy, z = _LOOKOUT
-        return self.here.to(None, max(self.here.end[2], TRAVEL)).to(xy + self.random.normal(0, 0.04, 2), z, 0).wait(4)
+        return (
+            self.here.to(None, max(self.here.end[2], TRAVEL))
+            .to(xy + self.random.normal(0, 0.04, 2), z, 0)
+            .wait(4)
+        )
 
 
 def _heading(angle: float | Vector) -> Vector:
