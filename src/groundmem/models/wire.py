@@ -4,8 +4,10 @@ openpi marks an array with binary keys, and vla-eval with text keys. Both are re
 to write. Decoded arrays are read-only, and a compressed image is a function that decodes it.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from functools import partial
+from math import prod
 from typing import Any, Literal
 
 import msgpack
@@ -13,21 +15,42 @@ import msgspec
 import numpy as np
 
 from groundmem.errors import Error
+from groundmem.frame import Image
 from groundmem.images import decode_image
+from groundmem.records import Record
 
 Dialect = Literal["openpi", "vla-eval"]
+
+PROXY_KEY = "groundmem"
 
 MAX_DEPTH = 32
 MAX_LENGTH = 100_000
 """Entries of one list or map."""
 MAX_VALUES = 2_000_000
 """Entries of all of a message's lists and maps. An array is one, however large."""
+MAX_PIXELS = 1 << 26
+"""Of a compressed image."""
+MAX_STEPS = 2000
+"""Steps that are kept from one inference to the next."""
 
+_IMAGE_SIZE = re.compile(rb"IHDR(.{4})(.{4})|\xff[\xc0-\xc2]\x00[\x0b\x11]\x08(..)(..)", re.DOTALL)
+"""The sides of a PNG or a JPEG, in its header."""
 _FIELDS = msgspec.msgpack.Decoder(dict[Any, msgspec.Raw])
 
 
 class MessageError(Error):
     """A message cannot be read or written."""
+
+
+class ProxyNote(Record, frozen=True):
+    """What a client may tell groundmem's proxy under `PROXY_KEY`. The policy server never sees it."""
+
+    steps: tuple[dict[Any, Any], ...] = ()
+    """The observations since the last call, oldest first."""
+    end: bool = False
+    """The episode is over, and this message asks for no action."""
+    success: bool | None = None
+    version: int = 1
 
 
 def pack(message: Any, dialect: Dialect = "openpi") -> bytes:
@@ -70,7 +93,7 @@ def repack(data: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], dialect:
         if key in old and old[key] is value:
             packed[key] = fields[key]
         elif isinstance(value, Mapping) and isinstance(old.get(key), Mapping):
-            packed[key] = msgspec.Raw(repack(fields[key], old[key], value, dialect))  # type: ignore[arg-type]
+            packed[key] = msgspec.Raw(repack(fields[key], old[key], value, dialect))
         else:
             packed[key] = msgspec.Raw(pack(value, dialect))
     return msgspec.msgpack.encode(packed)
@@ -114,7 +137,7 @@ class _Reader:
         if b"__npgeneric__" in fields:
             return _dtype(fields[b"dtype"]).type(fields[b"data"])
         if "__image__" in fields and fields["format"] != "raw":
-            return partial(decode_image, memoryview(fields["data"]).tobytes())
+            return _compressed(fields["data"])
         if "__ndarray__" in fields or "__image__" in fields:
             return _array(fields["data"], fields["dtype"], fields["shape"])
         return fields
@@ -122,6 +145,13 @@ class _Reader:
 
 def _array(data: bytes, dtype: str, shape: list[int]) -> Any:
     return np.frombuffer(data, _dtype(dtype)).reshape(shape)
+
+
+def _compressed(file: bytes) -> Callable[[], Image]:
+    header = _IMAGE_SIZE.search(file)
+    if header is None or prod(int.from_bytes(side, "big") for side in header.groups() if side) > MAX_PIXELS:
+        raise ValueError(f"a compressed image must be a PNG or JPEG of at most {MAX_PIXELS:,} pixels")
+    return partial(decode_image, file)
 
 
 def _dtype(name: str) -> np.dtype[Any]:

@@ -1,0 +1,111 @@
+"""An `Agent` as steps of LeRobot's processor pipelines. It follows one robot, so the batch size is 1."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from groundmem.agent import Agent
+from groundmem.errors import MissingExtraError, ObservationError
+from groundmem.frame import Observation
+from groundmem.progress import Plan
+from groundmem.robot.target import TargetLike
+
+try:
+    from lerobot.processor import ProcessorStep, TransitionKey  # type: ignore[import-not-found]
+except ModuleNotFoundError as error:
+    raise MissingExtraError(f"{error.name} is not installed. Run pip install lerobot.") from error
+
+Transition = dict[Any, Any]
+
+
+class SubgoalStep(ProcessorStep):  # type: ignore[misc]
+    """First in the preprocessor: observes each step, and adds the current subgoal to the task.
+
+    An episode begins when the pipeline is reset or the task changes.
+
+    Args:
+        agent: needs no policy. `instruction`, `targets` and `times` are those of its `reset`.
+        policy: is reset whenever the subgoal changes, which clears the actions that it has queued.
+    """
+
+    def __init__(
+        self,
+        agent: Agent,
+        policy: Any,
+        instruction: str | Plan | None = None,
+        targets: Mapping[str, TargetLike] | None = None,
+        *,
+        times: int = 1,
+    ) -> None:
+        self.agent, self._policy = agent, policy
+        self._instruction, self._targets, self._times = instruction, targets, times
+        self._task: str | None = None
+        self._cue: tuple[int, bool] | None = None
+        self.observation: Observation = {}
+        """The latest, as arrays."""
+
+    def attach(self, preprocessor: Any, postprocessor: Any) -> None:
+        """Put this step and its `HoldStep` where they see the robot's own units."""
+        preprocessor.steps = [self, *preprocessor.steps]
+        postprocessor.steps = [*postprocessor.steps, HoldStep(self)]
+
+    def __call__(self, transition: Transition) -> Transition:
+        agent, extra = self.agent, dict(transition.get(TransitionKey.COMPLEMENTARY_DATA) or {})
+        tasks = extra.get("task") or ""
+        task = tasks if isinstance(tasks, str) else _only(tasks)
+        if task != self._task:
+            agent.reset(self._instruction or task or None, self._targets, times=self._times)
+            self._task, self._cue = task, None
+        self.observation = {
+            key: _array(value) for key, value in transition[TransitionKey.OBSERVATION].items()
+        }
+        agent.observe(self.observation)
+        if agent.shadow:
+            return transition
+        if self._cue != (cue := (agent.pointer, agent.holding)):
+            self._policy.reset()
+            self._cue = cue
+        key = agent.robot.prompt.keys[0]
+        for name, text in agent.condition({key: task} if task else {}).items():
+            extra["task" if name == key else name] = text if isinstance(tasks, str) else [text]
+        return {**transition, TransitionKey.COMPLEMENTARY_DATA: extra}
+
+    def reset(self) -> None:
+        self.agent.reset()
+        self._task = None
+
+    def transform_features(self, features: Any) -> Any:
+        return features
+
+
+class HoldStep(ProcessorStep):  # type: ignore[misc]
+    """Last in the postprocessor: tells the agent each action, and holds the arm once the plan is over."""
+
+    def __init__(self, subgoals: SubgoalStep) -> None:
+        self._subgoals = subgoals
+
+    def __call__(self, transition: Transition) -> Transition:
+        agent, action = self._subgoals.agent, transition[TransitionKey.ACTION]
+        if agent.holding:
+            held = action.new_tensor(agent.hold(self._subgoals.observation))
+            return {**transition, TransitionKey.ACTION: held.expand_as(action).clone()}
+        agent.acted(_array(action))
+        return transition
+
+    def transform_features(self, features: Any) -> Any:
+        return features
+
+
+def _array(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _array(inner) for key, inner in value.items()}
+    if not hasattr(value, "detach"):
+        return value
+    tensor = value.detach().cpu()
+    array = (tensor.float() if tensor.is_floating_point() else tensor).numpy()  # NumPy has no bfloat16.
+    return _only(array) if array.ndim == 4 else array
+
+
+def _only(batch: Any) -> Any:
+    if len(batch) != 1:
+        raise ObservationError(f"An agent follows one robot, and this batch holds {len(batch)}.")
+    return batch[0]

@@ -1,0 +1,91 @@
+"""`groundmem serve`: the progress loop as a proxy for a policy server."""
+
+import signal
+import threading
+from typing import Annotated, Any, Literal
+
+import typer
+
+from groundmem.cli.options import Instruction, Json, PlanFile, RobotName, Targets, parse_targets
+from groundmem.progress import Plan
+from groundmem.robot import load_robot
+
+
+def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel=panel, **more)
+
+
+def serve(
+    upstream: Annotated[str, typer.Option(help="The policy server, as ws://HOST:PORT.")],
+    robot: RobotName,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Where clients connect.")] = 8001,
+    memory: Annotated[str | None, typer.Option(help="A store's file or postgresql:// URL.")] = None,
+    instruction: Instruction = None,
+    plan: PlanFile = None,
+    target: Targets = None,
+    times: Annotated[int, typer.Option(help="How often to do the instruction.")] = 1,
+    mode: Annotated[
+        Literal["subgoal", "repeat"] | None,
+        typer.Option(help="Tell the policy its subgoal, or leave its prompt alone and only count."),
+    ] = None,
+    shadow: Annotated[bool, typer.Option("--shadow", help="Log verdicts and change nothing.")] = False,
+    deadline: Annotated[
+        float | None, _option("Timing", "Seconds after which the client gets the hold action.")
+    ] = None,
+    stride: Annotated[
+        int | None,
+        _option("Timing", "Steps that the client runs between calls, if not the profile's.", min=1),
+    ] = None,
+    pause: Annotated[
+        float, _option("Timing", "Seconds of silence after which the start pose begins an episode.")
+    ] = 1.0,
+    reconnect: Annotated[float, _option("Timing", "Seconds to keep trying a server that is down.")] = 5.0,
+    host: Annotated[str, _option("Service", "Any but loopback needs --api-key or --no-auth.")] = "127.0.0.1",
+    api_key: Annotated[
+        str | None, _option("Service", "The key that clients must send.", envvar="GROUNDMEM_API_KEY")
+    ] = None,
+    no_auth: Annotated[bool, _option("Service", "Let in anyone who reaches --host.", "--no-auth")] = False,
+    upstream_api_key: Annotated[
+        str | None, _option("Service", "The policy server's key.", envvar="GROUNDMEM_UPSTREAM_API_KEY")
+    ] = None,
+    protocol: Annotated[
+        Literal["auto", "openpi", "vla-eval"], _option("Service", "RoboMME's and MME-VLA's are openpi's.")
+    ] = "auto",
+    max_message_mb: Annotated[int, _option("Service", "The largest message, in MiB.", min=1)] = 512,
+    verbose: Annotated[bool, _option("Service", "Log every request's timings.", "--verbose")] = False,
+    as_json: Json = False,
+) -> None:
+    """Stand between a robot's client and its policy server, and keep count."""
+    from groundmem.serve import Proxy, Settings, journal
+
+    changes = {"prompt": mode and {"mode": mode}, "stride": stride}
+    settings = Settings(
+        upstream if "://" in upstream else f"ws://{upstream}",
+        load_robot(robot, **{name: value for name, value in changes.items() if value}),
+        instruction=Plan.load(plan) if plan else instruction,
+        targets=parse_targets(target),
+        times=times,
+        shadow=shadow,
+        protocol=protocol,
+        deadline=deadline,
+        pause=pause,
+        reconnect=reconnect,
+        upstream_api_key=upstream_api_key,
+    )
+    stop = threading.Event()
+    with (
+        journal.writing(as_json=as_json, verbose=verbose),
+        Proxy(
+            settings,
+            memory,
+            host=host,
+            port=port,
+            api_key=api_key,
+            no_auth=no_auth,
+            max_message_mb=max_message_mb,
+        ),
+    ):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+        while not stop.wait(0.5):  # Python runs a handler only when this thread wakes.
+            pass
