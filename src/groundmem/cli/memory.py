@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from groundmem.cli._terminal import plain, print_lines
 from groundmem.cli.options import Json
+from groundmem.cli.terminal import plain, print_lines
 from groundmem.errors import StoreError
 
 if TYPE_CHECKING:

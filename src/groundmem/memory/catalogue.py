@@ -1,13 +1,14 @@
 """Looking through a store without searching it."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from groundmem.errors import StoreError
-from groundmem.memory import cards, checks, gates, learning
+from groundmem.memory import cards, checks, copying, gates, learning
 from groundmem.memory.cards import CardQueue
 from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
 from groundmem.memory.schema import Backend, Header, Session
@@ -22,7 +23,6 @@ class Catalogue:
 
     _backend: Backend
     _cards: CardQueue
-    read_only: bool
 
     @property
     def encoder(self) -> str | None:
@@ -127,6 +127,14 @@ class Catalogue:
         with self._backend.reading() as session:
             clauses = f"{condition} ORDER BY seq DESC LIMIT ? OFFSET ?"
             return cards.select(session, clauses, *parameters, *_window(limit, offset))
+
+    def content_hash(self) -> str:
+        """SHA-256 of the memories and what they have learned. Ids, order and cards are no part of it."""
+        return copying.content_hash(self._backend)
+
+    def freeze(self, path: str | os.PathLike[str]) -> str:
+        """Write a copy that can only be read, for evaluation, and return its content hash."""
+        return copying.freeze(self._backend, path)
 
     def _query(self, sql: str, *parameters: Any) -> list[Any]:
         with self._backend.reading() as session:

@@ -35,9 +35,8 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     """
     added = 0
     with source.reading() as reading:
-        header = Header.read(reading)
         with target.writing() as session:
-            writes.pin(session, header.encoder, header.key_size)
+            _admit(source, session)
         for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, state, key"):
             with target.writing() as session:
                 added += _merge_memories(reading, session, rows)
@@ -99,7 +98,8 @@ def content_hash(backend: Backend) -> str:
 
 
 def _admit(source: Backend, session: Session) -> None:
-    encoder, key_size, _ = source.header
+    with source.reading() as reading:
+        encoder, key_size, _ = Header.read(reading)
     if key_size and not encoder and (pinned := Header.read(session).encoder):
         raise StoreError(
             f"The keys of {source.name} come from an encoder that was not named, not from {pinned!r}. "

@@ -248,13 +248,11 @@ class Memory(Catalogue):
         upkeep.reembed(self._backend, checks.name("The encoder's label", encoder), encode)
         self._encoder = encoder
 
-    def content_hash(self) -> str:
-        """SHA-256 of the memories and what they have learned. Ids, order and cards are no part of it."""
-        return copying.content_hash(self._backend)
-
-    def freeze(self, path: str | os.PathLike[str]) -> str:
-        """Write a copy that can only be read, for evaluation, and return its content hash."""
-        return copying.freeze(self._backend, path)
+    def merge(self, other: "Memory") -> int:
+        """Add the memories, cards and outcomes of `other` that this store lacks; return how many memories."""
+        self._require_writable()
+        other._cards.flush()
+        return copying.merge(other._backend, self._backend)
 
     def _submit(self, write: str, *arguments: Any) -> None:
         self._require_writable()

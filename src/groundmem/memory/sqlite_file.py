@@ -51,7 +51,7 @@ class SQLiteFile:
         """Create the tables in a new or empty file. Any other kind of file is refused untouched."""
         with self.reading() as session:
             found, empty = _identify(session)
-        if empty and not self._read_only:
+        if empty and not self._read_only and self.path.stat().st_size != 1:  # SQLite takes one byte for none
             self._start_log()
             with self.writing() as session:
                 if _identify(session)[1]:

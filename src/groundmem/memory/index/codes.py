@@ -11,7 +11,7 @@ from groundmem.memory.records import Floats
 Rows = NDArray[np.integer]
 """Positions in the index."""
 
-CHUNK = 2048
+CHUNK = 1024
 """Rows gathered at a time: few enough to still be in the cache when they are multiplied."""
 
 
@@ -29,18 +29,20 @@ class Codes(NamedTuple):
         length = np.sqrt(np.einsum("ij,ij->i", rounded, rounded))
         return cls(rounded.astype(np.int8), ((length > 0) / np.maximum(length, 1)).astype(np.float32))
 
-    def decode(self, rows: Rows) -> Floats:
-        return self.bytes.take(rows, axis=0) * self.scale[rows, None]
+    def take(self, rows: Rows) -> "Codes":
+        return Codes(self.bytes.take(rows, axis=0), self.scale.take(rows))
+
+    def decode(self) -> Floats:
+        return self.bytes * self.scale[:, None]
 
     def cosines(self, query: "Codes", rows: Rows | slice) -> Floats:
-        scale = self.scale[rows] * query.scale
-        if not len(scale):
-            return scale
         if isinstance(rows, slice):
-            return _dots(self.bytes[rows], query) * scale
+            return _dots(self.bytes[rows], query) * self.scale[rows] * query.scale
+        cosines = self.scale.take(rows) * query.scale
         for start in range(0, len(rows), CHUNK):
-            scale[start : start + CHUNK] *= _dots(self.bytes.take(rows[start : start + CHUNK], axis=0), query)
-        return scale
+            part = slice(start, start + CHUNK)
+            cosines[part] *= _dots(self.bytes.take(rows[part], axis=0), query)
+        return cosines
 
 
 def _dots(matrix: NDArray[np.int8], query: Codes) -> Floats:

@@ -57,7 +57,7 @@ class Index:
             self._revision = revision
         if indexed > self._indexed:
             fields = saved.load(session, epoch, CELLS)
-            self.cells = Cells(**fields) if fields else self.cells
+            self.cells = Cells(Codes(*fields[0]), *fields[1:]) if fields else self.cells
             self._lost += [CELLS] * (fields is None)
             self._indexed = indexed
 
@@ -73,7 +73,10 @@ class Index:
             if np.count_nonzero(columns["has key"]) < MIN_KEYS_FOR_CELLS:
                 return Update(epoch, columns, blocks, None)
             codes = Codes(columns["code"], columns["scale"])
-            grown = cells.extended(codes, self._seed) if cells else Cells.train(codes, self._seed)
+            rng = np.random.default_rng(self._seed)
+            grown = (cells and cells.extended(codes)) or search.calibrated(
+                Cells.train(codes, rng), codes, rng
+            )
             return Update(epoch, columns, blocks, grown)
 
         return work

@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -54,8 +54,7 @@ class Update:
             rows = slice(part * BLOCK_ROWS, (part + 1) * BLOCK_ROWS)
             self._write(session, part, {name: column[rows] for name, column in self.columns.items()})
         if (size := len(self.columns["seq"])) >= indexed:
-            cells = self.cells and {field.name: getattr(self.cells, field.name) for field in fields(Cells)}
-            self._write(session, CELLS, cells or {})
+            self._write(session, CELLS, self.cells or ())
             session.query("UPDATE store SET indexed = ?", size)
 
     def _write(self, session: Session, part: int, content: object) -> None:
