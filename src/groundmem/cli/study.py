@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -75,10 +75,11 @@ def run(
     if not file.revisions:
         print(plain(f"{path} is not locked, so its results will be exploratory."), file=sys.stderr)
     journal, trials, out = file.journal(), file.study.trials(), out or file.beside("results.csv")
-    if manual:
-        _run_by_hand(file, journal)
-    else:
-        _run_with_progress(file, journal, workers, ray, quiet=as_json)
+    with redirect_stdout(sys.stderr):  # Ray and users' code print too.
+        if manual:
+            _run_by_hand(file, journal)
+        else:
+            _run_with_progress(file, journal, workers, ray, quiet=as_json)
     results = finished(trials, journal)
     write_results(out, results)
     file.check()  # A trial may have written to its buffer.

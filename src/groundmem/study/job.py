@@ -57,7 +57,7 @@ class Job:
 
 def look_in(folder: Path) -> None:
     """Let import paths name the modules that lie beside a study file."""
-    if str(folder) not in sys.path:
+    if sys.path[0] != str(folder):
         sys.path.insert(0, str(folder))
 
 

@@ -122,9 +122,9 @@ class Cluster:
             if port.isdecimal():  # Ray itself would keep trying for minutes.
                 socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
             self._ray.init(address=address, logging_level="ERROR", log_to_driver=False)
-        except (OSError, OverflowError, ValueError) as error:
-            reason = str(error).splitlines()[0]
-            raise StudyError(f"No Ray cluster at {address} ({reason}). Try `ray start --head`.") from error
+        except (OSError, OverflowError, RuntimeError, ValueError) as error:
+            reason = str(error).strip().partition("\n")[0]
+            raise StudyError(f"Cannot join a Ray cluster at {address}: {reason}") from error
 
     def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         ray = self._ray

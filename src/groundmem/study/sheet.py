@@ -119,11 +119,19 @@ def _seeds(table: Table) -> list[int | str | None]:
     try:
         numbers = table.numbers(column).tolist()
     except TableError:  # Layouts may have names, and the column may be absent.
-        return [cell or None for cell in cells]
+        return [_whole(cell) for cell in cells]
     return [
-        int(cell) if cell.isdecimal() else int(n) if n.is_integer() else None if math.isnan(n) else cell
-        for cell, n in zip(cells, numbers, strict=True)
+        None
+        if math.isnan(number)
+        else int(number)
+        if number.is_integer() and abs(number) < 2**53
+        else _whole(cell)
+        for cell, number in zip(cells, numbers, strict=True)
     ]
+
+
+def _whole(cell: str) -> int | str | None:
+    return int(cell) if re.fullmatch(r"\d{1,40}", cell) else cell or None
 
 
 def _success(table: Table, row: int, cell: str, flag: str) -> tuple[bool, str]:

@@ -1,0 +1,137 @@
+"""The built-in trial: a policy in a Gymnasium environment, wrapped in an `Agent` as its arm says."""
+
+import inspect
+import json
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from functools import cache
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import numpy as np
+from msgspec import Meta, field
+
+from groundmem.agent import Agent
+from groundmem.errors import Error, StudyError, require
+from groundmem.memory import Memory
+from groundmem.memory.copying import merge_all
+from groundmem.models.remote import RemotePolicy
+from groundmem.records import Record, convert
+from groundmem.robot import load_robot
+from groundmem.study.job import load
+from groundmem.study.trial import Outcome, Trial
+
+_Count = Annotated[int, Meta(ge=1)]
+
+
+class _Settings(Record, frozen=True):
+    environment: str
+    policy: str
+    environment_options: dict[str, Any] = field(default_factory=dict)
+    policy_options: dict[str, Any] = field(default_factory=dict)
+    robot: str | None = None
+    agent: dict[str, Any] | bool = True
+    memory: str | None = None
+    instruction: str | None = None
+    stride: _Count | None = None
+    steps: _Count = 10_000
+    episodes: _Count = 1
+    repetitions: _Count | None = None
+
+
+def run_episodes(trial: Trial) -> Outcome:
+    """One episode; or a run of them, through which the agent keeps and adds to its memory."""
+    origin = f"Settings of task {trial.task!r}, arm {trial.arm!r}"
+    settings = convert(trial.settings, _Settings, origin, StudyError)
+    with ExitStack() as stack:
+        try:
+            env = stack.enter_context(closing(_environment(settings)))
+            actor = _actor(settings, trial.seed, stack)
+        except Exception as error:  # Nothing has moved yet, so this is a wrong setting and not a crash.
+            kind = "" if isinstance(error, Error) else f"{type(error).__name__}: "
+            raise StudyError(f"{origin}: {kind}{error}") from error
+        later = np.random.default_rng(trial.seed).integers(2**31, size=settings.episodes - 1)
+        outcomes = [_episode(env, actor, settings, int(seed)) for seed in (trial.seed, *later)]
+    if len(outcomes) == 1:
+        return outcomes[0]
+    curve = [outcome.success for outcome in outcomes]
+    flag = next((outcome.flag for outcome in outcomes if outcome.flag), "")
+    return Outcome(sum(curve) / len(curve), outcomes[0].start, curve=curve, flag=flag)
+
+
+def _episode(env: Any, actor: Any, settings: _Settings, seed: int) -> Outcome:
+    observation, info = env.reset(seed=seed)
+    start = np.ravel(info.get("start", ())).tolist()
+    agent = actor if isinstance(actor, Agent) else None
+    if agent:
+        agent.reset(settings.instruction)
+    elif hasattr(actor, "reset"):
+        actor.reset()
+    stride = settings.stride or (load_robot(settings.robot).stride if settings.robot else 1)
+    actions: list[Any] = []
+    for step in range(settings.steps):
+        time = step / agent.robot.rate if agent else None
+        if not actions:
+            reply = agent.infer(observation, time) if agent else getattr(actor, "infer", actor)(observation)
+            chunk = reply["actions"] if isinstance(reply, Mapping) else reply
+            actions = list(chunk[:stride]) if np.ndim(chunk) > 1 else [chunk]
+        elif agent:
+            agent.observe(observation, time)
+        observation, _, terminated, truncated, info = env.step(actions.pop(0))
+        if terminated or truncated:
+            break
+    success = info.get("success", info.get("is_success"))
+    if success is None:
+        raise StudyError(f"The environment must put `success` in its info, which holds only {list(info)}.")
+    measures = {"steps": step + 1, **info.get("measures", {})}
+    if agent:
+        agent.observe(observation, (step + 1) / agent.robot.rate)
+        measures["believed_success"] = agent.done
+        agent.finish()  # It learns from its own verdicts, as it would on a robot.
+    return Outcome(bool(success), start, measures, flag=info.get("flag", ""))
+
+
+def _environment(settings: _Settings) -> Any:
+    if re.fullmatch(r"[\w.]+:[\w.]+", settings.environment):
+        return load(settings.environment)(**settings.environment_options)
+    return require("gymnasium", "sim").make(settings.environment, **settings.environment_options)
+
+
+def _actor(settings: _Settings, seed: int, stack: ExitStack) -> Any:
+    if "://" in settings.policy:
+        policy = stack.enter_context(RemotePolicy(settings.policy, **settings.policy_options))
+    else:
+        policy = _local_policy(settings.policy, json.dumps(settings.policy_options))
+    if settings.agent is False:
+        return policy
+    if settings.robot is None:
+        raise StudyError("An agent needs `robot`. For the bare policy, set agent = false.")
+    options = {} if settings.agent is True else settings.agent
+    return stack.enter_context(Agent(policy, settings.robot, _memory(settings, seed, stack), **options))
+
+
+@cache
+def _local_policy(import_path: str, options: str) -> Any:
+    """Weights are slow to load, so a worker keeps its policy from trial to trial."""
+    named, keywords = load(import_path), json.loads(options)
+    try:
+        inspect.signature(named).bind(**keywords)
+    except TypeError:
+        if not keywords and not isinstance(named, type):  # It wants an observation, so it is the policy.
+            return named
+    return named(**keywords)
+
+
+def _memory(settings: _Settings, seed: int, stack: ExitStack) -> Memory | None:
+    """The buffer, read-only; or, for a run, a copy of its own. The clock stands at the newest memory."""
+    now, buffer = 0.0, None
+    if settings.memory:
+        buffer = stack.enter_context(Memory(settings.memory, read_only=True, seed=seed, clock=lambda: now))
+        now = max((entry.time for entry in buffer.entries(limit=1)), default=now)
+    if settings.episodes == 1:
+        return buffer
+    own = f"{stack.enter_context(TemporaryDirectory())}/run.mem"
+    if settings.memory:
+        merge_all([settings.memory], own)
+    return stack.enter_context(Memory(own, seed=seed, clock=lambda: now))

@@ -1,0 +1,98 @@
+import json
+
+import openpyxl
+import pytest
+
+from groundmem import Error
+from groundmem.study import Result, write_results
+from groundmem.study.sheet import read_results
+
+TRIALS = [("memory", 1, 1), ("none", 1, 0), ("memory", 2, 0), ("none", 2, 0)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, *arms, **options):
+        (tmp_path / "r.csv").write_text(text, encoding="utf-8")
+        return read_results(tmp_path / "r.csv", arms or None, **options)
+
+    return read
+
+
+def test_the_command_prints_the_published_contrast(cli, tmp_path):
+    rows = ["B,yes"] * 26 + ["B,no"] * 74 + ["C,TRUE"] * 49 + ["C,failure"] * 51 + ["D,1"]
+    (tmp_path / "r.csv").write_text("\n".join(["Arm,Success", *rows]))
+    found = json.loads(cli("compare", tmp_path / "r.csv", "--arms", "C", "B", "--json").stdout)
+    assert (found["difference"], round(found["z"], 3), round(found["p"], 5)) == (0.23, 3.359, 0.00078)
+    assert [round(bound, 3) for bound in found["interval"]] == [0.096, 0.353]
+    assert (found["mcnemar_p"], found["other_arms"]) == (None, {"D": 1})
+
+
+def test_the_command_says_what_was_detectable_and_keeps_names_as_text(command, tmp_path):
+    rows = [
+        f"{arm},{seed},{seed % 3 + (arm == 'b') * seed % 2}"
+        for arm in ("[red]\x1b[2Ja", "b")
+        for seed in range(9)
+    ]
+    (tmp_path / "r.csv").write_text("\n".join(["arm,seed,Blocks", *rows]))
+    printed = command("compare", tmp_path / "r.csv", "--score", "blocks")
+    assert "[red]\\x1b[2Ja" in printed
+    assert "paired t test" in printed
+    assert "smallest detectable effect  0.56" in printed
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "arm,seed,success\nmemory,1,1\nnone,1,0\nmemory,2,0\nnone,2,0\n",
+        "\ufeffMay;;\n\nARM;Seed;Success\nMemory ;1;Yes\nnone;1,0;NO\n;;\nMEMORY;2;failure\nnone;02;0,0\n",
+        "success|arm|layout\nWAHR|memory|1\nFALSCH|none|1\nsuccess|arm|layout\nfail|memory|2\nn|none|2",
+    ],
+)
+def test_sheets_as_people_save_them(read, text):
+    assert [(r.arm, r.seed, r.success) for r in read(text, "memory", "none").results] == TRIALS
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Trials"], [], ["Arm", "Seed", "Success"], *([a, s, bool(won)] for a, s, won in TRIALS)):
+        book.active.append(row)
+    book.save(tmp_path / "r.xlsx")
+    assert [(r.arm, r.seed, r.success) for r in read_results(tmp_path / "r.xlsx").results] == TRIALS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("arm,success\na,1\n\nb,maybe\n", "row 4: success is 'maybe'"),
+        ("arm,success\na,1\nb,\n", "row 3: success is empty"),
+        ("arm,success\na,1\nb,0.5\n", "row 3: .* --score success"),
+        ("arm,success\na,1\n,0\nb,1\n", "row 3: the arm is empty"),
+        ("arm,seed,success\na,1,1\nb,1,0\na,1,0\n", "row 4: arm 'a' has seed 1 in row 2"),
+        ("arm,success\na,1\nb,0\nc,1\n", "'a', 'b', 'c'. Name two"),
+        ("arm,score\na,1\nb,n/a\n", "row 3: score has no value"),
+        ("arm,result\na,1\n", "no column 'success'"),
+        ("arm,success\n", "no trials"),
+    ],
+)
+def test_what_is_ambiguous_names_its_row(read, text, message):
+    with pytest.raises(Error, match=message):
+        read(text)
+
+
+def test_arms_and_tasks_are_chosen_by_name(read):
+    text = "task,arm,seed,success\nx,a,1,1\nx,b,1,crashed\ny,a,1,0\ny,b,1,0\n"
+    assert [(r.task, r.flag) for r in read(text, task="X").results] == [("x", ""), ("x", "crashed")]
+    with pytest.raises(Error, match=r"no arm 'c'\. It has: 'a', 'b'"):
+        read(text, "a", "c")
+    with pytest.raises(Error, match="the same"):
+        read(text, "a", "A")
+
+
+def test_written_results_read_back(tmp_path):
+    results = [
+        Result(1, [-0.25, 1e-7], task="t", arm="=a", seed=2**32 - 1),
+        Result(0, flag="crashed", task="t", arm="-b", seed=0),
+    ]
+    write_results(tmp_path / "r.csv", results)
+    assert read_results(tmp_path / "r.csv", ["=a", "-b"]).results == results
