@@ -11,5 +11,5 @@ if __name__ == "__main__":
     study = experiment.design(range(1000, 1002))
     trials = experiment.showcase(study, run(study))
     endings = {experiment.ARMS[trial.arm]: list(experiment.play(trial))[-1:] for trial in trials}
-    picture = Image.fromarray(next(film.frames(endings))).quantize(256, Image.Quantize.FASTOCTREE)
+    picture = Image.fromarray(next(film.frames(endings))).quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
     picture.save(Path(__file__).parents[1] / "docs" / "demo.png", optimize=True)

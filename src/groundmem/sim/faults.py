@@ -47,7 +47,8 @@ class Faults(Record, frozen=True):
         if isinstance(given, Faults):
             given = {name: getattr(given, name) for name in cls.__struct_fields__}
         elif isinstance(given, int | float):
-            given = {"miss": given, "slip": given / 2, "misplace": given / 2, "noise": float(given > 0)}
+            share = float(given)
+            given = {"miss": share, "slip": share / 2, "misplace": share / 2, "noise": float(share > 0)}
         return convert(given, cls, "faults", SimulatorError)
 
 

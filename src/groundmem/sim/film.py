@@ -18,7 +18,7 @@ Episodes = Mapping[str, Sequence[Moment]]
 """By title."""
 
 _WIDTH, _VIEW, _CAPTION, _HEADING, _GAP, _INSET = 480, 288, 56, 40, 8, 84
-_SPEED = 2
+_SPEED, _MARKS = 2, 16
 _PAPER, _INK, _FAINT = "#16171a", "#f2f2f4", "#a4a7ae"
 _VERDICTS = {"achieved": "#58d68d", "failed": "#ff7b6e", "unknown": "#f5c451"}
 
@@ -66,7 +66,11 @@ def _panel(title: str, moment: Moment, last: bool) -> Canvas.Image:
     if last:
         word, verdict = ("SUCCESS", "achieved") if truth["success"] else ("FAILURE", "failed")
         _label(pen, (_WIDTH - 14, _VIEW - 12), word, _VERDICTS[verdict], "rd")
-    pen.text((2, _VIEW + 6), f"subgoal: {moment.subgoal or 'none'}", _INK, _font(14))
+    subgoal = moment.subgoal or ("all done" if moment.events else "none given")
+    pen.text((2, _VIEW + 6), f"subgoal: {subgoal}", _INK, _font(14))
+    for age, event in enumerate(reversed(moment.events[-_MARKS:])):  # A mark for each verdict so far.
+        right = _WIDTH - 2 - 9 * age
+        pen.rectangle((right - 5, _VIEW + 9, right, _VIEW + 20), _VERDICTS[event.verdict])
     for event in moment.events[-1:]:
         verdict = f"{event.kind} {event.verdict}: {event.reason}"
         pen.text((2, _VIEW + 26), verdict, _VERDICTS[event.verdict], _font(14))

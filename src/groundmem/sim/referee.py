@@ -1,6 +1,5 @@
 """The simulator's own count, by which an episode is scored."""
 
-from collections import Counter
 from math import dist
 
 from groundmem.sim.tasks import TOLERANCE
@@ -10,19 +9,22 @@ _LIFTED = 0.05
 
 
 class Referee:
-    """A placement counts when a cube that was lifted has come to rest on the target or fallen into the bin.
+    """A placement counts when a cube that was lifted comes to rest on the target, or a cube is in the bin.
 
     Pressing the button with the wrong count fails, and so does lifting a cube that is not wanted any more.
     """
 
     def __init__(self, world: World) -> None:
         self._world = world
-        self._owed = Counter(world.task.wanted)
+        self._placed: list[str] = []
         self.carried: int | None = None
         """The cube that was lifted and has not yet come to rest."""
-        self.placed = 0
         self.success: bool | None = None
         """None until the episode is decided."""
+
+    @property
+    def placed(self) -> int:
+        return len(self._placed)
 
     @property
     def subgoal(self) -> str:
@@ -31,22 +33,22 @@ class Referee:
         return subgoals[min(2 * self.placed + (self.carried is not None), len(subgoals) - 1)]
 
     def watch(self) -> None:
-        world, cube = self._world, self.carried
         if self.success is not None:
             return
-        if cube is not None and cube != world.held and world.is_still(cube):
-            self.carried = None
-            if self._arrived(cube):
-                self._owed[world.task.cubes[cube]] -= 1
-                self.placed += 1
+        self._count()
+        world, wanted = self._world, self._world.task.wanted
         if world.held is not None and world.position(world.held)[2] > _LIFTED:
-            self.carried = world.held
-            if not self._owed[world.task.cubes[world.held]]:
+            self.carried, colour = world.held, world.task.cubes[world.held]
+            if self._placed.count(colour) >= wanted.count(colour):
                 self.success = False
         if world.pressed:
-            self.success = self.placed == len(world.task.wanted) and len(world.swallowed) <= self.placed
+            self.success = sorted(self._placed) == sorted(wanted)
 
-    def _arrived(self, cube: int) -> bool:
-        if self._world.task.goal == "bin":
-            return cube in self._world.swallowed
-        return dist(self._world.position(cube)[:2], self._world.layout.goal) <= TOLERANCE
+    def _count(self) -> None:
+        world, cube = self._world, self.carried
+        if cube is not None and cube != world.held and world.is_still(cube):
+            self.carried = None
+            if world.task.goal == "target" and dist(world.position(cube)[:2], world.layout.goal) <= TOLERANCE:
+                self._placed.append(world.task.cubes[cube])
+        if world.task.goal == "bin":  # However it got there: a cube on the rim may be knocked in later.
+            self._placed = [world.task.cubes[cube] for cube in world.swallowed]

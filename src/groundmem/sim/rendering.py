@@ -1,9 +1,11 @@
 """Pictures of any scene that stands on the shared stage, taken now or later."""
 
 import importlib
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 
@@ -11,6 +13,7 @@ import cv2
 import mujoco
 import numpy as np
 
+from groundmem.errors import Error
 from groundmem.frame import Image, Vector
 from groundmem.sim import gl
 
@@ -29,6 +32,8 @@ class Snapshot:
     qpos: Vector
 
     def render(self, camera: str, width: int, height: int, shadows: bool = False) -> Image:
+        if _rendering_process() != os.getpid():
+            raise Error('OpenGL does not survive a fork. Start the processes with context="spawn".')
         # Imported on this side: PyOpenGL keeps the importer's frames, and would keep the painter with them.
         backend = importlib.import_module(f"mujoco.{gl.backend()}")
         return _thread.submit(lambda: _painter(backend).paint(self, camera, width, height, shadows)).result()
@@ -70,6 +75,11 @@ class _Painter:
     def __del__(self) -> None:
         if hasattr(self, "_context"):  # It must go while its OpenGL context still stands.
             self._context.free()
+
+
+@cache
+def _rendering_process() -> int:
+    return os.getpid()
 
 
 def _painter(backend: ModuleType) -> _Painter:
