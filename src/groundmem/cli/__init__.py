@@ -10,12 +10,14 @@ from groundmem.cli import study
 from groundmem.cli.annotate import annotate
 from groundmem.cli.calibrate import calibrate
 from groundmem.cli.compare import compare
+from groundmem.cli.demo import demo
 from groundmem.cli.inspect import inspect
 from groundmem.cli.serve import serve
 from groundmem.cli.track import track
 from groundmem.errors import Error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
 app.command()(track)
 app.command()(serve)
 app.command()(calibrate)

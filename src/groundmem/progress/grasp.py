@@ -7,12 +7,10 @@ import numpy as np
 
 from groundmem.frame import Frame
 from groundmem.models.tracker import LucasKanade, Tracker
-from groundmem.progress.motion import Ride, front_motion, ride
+from groundmem.progress.motion import COHERENT, Ride, front_motion, ride
 from groundmem.progress.verifier import Attempt, Verdict, filmed
 from groundmem.robot import Gripper
 
-_COHERENT = 3
-"""Points that must agree."""
 _TELLING = 1.5
 """Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
 _FRONT_MOTION = 0.008
@@ -63,14 +61,13 @@ class GraspVerifier:
         rides = []
         # An object may swing or settle in the grip at first, so the later part is tried alone too.
         for clip in [wrist, wrist[len(wrist) // 2 :]][: 1 + (len(wrist) > 2)]:
-            riding, left = seen = self._ride(attempt, clip)
-            if riding >= _COHERENT and riding * 10 >= left:
-                return Verdict("achieved", f"{riding} points ride with the hand", (clip[0], clip[-1]))
-            rides.append(seen)
+            rides.append(self._ride(attempt, clip))
+            if rides[-1].carried:
+                return Verdict("achieved", "the object rides with the hand", (clip[0], clip[-1]))
         load = loaded(attempt.after[-1], attempt.robot.gripper)
         if load and self._rose(attempt, front):
             return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
-        behind = rides[0].left >= _COHERENT and not any(seen.riding for seen in rides)
+        behind = rides[0].left >= COHERENT and not any(seen.riding for seen in rides)
         if behind and not load and (attempt.final or (lifts(attempt) or 0) > 2):
             return Verdict("failed", "all that showed in the grip stayed behind", (wrist[0], wrist[-1]))
         return Verdict("unknown", "no camera shows an object moving with the hand")

@@ -1,6 +1,7 @@
 """What moved with the hand, from points tracked in each view."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -11,6 +12,8 @@ from groundmem.models.tracker import Points, Tracker
 
 Box = tuple[float, float, float, float]
 
+COHERENT = 3
+"""Points that must agree."""
 _WIDTH = 192
 """Images are tracked at this width, and the distances below are in its pixels."""
 _STILL = 2.5
@@ -22,6 +25,13 @@ class Ride(NamedTuple):
 
     riding: int
     left: int
+    outlined: bool = False
+    """A patch kept its colour and its outline. A plain object has no other points than its corners,
+    and on a busy table those are lost."""
+
+    @property
+    def carried(self) -> bool:
+        return self.outlined or (self.riding >= COHERENT and self.riding * 10 >= self.left)
 
 
 def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
@@ -42,13 +52,14 @@ def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
     telling = expected > _MOVED
     travel, visible = travel[: len(held)], visible[: len(held)]
     riding = visible & (travel < np.clip(0.25 * expected, _STILL, _MOVED - 2))
-    return Ride(int((telling & riding).sum()), int((telling & ~riding).sum()))
+    outlined = telling.sum() >= COHERENT and _outline_stays(views, inside)
+    return Ride(int((telling & riding).sum()), int((telling & ~riding).sum()), bool(outlined))
 
 
 def front_motion(images: Sequence[Image], tracker: Tracker, near: Vector | None) -> Vector:
     """The median x, y motion of the points that respond most, as a fraction of the image's width."""
     views = [_scaled(image) for image in images]
-    changed = cv2.absdiff(views[0], views[-1]).max(axis=2) > 25
+    changed = spread([views[0], views[-1]]) > 25
     mask = cv2.dilate(changed.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
     if near is not None:
         x, y = near * _WIDTH / images[0].shape[1]
@@ -62,6 +73,12 @@ def front_motion(images: Sequence[Image], tracker: Tracker, near: Vector | None)
             responsive = np.argsort(-np.hypot(*motion.T))[: max(3, len(motion) // 3)]
             return np.asarray(np.median(motion[responsive], axis=0) / _WIDTH)
     return np.zeros(2)
+
+
+def spread(images: Sequence[Image]) -> np.ndarray:
+    """For each pixel, the most that any of its channels varies."""
+    red, green, blue = cv2.split(reduce(np.maximum, images) - reduce(np.minimum, images))
+    return cv2.max(cv2.max(red, green), blue)
 
 
 def unpadded(image: Image) -> Image:
@@ -90,6 +107,28 @@ def _scene_travel(held: Points, points: Points, ends: Points, visible: np.ndarra
     # A scene that moved too far to be followed has moved everywhere.
     swept = (~visible | (travel > _MOVED)).mean() > 0.4
     return np.full(len(held), 2 * _MOVED if swept else 0.0)
+
+
+def _outline_stays(views: Sequence[Image], inside: np.ndarray) -> bool:
+    """Whether the largest unchanged patch is bounded by an edge both before and after.
+
+    What stays behind shrinks or slides, so its unchanged part is bounded by an edge only once.
+    """
+    kernel = np.ones((3, 3), np.uint8)
+    first, last = (
+        spread([cv2.dilate(view, kernel), cv2.erode(view, kernel)]) for view in (views[0], views[-1])
+    )
+    edges = np.minimum(first, last) > 40
+    plain = cv2.morphologyEx(
+        (inside & ~edges & (spread(views) < 20)).astype(np.uint8), cv2.MORPH_OPEN, kernel
+    )
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(plain, connectivity=4)
+    areas = stats[1:, cv2.CC_STAT_AREA]
+    if not len(areas) or areas.max() < 0.1 * inside.sum():
+        return False
+    patch = labels == 1 + areas.argmax()
+    outline = (cv2.dilate(patch.astype(np.uint8), kernel) > 0) & ~patch
+    return bool(edges[outline].mean() > 0.8)
 
 
 def _corners(image: Image, mask: np.ndarray, count: int) -> Points:

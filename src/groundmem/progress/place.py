@@ -8,10 +8,10 @@ good, and strictly for a surface, where a retry costs little.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from groundmem.frame import Frame, Vector
+from groundmem.progress.motion import spread
 from groundmem.progress.scene import Region
 from groundmem.progress.sight import Sight
 from groundmem.progress.verifier import Attempt, Verdict, filmed
@@ -71,7 +71,7 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
         return _Belief(None, "too few front images came")
     now = since[-1]
-    if cv2.absdiff(scene.image(carry[-1]), scene.image(now)).max() < 20:
+    if spread([scene.image(carry[-1]), scene.image(now)]).max() < 20:
         return _Belief(None, "the front image does not change")
     sight = Sight(scene, scene.background, attempt.before, region)
     arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in sight.arrivals(since[-2:][0], now)]
@@ -143,10 +143,14 @@ def _offset(attempt: Attempt, region: Region, pixel: Vector) -> float:
     assert region.pixel is not None and region.reach is not None
     if region.position is None:
         return float(np.hypot(*((pixel - region.pixel) / region.reach)))
-    # The hand tells how high the object's middle is: where it set it down, or else where it took it.
-    hands = [frame.position[2] for frame in attempt.before if frame.position is not None]
-    heights = hands[-1:] if _set_down(attempt, region) else [min(hands)] if hands else []
-    if not heights or not attempt.subgoal.recoverable:
-        heights.append(region.position[2])
+    # How high it lies: where it was let go if it has not fallen, else as low as it was taken from.
+    hand, held = attempt.before[-1].position, attempt.scene.pixel(attempt.before[-1].position)
+    heights = [f.position[2] for f in attempt.before if f.position is not None]
+    if hand is not None and held is not None and np.hypot(*(pixel - held)) < 0.4 * region.reach.max():
+        heights = [hand[2]]
+    elif heights and attempt.subgoal.recoverable:
+        heights = [max(min(heights), region.position[2])]
+    else:
+        heights = [*sorted(heights)[:1], region.position[2]]
     points = [attempt.scene.position(pixel, height) for height in heights]
     return min(float(np.hypot(*(p - region.position)[:2])) for p in points if p is not None) / region.radius

@@ -16,7 +16,7 @@ def blind_spots(progress: Progress, frame: Frame) -> Iterator[str]:
     front, wrist = robot.cameras.get("front"), robot.cameras.get("wrist")
     by_wrist = wrist is not None and wrist.grip is not None
     by_load = front is not None and (robot.gripper.decisive or bool(robot.signals.command))
-    if not by_wrist and not by_load:
+    if not by_wrist and not by_load and any(s.kind == "grasp" for s in progress.plan.subgoals):
         yield "Grasps cannot be verified: that takes cameras.wrist.grip, or a front camera and a firm load."
     calibrated = front is not None and front.calibrated
     for kind, name in dict.fromkeys((s.kind, s.target) for s in progress.plan.subgoals if s.kind != "grasp"):

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.frame import Frame, Image, Vector
-from groundmem.progress.motion import box_mask, unpadded
+from groundmem.progress.motion import box_mask, spread, unpadded
 from groundmem.progress.scene import Region, Scene
 from groundmem.progress.verifier import filmed
 
@@ -80,8 +80,7 @@ class Sight:
         return cv2.dilate(others, np.ones((5, 5), np.uint8)) > 0
 
     def _changed(self, frame: Frame) -> Mask:
-        red, green, blue = cv2.split(cv2.absdiff(self._scene.image(frame), self._background))
-        return np.asarray(cv2.max(cv2.max(red, green), blue) > _CHANGED)
+        return spread([self._scene.image(frame), self._background]) > _CHANGED
 
     def _coloured(self, image: Image) -> Mask:
         return np.ones(image.shape[:2], bool) if self._palette is None else self._palette[_colour_bins(image)]
@@ -93,7 +92,7 @@ def _palette(scene: Scene, background: Image, target: Image, carry: Sequence[Fra
     if camera is None or camera.grip is None or not frames:
         return None
     views = [unpadded(frame.pictures["wrist"].rgb) for frame in frames]
-    steady = box_mask(views[0], camera.grip) & (np.ptp(views, axis=0).max(axis=2) < 2 * _CHANGED)
+    steady = box_mask(views[0], camera.grip) & (spread(views) < 2 * _CHANGED)
     held = _shares(views[0][steady]) * steady.sum() / box_mask(views[0], camera.grip).sum()
     # The target shows around the object for all of a short carry.
     others = background, unpadded(scene.first["wrist"].rgb)
