@@ -3,6 +3,7 @@
 from groundmem.agent import Agent
 from groundmem.errors import Error
 from groundmem.frame import Frame
+from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.memory import Between, Memory, Scoring
 from groundmem.progress import Attempt, Event, Plan, Subgoal, Verdict, Verifier, parse_instruction
 from groundmem.robot import Robot, Target, load_robot
@@ -11,9 +12,13 @@ __all__ = [
     "Agent",
     "Attempt",
     "Between",
+    "Chat",
+    "Corrections",
+    "Dinov2",
     "Error",
     "Event",
     "Frame",
+    "Lessons",
     "Memory",
     "Plan",
     "Robot",
