@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from groundmem.cli import study
+from groundmem.cli import memory, study
 from groundmem.cli.annotate import annotate
 from groundmem.cli.calibrate import calibrate
 from groundmem.cli.compare import compare
 from groundmem.cli.demo import demo
 from groundmem.cli.inspect import inspect
+from groundmem.cli.memory_import import memory_import
 from groundmem.cli.serve import serve
 from groundmem.cli.track import track
 from groundmem.errors import Error
@@ -25,6 +26,8 @@ app.command()(annotate)
 app.command()(compare)
 app.command()(inspect)
 app.add_typer(study.app, name="study")
+memory.app.command("import")(memory_import)
+app.add_typer(memory.app, name="memory")
 
 
 def _print_version(asked: bool) -> None:
