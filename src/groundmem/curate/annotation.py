@@ -8,13 +8,15 @@ import numpy as np
 from msgspec.structs import replace
 
 from groundmem.curate.colours import in_order_taken
+from groundmem.curate.skimming import telling_rows
 from groundmem.curate.task import Task
-from groundmem.logs import Episode
+from groundmem.frame import Vector
+from groundmem.logs.episode import Episode, frames_of
 from groundmem.progress import Attempt, Event, Plan, Progress, Verdict
 from groundmem.progress.pointer import Outcome
 from groundmem.progress.verifiers import ByProprioception, choose
 from groundmem.records import Record
-from groundmem.robot import Robot
+from groundmem.robot import Gripper
 
 Evidence = Literal["evidence", "proprioception"]
 
@@ -64,19 +66,21 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
     else:
         robot = replace(robot, cameras={}, targets={n: t for n, t in robot.targets.items() if t.position})
         progress = Progress(plan, robot, task.targets, verify)
+    readings, times = episode.read(robot), episode.clock(robot)
+    rows = range(episode.length) if verify == "evidence" else telling_rows(progress, readings, times)
+    frames = frames_of(readings, times, episode.views(robot), rows)
     events = [
         replace(event, verdict="unknown") if event.reason == _TAKEN_ON_TRUST else event
-        for event in progress.replay(episode.frames(robot))
+        for event in progress.replay(frames)
     ]
     plan = in_order_taken(plan, events, episode, robot)
-    segments = _segments(list(_endings(events, episode, robot)), episode.length, plan, task)
+    segments = _segments(list(_endings(events, readings.opening, robot.gripper)), episode.length, plan, task)
     trusted = any(event.reason == _TAKEN_ON_TRUST for event in events)
     return Annotation(episode.name, plan.task, None if trusted else progress.success, tuple(segments))
 
 
-def _endings(events: Sequence[Event], episode: Episode, robot: Robot) -> Iterator[Event]:
+def _endings(events: Sequence[Event], opening: Vector, gripper: Gripper) -> Iterator[Event]:
     """The events that end an attempt. A placement is judged later, but ends when the fingers let go."""
-    opening, gripper = episode.read(robot).opening, robot.gripper
     for event in events:
         if event.kind == "place":
             since = opening[event.start : event.frame + 1]

@@ -1,10 +1,8 @@
 """A recorded episode, in the same terms for every format."""
 
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
-from itertools import repeat
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,8 +14,6 @@ from groundmem.frame import Frame, Picture, Vector
 from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.tables import fold
-
-_BLOCK = 1024
 
 
 class Footage(Protocol):
@@ -37,6 +33,9 @@ class Columns(Mapping[str, Vector]):
 
     def __getitem__(self, name: str) -> Vector:
         return self._load(self._names[fold(name)])
+
+    def __contains__(self, name: object) -> bool:
+        return fold(str(name)) in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names.values())
@@ -65,6 +64,8 @@ class Episode:
     def __post_init__(self) -> None:
         if not self.length:
             raise LogError(f"{self} has no rows of signals.")
+        if self.rate is not None and not 0 < self.rate < np.inf:
+            raise LogError(f"{self} states a rate of {self.rate:g} frames a second. It must be above 0.")
 
     def __str__(self) -> str:
         own_name = self.name.rpartition("/")[2]
@@ -78,7 +79,7 @@ class Episode:
 
     def read(self, robot: Robot) -> Readings:
         try:
-            return robot.read(ChainMap(self.signals, self._labelled()), self.length)  # type: ignore[arg-type]
+            return robot.read(self._labelled() if self.labels else self.signals, self.length)
         except ObservationError as cause:
             raise LogError(f"{self}: {cause} `groundmem calibrate` writes a profile that fits.") from cause
 
@@ -107,14 +108,15 @@ class Episode:
         return footage
 
     def _labelled(self) -> Columns:
-        """The measured values of wide signals under their own names, such as `gripper.pos`."""
+        """The signals, and also each measured value of a wide one under its label, such as `gripper.pos`."""
         places = {
             label: (key, slice(place, place + 1))
             for key, labels in self.labels.items()
             for place, label in enumerate(labels)
             if "action" not in key
         }
-        return Columns(places, lambda label: self.signals[places[label][0]][:, places[label][1]])
+        places |= {key: (key, slice(None)) for key in self.signals}
+        return Columns(places, lambda name: self.signals[places[name][0]][..., places[name][1]])
 
 
 Opener = Callable[[], Episode]
@@ -122,23 +124,18 @@ Opener = Callable[[], Episode]
 
 
 def frames_of(
-    readings: Readings, times: Vector, views: Mapping[str, Footage], rows: range
+    readings: Readings, times: Vector, views: Mapping[str, Footage], rows: Iterable[int]
 ) -> Iterator[Frame]:
-    """As `Readings.frame` would give them, but prepared a column at a time, which is several times faster."""
-    for first in range(0, len(rows), _BLOCK):
-        block = rows[first : first + _BLOCK]
-        chosen = slice(block.start, block.stop, block.step)
-        opening, command, position, joints = (
-            repeat(None) if s is None else _known(s[chosen]) for s in readings
-        )
-        pictures = (
-            {name: Picture(partial(v.__getitem__, row)) for name, v in views.items()} for row in block
-        )
-        yield from map(Frame, times[chosen].tolist(), opening, command, position, joints, pictures, block)
+    """As `Readings.frame` would give them, but checked a column at a time, which is several times faster."""
+    opening, command, position, joints = map(_by_row, readings)
+    for row in rows:
+        pictures = {name: Picture(partial(footage.__getitem__, row)) for name, footage in views.items()}
+        yield Frame(times.item(row), opening(row), command(row), position(row), joints(row), pictures, row)
 
 
-def _known(signal: Vector) -> list[Any]:
-    values: list[Any] = signal.tolist() if signal.ndim == 1 else list(signal)
-    for row in np.flatnonzero(~np.isfinite(signal).reshape(len(signal), -1).all(axis=1)):
-        values[row] = None
-    return values
+def _by_row(signal: Vector | None) -> Callable[[int], Any]:
+    if signal is None:
+        return lambda _: None
+    value: Callable[[int], Any] = signal.item if signal.ndim == 1 else signal.__getitem__
+    gaps = set(np.nonzero(~np.isfinite(signal))[0].tolist())
+    return (lambda row: None if row in gaps else value(row)) if gaps else value

@@ -69,6 +69,8 @@ def _episode(name: str, path: Path) -> Episode:
 def _is_text(table: Table, column: str) -> bool:
     """Notes and names are no signals. A column of numbers with a bad cell is one, and names the cell."""
     cells = table.cells[table.columns.index(column) : 50 * len(table.columns) : len(table.columns)]
+    if not _WORD.search(" ".join(cells)):
+        return False
     words = sum(bool(_WORD.search(cell)) and not _NO_WORD.fullmatch(cell) for cell in cells)
     return 2 * words > sum(map(bool, cells))
 

@@ -4,7 +4,7 @@ Only observations and actions are offered. The simulator's states, rewards and s
 """
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -98,26 +98,42 @@ def _steps(path: Path, file: Group, name: str) -> Episode:
     # Some tasks open with a video of someone else's demonstration.
     while steps and np.any(group.get(f"{steps[0]}/info/is_video_demo", False)):
         del steps[0]
-    first = dict(group[steps[0]]["obs"]) if steps else {}
+    # The first step has no action yet, so the last one says what there is.
+    parts = [group[steps[-1]].get(part, {}) for part in ("obs", "action")] if steps else []
+    arrays = {key: array for part in parts for key, array in part.items()}
 
-    def value(key: str, row: int) -> Any:
-        return group[f"{steps[row]}/obs/{key}"][()]
+    places = {key: array.name.split("/", 3)[3] for key, array in arrays.items()}
 
-    signals = Columns(
-        (key for key, array in first.items() if _is_signal(array, 0)),
-        naming(f"{path} ({name})", *_FAULTS)(
-            lambda key: np.array([value(key, row) for row in range(len(steps))])
-        ),
-    )
+    def image(key: str, row: int) -> Any:
+        return group[f"{steps[row]}/{places[key]}"][()]
+
+    @naming(f"{path} ({name})", *_FAULTS)
+    def column(key: str) -> ArrayLike:
+        return _gather(group, [f"{step}/{places[key]}" for step in steps], arrays[key])
+
+    signals = Columns((key for key, array in arrays.items() if _is_signal(array, 0)), column)
     cameras = {
-        key: _Images(f"{path} ({name}, {key})", len(steps), partial(value, key))
-        for key, array in first.items()
+        key: _Images(f"{path} ({name}, {key})", len(steps), partial(image, key))
+        for key, array in arrays.items()
         if _is_image(array, 0)
     }
     wordings = np.ravel(group.get("setup/task_goal", ()))
     return Episode(
         f"{path.stem}/{name}", path, len(steps), signals, cameras, next(map(_text, wordings), None)
     )
+
+
+def _gather(group: Group, names: Sequence[str], like: Any) -> ArrayLike:
+    """Many small datasets as rows. h5py's low level opens one several times faster than its high one."""
+    if like.dtype.kind == "b":
+        return [group[name][()] for name in names]
+    h5py, shape, space = require("h5py", "logs"), like.shape, like.id.get_space()
+    rows = np.full((len(names), *shape), np.nan)
+    for row, name in enumerate(names):
+        dataset = h5py.h5d.open(group.id, name.encode())
+        if dataset.shape == shape:  # An action that was not ready is stored as the text "None".
+            dataset.read(space, space, rows[row, ...], h5py.h5t.NATIVE_DOUBLE)
+    return rows
 
 
 def _is_signal(array: Any, time_axes: int) -> bool:

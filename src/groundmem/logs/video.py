@@ -103,11 +103,14 @@ class Video:
             at = int(np.searchsorted(stamps, frame.pts or 0))
             if frame.is_corrupt or at > row:
                 break
-            self._recent[at] = frame
-            self._recent.move_to_end(at)
-            if len(self._recent) > min(_KEEP_FRAMES, 1 + _KEEP_PIXELS // (frame.width * frame.height)):
-                self._recent.popitem(last=False)
+            self._keep(at, frame)
             if at == row:
                 self._reached = row
                 return
         raise LogError(f"{self} is damaged: frame {row} cannot be decoded. Copy it again.")
+
+    def _keep(self, row: int, frame: av.VideoFrame) -> None:
+        self._recent[row] = frame
+        self._recent.move_to_end(row)
+        if len(self._recent) > min(_KEEP_FRAMES, 1 + _KEEP_PIXELS // (frame.width * frame.height)):
+            self._recent.popitem(last=False)

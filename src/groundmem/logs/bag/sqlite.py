@@ -38,10 +38,10 @@ class Sqlite:
             for id, topic, time, data in self._db.execute(
                 "SELECT id, topic_id, timestamp, data FROM messages ORDER BY id"
             ):
-                if topic in topics and data:  # The page in which the cut fell is filled up with zeros.
-                    yield Message(topics[topic], time, data, (id, 0))
-                else:
+                if topic not in topics or not data:  # The page in which the cut fell is filled up with zeros.
                     self.cut = True
+                    return
+                yield Message(topics[topic], time, data, (id, 0))
         except sqlite3.DatabaseError as error:
             if "malformed" not in str(error):
                 raise

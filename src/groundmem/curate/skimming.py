@@ -1,0 +1,35 @@
+"""With only the signals to go by, most rows cannot change a verdict, and need not become frames."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from groundmem.frame import Vector
+from groundmem.progress import Progress
+from groundmem.robot.profile import Readings
+
+_STEP = 0.04
+"""Of the gripper's range: less than the fingers may wander while they count as resting."""
+
+
+def telling_rows(progress: Progress, readings: Readings, times: Vector) -> Iterator[int]:
+    """The rows around each movement of the gripper, and those during which a verdict is awaited."""
+    gripper = progress.robot.gripper
+    thresholds = [gripper.empty_below, 2 * gripper.empty_below, gripper.close_below, gripper.open_above]
+    levels = np.union1d(np.arange(-0.5 - _STEP / 2, 1.5, _STEP), thresholds)
+    signals = [signal for signal in (readings.opening, readings.command) if signal is not None]
+    moved = np.count_nonzero(np.diff(levels.searchsorted(signals), prepend=-1), axis=0) > 0
+    last_moved = np.maximum.accumulate(np.where(moved, times, -np.inf))
+    busy = np.append(True, times[:-1] <= last_moved[1:] + gripper.persistence)
+    busy[:-1] |= moved[1:]
+    busy[-1] = True
+    for row, is_busy in enumerate(busy.tolist()):
+        if is_busy or (progress.state.pending and _can_be_judged(progress)):
+            yield row
+
+
+def _can_be_judged(progress: Progress) -> bool:
+    subgoal = progress.subgoal
+    return subgoal is not None and (
+        subgoal.kind != "press" or progress.scene.target(subgoal.target) is not None
+    )

@@ -1,0 +1,159 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import groundmem as gm
+from benchmarks.calibration import CHANGES, agreement, events, grasps, rewrite
+from groundmem import curate
+from groundmem.errors import LogError
+from groundmem.logs import read_log
+from tests.logs import writers
+
+RATE = 30
+
+
+def signal(*levels, rest=RATE, stroke=6):
+    """Resting at each level in turn."""
+    knots = np.cumsum([[stroke, rest]] * len(levels)) - stroke
+    return np.interp(np.arange(knots[-1]), knots, np.repeat(levels, 2))
+
+
+def save(folder, **columns):
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = np.column_stack(list(columns.values()))
+    np.savetxt(folder / "signals.csv", rows, "%.9g", ",", header=",".join(columns), comments="")
+    (folder / "episode.json").write_text(json.dumps({"fps": RATE}))
+    return folder
+
+
+def changes(log, robot):
+    return [transition.change for transition in events(read_log(log), robot)[0]]
+
+
+def doubts(calibration):
+    return {finding.key: finding.reason for finding in calibration.findings if finding.doubtful}
+
+
+@pytest.mark.parametrize("named", [True, False], ids=["named", "unnamed"])
+@pytest.mark.parametrize("change", ["as recorded", "inverted", "times 1000, plus 7"])
+@pytest.mark.parametrize("preset", ["droid", "robomme"])
+def test_the_same_gripper_events_as_the_preset(preset, change, named, shared_data, tmp_path):
+    episodes = list(read_log(shared_data / preset))[:: 1 if preset == "droid" else 3]
+    rewrite(episodes, tmp_path, CHANGES[change], named)
+    ours = events(read_log(tmp_path), curate.calibrate(tmp_path).robot)
+    same, frames_apart = agreement(ours, events(episodes, gm.load_robot(preset)))
+    assert same == len(episodes) and frames_apart <= 1
+
+
+def test_the_grip_that_is_found_tells_real_grasps_from_the_empty_one(shared_data):
+    log = shared_data / "droid"
+    assert grasps(read_log(log), curate.calibrate(log).robot) == [1, 1, 1, 1, 1, 0, 1]
+
+
+@settings(max_examples=25)
+@given(
+    scale=st.sampled_from([-4096, -1, -0.001, 0.001, 0.08, 100]),
+    offset=st.sampled_from([0, 1, -50]),
+    holds=st.lists(st.sampled_from([0.2, 0.4, 0.6, 0.8]), min_size=2, max_size=4),
+    noise=st.sampled_from([0, 0.004]),
+)
+def test_any_scale_and_polarity_among_signals_without_names(tmp_path_factory, scale, offset, holds, noise):
+    opening = signal(1, 0, 1, *(level for hold in holds for level in (hold, 1)))
+    rows, jitter = np.arange(len(opening)), np.random.default_rng(0).normal(0, noise, len(opening))
+    opening[40], opening[50] = np.nan, 9
+    turn = np.where(np.sin(rows / 40) > 0, 3.14, -3.14)
+    log = save(
+        tmp_path_factory.mktemp("log"), a=np.sin(rows / 30), b=turn, c=scale * (opening + jitter + offset)
+    )
+    robot = curate.calibrate(log).robot
+    assert robot.signals.gripper == ("c",)
+    assert robot.gripper.opening(scale * (offset + np.array([0, 1]))) == pytest.approx([0, 1], abs=0.02)
+    assert changes(log, robot) == ["close", "release"] * (len(holds) + 1)
+
+
+def test_an_arm_that_starts_shut_is_told_by_its_command(tmp_path):
+    """An SO-101 with a cube: the command is 1 and the reading stays at 10."""
+    for number, wide in enumerate([30, 39, 34]):
+        save(
+            tmp_path / str(number),
+            gripper=signal(2, wide, 10.4, 10.4, 33, 2),
+            action=signal(1, wide, 1, 1, 33, 1),
+        )
+    calibration = curate.calibrate(tmp_path)
+    assert (calibration.robot.gripper.open, calibration.robot.gripper.shut) == (39, 2)
+    assert "gripper.open" not in doubts(calibration)
+    assert changes(tmp_path, calibration.robot) == ["release", "close", "release", "close"]
+
+
+def test_a_polarity_that_the_data_cannot_decide_says_what_to_set(tmp_path):
+    """An SO-101 with cloth, which does not keep the fingers apart."""
+    log = save(tmp_path, gripper=signal(2, 35, 2, 2, 35, 2))
+    assert "--open high" in doubts(curate.calibrate(log))["gripper.open"]
+    settled = curate.calibrate(log, open_at="high")
+    assert settled.robot.gripper.open == 35 and "gripper.open" not in doubts(settled)
+
+
+def test_two_arms_are_a_doubt_that_gripper_settles(tmp_path):
+    log = save(tmp_path, left_gripper=signal(1, 0.3, 1, 1, 1), right_gripper=signal(1, 1, 1, 0.4, 1))
+    assert "_gripper might be the gripper instead" in doubts(curate.calibrate(log))["signals.gripper"]
+    assert curate.calibrate(log, gripper="right_gripper").robot.gripper.shut == 0.4
+
+
+def test_persistence_passes_over_flickers_and_keeps_brief_grasps(tmp_path):
+    opening = signal(*[1, 0.3] * 6, 1, rest=6, stroke=1)
+    opening[1:3] = 0.3
+    log = save(tmp_path, gripper=np.append(np.ones(30), opening).tolist() + [1] * 30)
+    assert changes(log, curate.calibrate(log).robot) == ["close", "release"] * 6
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "cause"),
+    [
+        (
+            {"a": np.sin(np.arange(300) / 9)},
+            {},
+            "No signal moves like a gripper.*--gripper; the signals are: a",
+        ),
+        ({"gripper": np.ones(300)}, {}, "gripper never changes"),
+        ({"gripper": [1, 0]}, {}, "gripper never changes"),
+        ({"a": signal(1, 0, 1)}, {"gripper": "b"}, "'b' does not give.*keys are: a"),
+        ({"a": signal(1, 0, 1)}, {"gripper": "a["}, "is no selector"),
+    ],
+)
+def test_a_log_without_a_gripper_says_so(columns, options, cause, tmp_path):
+    with pytest.raises(LogError, match=cause):
+        curate.calibrate(save(tmp_path, **columns), **options)
+
+
+def test_cameras_without_telling_names_are_told_by_their_motion(episodes, tmp_path):
+    for name, source in {"signals.csv": "signals.csv", "a.mp4": "wrist.mp4", "b.mp4": "front.mp4"}.items():
+        (tmp_path / name).symlink_to(episodes / "BinFill-train-05" / source)
+    calibration = curate.calibrate(tmp_path)
+    assert {name: camera.keys for name, camera in calibration.robot.cameras.items()} == {
+        "front": ("b",),
+        "wrist": ("a",),
+    }
+    assert calibration.robot.rate == 20
+    assert "cameras.wrist.grip" in doubts(calibration)
+
+
+def test_the_command_writes_a_profile_that_loads_and_keeps_the_old_one(cli, tmp_path):
+    writers.folder(tmp_path / "log" / "$good$ [red]", writers.Recording.numbered(80))
+    (tmp_path / "log" / "bad").mkdir()
+    (tmp_path / "log" / "bad" / "signals.csv").touch()
+    (tmp_path / "robot.toml").write_text("# mine")
+    done = cli("calibrate", "log", "--json", cwd=tmp_path)
+    assert done.returncode == 1 and "bad/signals.csv is empty" in done.stderr
+    written = json.loads(done.stdout)
+    assert (tmp_path / written["backup"]).read_text() == "# mine"
+    assert (tmp_path / written["plot"]).read_bytes().startswith(b"\x89PNG")
+    assert "# CHECK: " in (tmp_path / "robot.toml").read_text()
+    robot = gm.load_robot(tmp_path / "robot.toml")
+    assert (robot.gripper.open, robot.gripper.command_shut, robot.signals.position) == (
+        0.08,
+        -1,
+        ("x, y, z",),
+    )

@@ -1,0 +1,57 @@
+import json
+import shutil
+
+import pytest
+
+import groundmem as gm
+from groundmem import curate
+from groundmem.errors import StoreError
+from groundmem.logs import map_log, read_log
+from tests.logs import writers
+
+TASK = curate.Task(gm.load_robot("robomme"))
+
+
+def test_an_import_is_stored_as_the_lived_episode_and_is_recalled(episodes):
+    (episode,) = read_log(episodes / "BinFill-train-05")
+    with gm.Memory(":memory:") as memory:
+        imported = curate.import_episode(episode, TASK, memory)
+        assert (imported.new, imported.success, memory.cards()) == (True, True, [])
+        agent = gm.Agent(None, "robomme", memory)
+        agent.reset(episode.instruction)
+        for row in range(episode.length):
+            columns = (*episode.signals.items(), *episode.cameras.items())
+            agent.observe({key: values[row] for key, values in columns}, time=row / episode.rate)
+        assert [candidate.id for candidate in agent.recalled.chosen] == [imported.id]
+        lived = agent.finish()
+        ours, theirs = memory.get(imported.id), memory.get(lived)
+        assert (ours.lesson, ours.source, ours.tags) == (theirs.lesson, theirs.source, theirs.tags)
+        assert memory.images(imported.id) == memory.images(lived)
+        assert memory.trace(imported.id)["signal"]["opening"] == memory.trace(lived)["signal"]["opening"]
+
+
+def test_the_command_resumes_and_stores_no_episode_twice(cli, tmp_path):
+    def run():
+        done = cli(
+            "memory", "import", "log", "--robot", "robomme", "--memory", "a.mem", "--json", cwd=tmp_path
+        )
+        return done.returncode, [json.loads(line)["new"] for line in done.stdout.splitlines()]
+
+    for first in range(3):
+        writers.folder(tmp_path / "log" / str(first), writers.Recording.numbered(40, first))
+    video = tmp_path / "log" / "1" / "front.mp4"
+    whole = video.read_bytes()
+    video.write_bytes(whole[:500])
+    assert run() == (1, [True, True])
+    video.write_bytes(whole)
+    shutil.copytree(tmp_path / "log" / "0", tmp_path / "log" / "renamed")
+    assert run() == (0, [False, True, False, False])
+    with gm.Memory(tmp_path / "a.mem") as memory:
+        assert len(memory) == 3
+
+
+def test_a_store_that_fails_ends_the_import(tmp_path):
+    writers.folder(tmp_path / "log", writers.Recording.numbered(), videos=False)
+    gm.Memory(tmp_path / "a.mem").close()
+    with gm.Memory(tmp_path / "a.mem", read_only=True) as memory, pytest.raises(StoreError):
+        list(map_log(tmp_path / "log", lambda episode: curate.import_episode(episode, TASK, memory), print))

@@ -1,0 +1,125 @@
+from itertools import chain
+
+import numpy as np
+import pytest
+from mcap.writer import CompressionType
+
+import groundmem as gm
+from groundmem.errors import LogError
+from groundmem.logs import read_log
+from tests.logs import writers
+from tests.logs.writers import Recording, number_in
+
+FINGER = "joint_states.position.finger"
+
+
+def read(path):
+    (episode,) = read_log(path)
+    return episode
+
+
+@pytest.mark.parametrize("compression", list(CompressionType))
+@pytest.mark.parametrize("chunk_size", [20_000, 10**7], ids=["many chunks", "one chunk"])
+def test_a_cut_mcap_is_read_up_to_the_cut(compression, chunk_size, tmp_path, caplog):
+    recording = Recording.numbered(250)
+    recording.front[:, 56:, 56:] = np.random.default_rng(0).integers(0, 255, (250, 8, 8, 3))
+    path = writers.bare_mcap(
+        tmp_path / "a.mcap", writers.traffic(recording), compression=compression, chunk_size=chunk_size
+    )
+    assert read(path).length == 250 and not caplog.text
+    path.write_bytes(path.read_bytes()[: int(0.6 * path.stat().st_size)])
+    episode = read(path)
+    assert 100 < episode.length < 220
+    assert episode.signals[FINGER][:-1, 0].tolist() == recording.width[: episode.length - 1].tolist()
+    assert number_in(episode.cameras["front/compressed"][episode.length - 1]) == episode.length - 1
+    assert "a.mcap is cut short" in caplog.text
+
+
+def test_a_wild_length_in_an_mcap_is_not_allocated(tmp_path):
+    path = writers.bare_mcap(tmp_path / "a.mcap", writers.traffic(Recording.numbered()), use_chunking=False)
+    data = path.read_bytes()
+    path.write_bytes(
+        data[: data.rindex(b"\x0f\x04\0\0\0\0\0\0\0")] + b"\x05" + b"\xff" * 7 + b"\x7f" + bytes(99)
+    )
+    assert read(path).length == 40
+
+
+def test_a_cut_sqlite_bag_without_its_metadata_is_read_up_to_the_cut(tmp_path, caplog):
+    recording = Recording.numbered(250)
+    bag = writers.bag(tmp_path / "a", writers.traffic(recording), "SQLITE3")
+    (bag / "metadata.yaml").unlink()
+    cut = (bag / "a.db3").read_bytes()[: int(0.6 * (bag / "a.db3").stat().st_size)]
+    (bag / "a.db3").write_bytes(cut)
+    episode = read(bag)
+    assert 100 < episode.length < 200
+    assert episode.signals[FINGER][:-1, 0].tolist() == recording.width[: episode.length - 1].tolist()
+    assert "a.db3 is cut short" in caplog.text
+    assert {file.name: file.read_bytes() for file in bag.iterdir()} == {"a.db3": cut}
+
+
+@pytest.mark.parametrize("compression", ["FILE", "MESSAGE"])
+@pytest.mark.parametrize("storage", ["MCAP", "SQLITE3"])
+def test_compressed_bags(storage, compression, tmp_path):
+    episode = read(writers.bag(tmp_path / "a", writers.traffic(Recording.numbered()), storage, compression))
+    assert episode.signals[FINGER][20] == 0.037
+    assert number_in(episode.cameras["wrist/compressed"][20]) == 20
+
+
+def test_a_bag_split_into_files_is_one_episode(tmp_path):
+    messages = list(writers.traffic(Recording.numbered()))
+    bag = writers.bag(tmp_path / "a", messages[:100])
+    writers.bare_mcap(bag / "a_10.mcap", messages[200:])
+    writers.bare_mcap(bag / "a_2.mcap", messages[100:200])
+    assert list(map(number_in, read(bag).cameras["front/compressed"])) == list(range(40))
+
+
+def test_a_slow_camera_does_not_slow_the_signals(tmp_path):
+    recording = Recording.numbered()
+    messages = list(writers.traffic(recording, ["front"], joint_repeats=1))
+    images = [message for message in messages if "front" in message[1]][::10]
+    episode = read(
+        writers.bag(tmp_path / "a", sorted(chain(images, (m for m in messages if "front" not in m[1]))))
+    )
+    assert episode.rate == 20
+    assert episode.signals["gripper_command"][:, 0].tolist() == recording.command.tolist()
+    assert list(map(number_in, episode.cameras["front/compressed"])) == [row // 10 * 10 for row in range(40)]
+
+
+def test_fast_signals_are_thinned_and_a_late_topic_is_nan_until_it_begins(tmp_path):
+    fast = [(ms * 10**6, "/fast", *writers.message("std_msgs/msg/Float64", ms)) for ms in range(1000)]
+    late = (500 * 10**6, "/late", *writers.message("std_msgs/msg/Float64", 7))
+    episode = read(writers.bag(tmp_path / "a", sorted([*fast, late])))
+    assert 50 < episode.rate <= 60
+    assert episode.signals["fast"][:, 0] == pytest.approx(episode.times * 1000)
+    assert np.array_equal(
+        episode.signals["late"][:, 0], np.where(episode.times < 0.49, np.nan, 7), equal_nan=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "order"), [("rgb8", [0, 1, 2]), ("bgr8", [2, 1, 0]), ("bgra8", [2, 1, 0, 0])]
+)
+def test_raw_images_with_padded_rows_come_as_rgb_and_depth_is_no_camera(encoding, order, tmp_path):
+    rows = np.pad(Recording.numbered().front[9][..., order].reshape(64, -1), ((0, 0), (0, 4)))
+    kind = "sensor_msgs/msg/Image"
+    messages = [
+        (0, "/colour", *writers.message(kind, 64, 64, encoding, 0, rows.shape[1], rows.ravel())),
+        (0, "/depth", *writers.message(kind, 1, 1, "16UC1", 0, 2, np.zeros(2, np.uint8))),
+        (0, "/gripper_width", *writers.message("std_msgs/msg/Float64", 0.04)),
+    ]
+    episode = read(writers.bag(tmp_path / "a", messages))
+    (frame,) = episode.frames(gm.load_robot("robomme", cameras={"front": {"keys": "colour"}}))
+    assert list(episode.cameras) == ["colour"]
+    assert (number_in(frame.image("front")), frame.opening) == (9, 0.5)
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_bag_of_ros_itself_lists_its_topics(storage, shared_data):
+    with pytest.raises(LogError, match=r"no robot signal.*/topic \(std_msgs/msg/String\)"):
+        read(shared_data / "formats" / "rosbag2_talker" / storage)
+
+
+def test_a_ros_1_bag_says_how_to_convert_it(tmp_path):
+    (tmp_path / "old.bag").write_bytes(b"#ROSBAG V2.0\n")
+    with pytest.raises(LogError, match="rosbags-convert"):
+        read(tmp_path / "old.bag")

@@ -1,0 +1,115 @@
+"""The ways in which public datasets stray from the format."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import groundmem as gm
+from groundmem import curate
+from groundmem.errors import LogError
+from groundmem.logs import map_log, read_log
+from tests.logs import writers
+from tests.logs.writers import Recording, number_in
+
+FRONT = "observation.images.front"
+EPISODES = "meta/episodes/chunk-000/file-000.parquet"
+THREE = [replace(Recording.numbered(50, 50 * n), instruction=f"task {n}") for n in range(3)]
+
+
+def edit(path, change):
+    pq.write_table(pa.Table.from_pylist([change(row) for row in pq.read_table(path).to_pylist()]), path)
+
+
+def edit_info(root, **changes):
+    path = root / "meta" / "info.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def numbers(episode):
+    return [number_in(frame.image("front")) for frame in episode.frames(gm.load_robot("robomme"))]
+
+
+@pytest.mark.parametrize("cameras", ["video", "image"])
+@pytest.mark.parametrize("version", ["v2.1", "v3.0"])
+def test_each_episode_gets_its_own_rows_images_and_task(version, cameras, tmp_path):
+    episodes = list(read_log(writers.lerobot(tmp_path / "set", *THREE, version=version, cameras=cameras)))
+    assert [episode.name for episode in episodes] == [f"set/episode_00000{n}" for n in range(3)]
+    for n in (2, 0, 1):
+        assert episodes[n].instruction == f"task {n}"
+        assert episodes[n].signals["observation.state"] == pytest.approx(THREE[n].state)
+        assert numbers(episodes[n]) == list(range(50 * n, 50 * n + 50))
+
+
+@pytest.mark.parametrize(
+    ("drift", "unlisted"), [(0.05, False), (-0.05, False), (0.002, True), (-0.002, True)]
+)
+def test_drifted_times_do_not_shift_a_late_episode(drift, unlisted, tmp_path):
+    root = writers.lerobot(tmp_path / "set", *THREE)
+    rows = pq.read_table(root / EPISODES).to_pylist()
+    rows[2] |= {key: value + drift for key, value in rows[2].items() if key.endswith("_timestamp")}
+    pq.write_table(pa.Table.from_pylist(rows[unlisted:]), root / EPISODES)
+    assert list(map_log(root, numbers))[-1] == list(range(100, 150))
+
+
+def test_a_joined_video_that_lacks_frames_fails_only_their_episode(tmp_path):
+    root, errors = writers.lerobot(tmp_path / "set", *THREE), []
+    writers.encode(next(root.rglob(f"{FRONT}/*/*.mp4")), Recording.numbered(149).front)
+    assert len(list(map_log(root, numbers, errors.append))) == 2
+    assert "has 49 frames" in str(errors[0]) and "episode_000002" in str(errors[0])
+
+
+@pytest.mark.parametrize("fault", ["no tasks in episodes", "unnamed index", "no table of tasks"])
+def test_the_task_is_found_wherever_it_was_left(fault, tmp_path):
+    root = writers.lerobot(tmp_path / "set", *THREE, cameras=None)
+    if fault == "no table of tasks":
+        (root / "meta/tasks.parquet").unlink()
+    else:
+        edit(root / EPISODES, lambda row: {key: value for key, value in row.items() if key != "tasks"})
+    if fault == "unnamed index":
+        edit(root / "meta/tasks.parquet", lambda row: {"__index_level_0__": row.pop("task"), **row})
+    assert [episode.instruction for episode in read_log(root)] == ["task 0", "task 1", "task 2"]
+
+
+def test_a_stray_dataset_with_a_gripper_in_raw_ticks(tmp_path):
+    """v3's template fields, no indices, float64 declared as float32, and a name that tells nothing."""
+    root = writers.lerobot(tmp_path / "set", Recording.numbered(200), version="v2.1", cameras=None)
+    ticks = np.where(Recording.numbered(200).width > 0.05, 3100.0, 2450.0) + np.arange(200) % 2
+    states = np.column_stack([np.sin(np.arange(200) / 9), ticks, np.cos(np.arange(200) / 20)])
+    pq.write_table(pa.table({"state": states.tolist()}), root / "data" / "0-0.parquet")
+    features = {"state": {"dtype": "float32", "shape": [3], "names": [["arm2_j5", "arm2_j6", "arm2_j7"]]}}
+    edit_info(root, data_path="data/{chunk_index}-{file_index}.parquet", features=features)
+    robot = curate.calibrate(root).robot
+    assert robot.signals.gripper == ("state[1]",)
+    assert (robot.gripper.open, robot.gripper.shut) == pytest.approx((3100, 2450), abs=2)
+    assert next(read_log(root)).instruction == "put the cube in the bin"
+
+
+def test_null_rows_are_nan(tmp_path):
+    root = writers.lerobot(tmp_path / "set", THREE[0], cameras=None)
+    edit(
+        next(root.glob("data/*/*")),
+        lambda row: row | ({"observation.state": None} if row["index"] == 3 else {}),
+    )
+    openings = [frame.opening for frame in next(read_log(root)).frames(gm.load_robot("robomme"))]
+    assert openings[2:5] == [pytest.approx(1), None, pytest.approx(1)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"codebase_version": "v4.0"}, "version v4.0; this groundmem reads v2 and v3"),
+        ({"data_path": "../elsewhere.parquet"}, "lies outside the dataset"),
+        ({"data_path": "data/gone.parquet"}, "gone.parquet cannot be read"),
+        ({"fps": 0}, "rate of 0"),
+        ({"features": []}, "meta cannot be read"),
+    ],
+)
+def test_metadata_that_cannot_be_followed(changes, cause, tmp_path):
+    root = writers.lerobot(tmp_path / "set", THREE[0], cameras=None)
+    edit_info(root, **changes)
+    with pytest.raises(LogError, match=cause):
+        list(read_log(root))
