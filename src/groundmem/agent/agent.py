@@ -162,7 +162,7 @@ class Agent:
             return observation
         if self._learning is not None:
             observation = self._learning.condition(self._episode, observation)
-        return self._conditioning.apply(observation, self._prompts[self.pointer])
+        return self._conditioning.apply(observation, self._prompts[self.subgoal])
 
     def hold(self, observation: Observation) -> Any:
         """A reply that keeps the arm and the gripper as they are."""
@@ -215,7 +215,10 @@ class Agent:
         return Episode(Progress(plan, self.robot, targets, self._verify))
 
     def _begin(self, episode: Episode | None) -> None:
-        self._prompts = self._conditioning.prompts(episode.progress.plan) if episode else []
+        self._prompts: dict[str | None, str] = {}
+        if episode:  # By text, since a plan's order may change.
+            plan = episode.progress.plan
+            self._prompts.update(zip(plan.texts, self._conditioning.prompts(plan), strict=True))
         self._episode, self._hold = episode, Hold(self.robot)
         self._stored: str | None = None
         self.recalled: Decision | None = None

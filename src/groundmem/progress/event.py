@@ -26,3 +26,5 @@ class Event(Record, frozen=True):
     unverified: bool = False
     """The pointer advanced for want of progress, without evidence."""
     source: Literal["verifier", "person"] = "verifier"
+    due: float | None = None
+    """Of an `arrival`: the time at which the object will be at the target."""

@@ -1,15 +1,17 @@
 """Was the object picked up? Lift and load, together with what the cameras saw move."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from groundmem.frame import Frame
 from groundmem.models.tracker import LucasKanade, Tracker
+from groundmem.progress.colours import held_colour
 from groundmem.progress.motion import COHERENT, Ride, front_motion, ride
 from groundmem.progress.verifier import Attempt, Verdict, filmed
 from groundmem.robot import Gripper
+from groundmem.robot.target import Colour
 
 _TELLING = 1.5
 """Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
@@ -48,6 +50,14 @@ def by_fingers(attempt: Attempt) -> Verdict | None:
     return None
 
 
+def _colour(attempt: Attempt) -> Colour | None:
+    camera, frames = attempt.robot.cameras.get("wrist"), filmed(attempt.after, "wrist", at_most=2)
+    if attempt.subgoal.colour is None or camera is None or camera.grip is None or not frames:
+        return None
+    views = [frame.pictures["wrist"].rgb for frame in frames]
+    return held_colour(views, attempt.scene.first["wrist"].rgb, camera.grip)
+
+
 @dataclass(frozen=True)
 class GraspVerifier:
     """The wrist view decides where it can. Where it cannot, a firm load and the front view do."""
@@ -57,6 +67,10 @@ class GraspVerifier:
     def judge(self, attempt: Attempt) -> Verdict:
         if verdict := by_fingers(attempt):
             return verdict
+        verdict = self._by_sight(attempt)
+        return replace(verdict, colour=_colour(attempt)) if verdict.outcome == "achieved" else verdict
+
+    def _by_sight(self, attempt: Attempt) -> Verdict:
         wrist, front = (filmed(attempt.after, camera, at_most=5) for camera in ("wrist", "front"))
         rides = []
         # An object may swing or settle in the grip at first, so the later part is tried alone too.

@@ -4,9 +4,11 @@ import re
 
 from groundmem.errors import PlanError
 from groundmem.progress import phrases
+from groundmem.progress.colours import colour_in
 from groundmem.progress.numbers import NUMBER, value
 from groundmem.progress.phrases import Item, UnclearError
 from groundmem.progress.plan import Plan, Subgoal, repeated
+from groundmem.progress.routines import routine
 
 MAX_LENGTH = 1000
 
@@ -28,7 +30,8 @@ _TAKE_AND_PUT = re.compile(
 )
 _PUT_ALONE = re.compile(f"{_PUT} (?P<what>.+?)(?: down| back)?{_SOURCE} {_WHERE} (?P<where>.+?){_TIMES}")
 _TAKE_ALONE = re.compile(f"{_TAKE} (?P<what>.+?)(?: up)?{_SOURCE}")
-_NEXT_CLAUSE = re.compile(f"{_THEN}(?=press |{_TAKE} |{_PUT} (?!it |them ))")
+_PUSH = re.compile("push (?P<what>.+?) (?P<how>onto|into|to) (?P<where>.+)")
+_NEXT_CLAUSE = re.compile(f"{_THEN}(?=press |push |{_TAKE} |{_PUT} (?!it |them ))")
 _SECOND_OBJECT = re.compile(
     f"({_PUT} [^,]+? (?:in|on)(?:to)? [^,]+?),? and (?=(?:the|an?|{NUMBER}) [^,]+ (?:in|on)(?:to)? )"
 )
@@ -49,8 +52,8 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
     words = re.sub(r"^(please|first),? |,? please$", "", words.strip(" .!\"'"))
     words = _SECOND_OBJECT.sub(r"\1 and put ", words)
     try:
-        subgoals: list[Subgoal] = []
-        for clause in _NEXT_CLAUSE.split(words):
+        subgoals = routine(words) or []
+        for clause in [] if subgoals else _NEXT_CLAUSE.split(words):
             subgoals += _clause(clause, subgoals)
         then = [subgoals.pop()] if len(subgoals) > 1 and subgoals[-1].kind == "press" else []
         return Plan.repeat(instruction.strip(), subgoals, times, then)
@@ -64,6 +67,12 @@ def _clause(clause: str, earlier: list[Subgoal]) -> list[Subgoal]:
         # RoboMME says "to stop" after PickXtimes, and not after BinFill.
         stop = " to stop" if earlier and earlier[-1].text.startswith("place ") else ""
         return [Subgoal("press", f"press the {match['button']}{stop}", match["button"])]
+    if match := _PUSH.fullmatch(clause):
+        (thing, count), *others = phrases.items(match["what"])
+        if others or count not in (None, 1):
+            raise UnclearError(f"{clause!r} pushes more than one thing")
+        target = phrases.name(match["where"])
+        return [Subgoal("push", f"push the {thing} {match['how']} the {target}", target)]
     match = _TAKE_AND_PUT.fullmatch(clause) or _PUT_ALONE.fullmatch(clause) or _TAKE_ALONE.fullmatch(clause)
     if match is None:
         raise UnclearError(f"{clause!r} is not of the form 'put X in Y' or 'put X on Y'")
@@ -72,7 +81,7 @@ def _clause(clause: str, earlier: list[Subgoal]) -> list[Subgoal]:
     if match.re is _TAKE_ALONE:
         if len(items) > 1 or items[0].count not in (None, 1):
             raise UnclearError(f"{clause!r} does not say where they go")
-        return [Subgoal("grasp", f"pick up the {items[0].name}")]
+        return [Subgoal("grasp", f"pick up the {items[0].name}", colour=colour_in(items[0].name))]
     return _moves(match, items)
 
 
@@ -82,8 +91,15 @@ def _moves(match: re.Match[str], items: list[Item]) -> list[Subgoal]:
     where = f"{'into' if inside else 'onto'} the {target}"
     times = value(match["times"]) if match["times"] else {"twice": 2, "thrice": 3}.get(match["few"], 1)
 
+    recoverable = None if match["how"] == "to" else not inside
+    # Things that are listed together may come in any order, if they can be told apart.
+    group = where if len(items) > 1 and all(colour_in(item.name) for item in items) else None
+
     def pair(grasp: str, place: str) -> list[Subgoal]:
-        return [Subgoal("grasp", grasp), Subgoal("place", place, target, recoverable=not inside)]
+        return [
+            Subgoal("grasp", grasp, colour=colour_in(grasp), group=group),
+            Subgoal("place", place, target, recoverable, group=group),
+        ]
 
     if len(items) == 1 and items[0].count is None and (times != 1 or target == "target"):
         thing = items[0].name

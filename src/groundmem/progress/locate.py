@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from groundmem.frame import Image, Vector
 
@@ -39,7 +40,7 @@ class Sighting(NamedTuple):
 
     @property
     def centre(self) -> Vector:
-        return np.array([self.left, self.top]) + self.size / 2
+        return np.array([self.left + self.width / 2, self.top + self.height / 2])
 
 
 def find(picture: Image, image: Image, sizes: Sequence[float] = ALL_SIZES) -> list[Sighting]:
@@ -65,13 +66,12 @@ def likeness(picture: Image, patch: Image) -> float:
     """How alike two images of one size are in colour and pattern, from 0 to 1."""
     first, second = (cv2.blur(image, (3, 3)).astype(np.float32) for image in (picture, patch))
     height, width = picture.shape[:2]
-    y, x = np.ogrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j]  # type: ignore[misc]
-    rim = np.hypot(x, y) > 0.6
+    rim = np.hypot(np.linspace(-1, 1, width), np.linspace(-1, 1, height)[:, None]) > 0.6
     whole = _agreement(first.reshape(-1, 3), second.reshape(-1, 3))
     return max(whole, 0.9 * _agreement(first[rim], second[rim]))
 
 
-def _agreement(first: Vector, second: Vector) -> float:
+def _agreement(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
     same = (np.abs(first - second).max(axis=1) < _SAME_COLOUR).mean()
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
     pattern = np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6)

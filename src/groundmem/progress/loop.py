@@ -1,47 +1,23 @@
 """The progress loop: frames in, verdicts out, and the pointer between them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from math import inf
 
 from msgspec.structs import replace
 
 from groundmem.errors import PlanError
 from groundmem.frame import Frame
+from groundmem.progress import choice
 from groundmem.progress.event import Event
-from groundmem.progress.gripper import Change, GripperMachine
+from groundmem.progress.gripper import Change
 from groundmem.progress.history import History
 from groundmem.progress.plan import Plan, Subgoal
-from groundmem.progress.pointer import Pointer
+from groundmem.progress.pointer import Outcome, Pointer
 from groundmem.progress.scene import Scene
+from groundmem.progress.state import Pending, State
 from groundmem.progress.verifier import Attempt, Verdict
 from groundmem.progress.verifiers import Verify, choose
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
-
-
-@dataclass
-class Pending:
-    """An attempt that awaits its verdict."""
-
-    since: float
-    frame: int
-    deadline: float
-    dropped: bool = False
-    achieved_at: float | None = None
-    """When a placement that must be rechecked was first seen to hold."""
-    reported: bool = False
-
-
-@dataclass
-class State:
-    """All that changes during an episode, apart from the frames."""
-
-    pointer: Pointer = field(default_factory=Pointer)
-    gripper: GripperMachine = field(default_factory=GripperMachine)
-    pending: Pending | None = None
-    quiet_since: float | None = None
-    events: list[Event] = field(default_factory=list)
 
 
 class Progress:
@@ -133,28 +109,28 @@ class Progress:
         )
         self._record(verdict, pointer, self.history.latest or Frame(0.0, None))
         self.events[-1] = replace(self.events[-1], source="person")
-        self.state.pending = self.state.quiet_since = None
+        self.state.pending = self.state.quiet_since = self.state.let_go = None
         return self.events[-1:]
 
     @property
     def _by_gripper(self) -> bool:
         return self.subgoal is not None and self.subgoal.kind in ("grasp", "place")
 
+    @property
+    def _carrying(self) -> bool:
+        return self.subgoal is not None and self.plan.carrying(self.pointer.index) is not None
+
     def _react(self, change: Change, frame: Frame) -> None:
         """Open or end an attempt. A change that does not fit the subgoal is ignored."""
-        state, rules = self.state, self.robot.rules
+        state = self.state
         kind = self.subgoal and self.subgoal.kind
         if state.pending and (kind, change) in (("grasp", "release"), ("place", "close")):
             self._cut_short(frame)
             kind = self.subgoal and self.subgoal.kind
         if change == "close" and kind == "grasp":
-            self.history.forget_before(frame.time - self.robot.gripper.persistence)
-            start = self.history[0] if self.history else frame
-            state.pending = Pending(start.time, start.index, frame.time + rules.patience)
-        elif change != "close" and kind == "place" and state.pending is None:
-            held_until = state.gripper.rest[1] if state.gripper.rest else frame.time
-            start = (self.history.between(-inf, held_until) or [frame])[-1]
-            state.pending = Pending(start.time, start.index, frame.time + rules.patience, change == "drop")
+            state.open_grasp(frame, self.history, self.robot)
+        elif change != "close" and self._carrying:
+            state.let_go = state.let_go or change
 
     def _cut_short(self, frame: Frame) -> None:
         """The gripper has moved on, so it is now or never. Either way the hand is empty."""
@@ -162,7 +138,7 @@ class Progress:
         assert self.subgoal is not None and self.state.pending is not None
         if verdict.outcome == "achieved" and self.subgoal.kind == "grasp":
             verdict = Verdict("unknown", "let go before the grasp was verified", verdict.evidence)
-        outcome = "achieved" if verdict.outcome == "achieved" else "failed"
+        outcome: Outcome = "achieved" if verdict.outcome == "achieved" else "failed"
         self._record(verdict, self.pointer.after(outcome, self.plan, rules), frame)
         self.state.pending = None
 
@@ -172,8 +148,7 @@ class Progress:
             return
         if state.quiet_since is None:
             state.quiet_since = frame.time
-        if state.pending is None and not self._by_gripper:
-            state.pending = Pending(frame.time, frame.index, frame.time + rules.timeout)
+        state.open_other(self.subgoal.kind, frame, self.history, self.robot)
         if state.pending is not None:
             self._judge(state.pending, frame)
         elif frame.time - state.quiet_since >= rules.timeout and not self.pointer.stuck:
@@ -189,7 +164,9 @@ class Progress:
         if verdict.outcome == "achieved" and pending.achieved_at is None and self._leads_to_terminal():
             pending.achieved_at = frame.time
         elif verdict.outcome != "unknown":
-            self._record(verdict, self.pointer.after(verdict.outcome, self.plan, rules), frame)
+            self._record(
+                verdict, self.pointer.after(verdict.outcome, self.plan, rules, pending.dropped), frame
+            )
         elif overdue and not (self.pointer.stuck and pending.reported):
             # A policy can still finish a slow grasp. An object that cannot be found stays unjudged.
             lost = self.subgoal.kind == "place"
@@ -207,34 +184,14 @@ class Progress:
     def _ask(self, final: bool) -> Verdict:
         subgoal, pending = self.subgoal, self.state.pending
         assert subgoal is not None and pending is not None
-        if subgoal.kind == "grasp":
-            start, end = self.state.gripper.rest or (inf, inf)
-        else:
-            start, end = pending.since + (1e-9 if subgoal.kind == "place" else 0), inf
-        before = [frame for frame in self.history if frame.time < start]
-        attempt = Attempt(
-            subgoal, self.scene, before, self.history.between(start, end), pending.dropped, final
+        before, after = self.state.evidence(subgoal.kind, self.history)
+        evidence = self.scene, before, after, pending.dropped, final, self._carrying
+        self.plan, verdict = choice.judge(
+            self.plan,
+            self.pointer,
+            lambda asked: self._verifiers[asked.kind].judge(Attempt(asked, *evidence)),
         )
-        return self._verifiers[subgoal.kind].judge(attempt)
+        return verdict
 
     def _record(self, verdict: Verdict, pointer: Pointer, frame: Frame) -> None:
-        state, index = self.state, self.pointer.index
-        self.events.append(
-            Event(
-                frame=frame.index,
-                kind=self.plan[index].kind,
-                verdict=verdict.outcome,
-                pointer=pointer.index,
-                time=frame.time,
-                subgoal=index,
-                start=state.pending.frame if state.pending else frame.index,
-                reason=verdict.reason,
-                evidence=tuple(seen.index for seen in verdict.evidence),
-                dropped=bool(state.pending and state.pending.dropped),
-                stuck=pointer.stuck,
-                unverified=index in pointer.unverified,
-            )
-        )
-        if verdict.outcome != "unknown" or pointer.index != index:
-            state.pending = None
-        state.pointer, state.quiet_since = pointer, frame.time
+        self.state.record(verdict, pointer, frame, self.plan)

@@ -22,6 +22,8 @@ _RIM, _AROUND = 1.6, (1.3, 2.5)
 """In radii: how far out an object may still tumble in, and where it lies if it did not."""
 _SQUARELY, _BOUNCE = 0.5, 2.2
 """In radii: what is let go squarely over a container does not land further off than a bounce."""
+_ROLL = 0.1
+"""Metres that an object which is set down stays within."""
 _GRAVITY = 9.81
 
 
@@ -45,10 +47,13 @@ class PlaceVerifier:
         region = attempt.scene.region(subgoal.target, looks)
         if region is None:
             return Verdict("unknown", f"the {subgoal.target} is not in sight")
-        belief, reason = _by_release(attempt, region) if region.pixel is None else _by_sight(attempt, region)
+        unseen = region.pixel is None or _cannot_miss(attempt, region)
+        belief, reason = _by_release(attempt, region) if unseen else _by_sight(attempt, region)
         reason = f"dropped in transit; {reason}" if attempt.dropped else reason
         evidence = (attempt.before[-1], attempt.after[-1])
-        threshold = rules.recoverable_threshold if subgoal.recoverable else rules.irreversible_threshold
+        threshold = (
+            rules.irreversible_threshold if _for_good(attempt, region) else rules.recoverable_threshold
+        )
         if belief is not None and belief >= threshold and belief > 0:
             return Verdict("achieved", reason, evidence)
         # A target that is hidden just now may have moved to where the object is.
@@ -61,6 +66,18 @@ class PlaceVerifier:
 def _waited(attempt: Attempt) -> float:
     """The time since the object was let go, in units of the rules' `settle`."""
     return (attempt.after[-1].time - attempt.before[-1].time + 1e-4) / attempt.robot.rules.settle
+
+
+def _for_good(attempt: Attempt, region: Region) -> bool:
+    """Whether an object that is nowhere to be seen has gone in. One that was set down can be taken again."""
+    stated = attempt.subgoal.recoverable
+    return not (_set_down(attempt, region) if stated is None else stated)
+
+
+def _cannot_miss(attempt: Attempt, region: Region) -> bool:
+    """Set down well inside a target as wide as a table."""
+    aim = _aim(attempt, region)
+    return aim is not None and (1 - aim) * region.radius > _ROLL and _set_down(attempt, region)
 
 
 def _by_sight(attempt: Attempt, region: Region) -> _Belief:
@@ -76,7 +93,7 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     sight = Sight(scene, scene.background, attempt.before, region)
     arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in sight.arrivals(since[-2:][0], now)]
     aim = _aim(attempt, region)
-    if aim is not None and aim < _SQUARELY and not attempt.subgoal.recoverable:
+    if aim is not None and aim < _SQUARELY and attempt.subgoal.recoverable is False:
         arrivals = [arrival for arrival in arrivals if arrival[0] < _BOUNCE]
     if arrivals:
         offset, resting = min(arrivals)
@@ -87,11 +104,11 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
         return _Belief(0.0, f"the object rests {offset:.1f} radii from the {name}")
     if _waited(attempt) < 2 and not attempt.final:
         return _Belief(None, "the object is not in sight")
-    if attempt.subgoal.recoverable and sight.bare(now, 0, 0.8) > 0.95:
+    if not _for_good(attempt, region) and sight.bare(now, 0, 0.8) > 0.95:
         return _Belief(0.0, f"the {name} is in plain sight, and empty")
     if aim is None:
         return _by_vanishing(attempt, region, sight, now)
-    if 1 < aim < _RIM and not attempt.subgoal.recoverable:
+    if 1 < aim < _RIM and _for_good(attempt, region):
         if sight.bare(now, *_AROUND) > 0.8:
             return _Belief(_TUMBLED, f"let go over the rim of the {name}, and all around it is bare")
         return _Belief(0.0 if attempt.final else None, f"let go over the rim of the {name}, out of sight")
@@ -148,7 +165,7 @@ def _offset(attempt: Attempt, region: Region, pixel: Vector) -> float:
     heights = [f.position[2] for f in attempt.before if f.position is not None]
     if hand is not None and held is not None and np.hypot(*(pixel - held)) < 0.4 * region.reach.max():
         heights = [hand[2]]
-    elif heights and attempt.subgoal.recoverable:
+    elif heights and attempt.subgoal.recoverable is not False:
         heights = [max(min(heights), region.position[2])]
     else:
         heights = [*sorted(heights)[:1], region.position[2]]

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
+from typing import get_args
 
 from msgspec.structs import replace
 
 from groundmem.errors import PlanError
 from groundmem.progress.numbers import ordinal
 from groundmem.records import Record, check_version, convert, read_settings
+from groundmem.robot.target import Colour
 
 MAX_TIMES = 100
 VERSION = 1
@@ -16,13 +18,19 @@ VERSION = 1
 
 class Subgoal(Record, frozen=True):
     kind: str
-    """`grasp`, `place`, `press`, or any kind that you bring a verifier for."""
+    """`grasp`, `place`, `visit`, `press`, `push`, `pass`, `arrival`, or any that you bring a verifier for."""
     text: str
     """What the policy is told."""
     target: str | None = None
     """The name of where it happens."""
-    recoverable: bool = True
-    """False for a placement that cannot be taken back, such as one into a container."""
+    recoverable: bool | None = None
+    """False if a placement cannot be taken back, as into a container. None leaves it to the evidence."""
+    colour: Colour | None = None
+    """Of what is to be grasped. Something that plainly has another colour is the wrong object."""
+    group: str | None = None
+    """Neighbours with the same group may come in any order. A grasp and all up to its place go together."""
+    count: int = 1
+    """Which pass is meant, for a `pass` or an `arrival`."""
 
 
 class Plan(Record, frozen=True):
@@ -37,6 +45,8 @@ class Plan(Record, frozen=True):
         for number, subgoal in enumerate(self.subgoals, 1):
             if not isinstance(subgoal, Subgoal) or not subgoal.text.strip():
                 raise PlanError(f"Subgoal {number} must be a Subgoal(kind, text) with some text.")
+            if subgoal.colour not in (None, *get_args(Colour)) or subgoal.count < 1:
+                raise PlanError(f"Subgoal {number} needs a count from 1, and a colour of {get_args(Colour)}.")
             if subgoal.kind in ("grasp", "place"):
                 if holding == (subgoal.kind == "grasp"):
                     fault = "the hand is still full" if holding else "nothing was grasped"
@@ -52,6 +62,31 @@ class Plan(Record, frozen=True):
     @property
     def texts(self) -> list[str]:
         return [subgoal.text for subgoal in self.subgoals]
+
+    def carrying(self, index: int) -> int | None:
+        """The grasp whose object is in the hand during this subgoal, if any."""
+        last = next((i for i in reversed(range(index)) if self[i].kind in ("grasp", "place")), None)
+        return last if last is not None and self[last].kind == "grasp" else None
+
+    def alternatives(self, index: int) -> list[int]:
+        """The later subgoals that may be done in place of this one. Of those alike, only the first."""
+        here, start = self[index], index
+        others: dict[Subgoal, int] = {}
+        while here.group and here.kind != "place" and (start := self._end(start)) < len(self):
+            if self[start].group != here.group or self[start].kind == "place":
+                break
+            others.setdefault(replace(self[start], text=""), start)
+        return [start for alike, start in others.items() if alike != replace(here, text="")]
+
+    def brought_forward(self, start: int, index: int) -> "Plan":
+        """The plan with what begins at `start` moved up to `index`."""
+        steps, end = self.subgoals, self._end(start)
+        return Plan(self.task, (*steps[:index], *steps[start:end], *steps[index:start], *steps[end:]))
+
+    def _end(self, start: int) -> int:
+        if self[start].kind != "grasp":
+            return start + 1
+        return next((i + 1 for i in range(start, len(self)) if self[i].kind == "place"), len(self))
 
     @classmethod
     def repeat(

@@ -19,15 +19,17 @@ class Pointer(Record, frozen=True):
     """The subgoal of each rejection, until that subgoal is passed."""
     unverified: tuple[int, ...] = ()
     """Subgoals that were passed without evidence."""
+    resume: int | None = None
+    """Where to go on once a lost object is in the hand again. Its visits so far are not repeated."""
 
-    def after(self, outcome: Outcome, plan: Plan, rules: Rules) -> "Pointer":
-        """Achieved advances and unknown waits. A failed placement goes back to its grasp."""
+    def after(self, outcome: Outcome, plan: Plan, rules: Rules, lost: bool = False) -> "Pointer":
+        """Achieved advances and unknown waits. A failed placement or a `lost` object goes to its grasp."""
         if outcome == "unknown" or self.index == len(plan):
             return self
         if outcome == "achieved":
             return self._advanced()
         rejected = self.rejected(rules)
-        return rejected.rolled_back(plan) if rejected.index == self.index else rejected
+        return rejected.rolled_back(plan, lost) if rejected.index == self.index else rejected
 
     def rejected(self, rules: Rules) -> "Pointer":
         """Count a failure or a time-out against the bound."""
@@ -40,15 +42,20 @@ class Pointer(Record, frozen=True):
             return replace(self._advanced(), unverified=(*self.unverified, self.index))
         return replace(self, stuck=True)
 
-    def rolled_back(self, plan: Plan) -> "Pointer":
-        if plan[self.index].kind != "place":
+    def rolled_back(self, plan: Plan, lost: bool = False) -> "Pointer":
+        grasp = plan.carrying(self.index)
+        if grasp is None or not (lost or plan[self.index].kind == "place"):
             return self
-        grasp = max(index for index in range(self.index) if plan[index].kind == "grasp")
-        return replace(self, index=grasp, unverified=tuple(i for i in self.unverified if i < grasp))
+        unverified = tuple(index for index in self.unverified if index != grasp)
+        return replace(
+            self, index=grasp, unverified=unverified, resume=self.index if self.index > grasp + 1 else None
+        )
 
     def forgiven(self) -> "Pointer":
         return replace(self, stuck=False, rejections=())
 
     def _advanced(self) -> "Pointer":
         rejections = tuple(index for index in self.rejections if index != self.index)
-        return replace(self, index=self.index + 1, stuck=False, rejections=rejections)
+        return replace(
+            self, index=self.resume or self.index + 1, resume=None, stuck=False, rejections=rejections
+        )

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -35,12 +36,20 @@ class Region:
     """False for a picture that was not seen in the latest frame, and so may have moved."""
 
 
+class Spot(NamedTuple):
+    time: float
+    offset: tuple[float, ...]
+    """x and y from a target's centre, in its radii. Empty if nothing was seen."""
+
+
 class Scene:
     def __init__(self, robot: Robot, targets: Mapping[str, TargetLike]) -> None:
         self.robot = robot
         self.targets = {_fold(name): _loaded(t) for name, t in {**robot.targets, **targets}.items()}
         self.first: dict[str, Picture] = {}
         """Each camera's first picture."""
+        self.trails: dict[str, list[Spot]] = {}
+        """By target, where a moving object has been seen."""
         self._front = robot.cameras.get("front")
         self._background: Image | None = None
         self._sightings: dict[str, Sighting | None] = {}
@@ -92,7 +101,7 @@ class Scene:
         if target.pixel is not None:
             reach = target.radius or _WIDTHS * self.background.shape[1]
             return self._seen(np.array(target.pixel), np.full(2, reach), target.height, None, True)
-        sighting, confirmed = self._follow(_fold(name or ""), target.picture, self.background, frames)
+        sighting, confirmed = self._follow(_fold(name or ""), target, self.background, frames)
         return sighting and self._seen(
             sighting.centre, sighting.size / 2, target.height, target.radius, confirmed
         )
@@ -106,17 +115,17 @@ class Scene:
         return Region(pixel, reach, centre, radius or _METRES, confirmed)
 
     def _follow(
-        self, name: str, picture: Image, background: Image, frames: Sequence[Frame]
+        self, name: str, target: Target, background: Image, frames: Sequence[Frame]
     ) -> tuple[Sighting | None, bool]:
         if name not in self._sightings:
-            self._sightings[name] = next((s for s in find(picture, background) if s.score > _FOUND), None)
+            self._sightings[name] = next((s for s in _find(target, background) if s.score > _FOUND), None)
         known = self._sightings[name]
         for age, frame in enumerate(reversed(frames)):
             image = self.image(frame)
             if known and likeness(background[known.box], image[known.box]) > _UNCHANGED:
                 return known, age == 0
             # The hand often hides it at the end, and has not come yet at the start.
-            if age in (0, len(frames) - 1) and (moved := _moved(picture, known, background, image)):
+            if age in (0, len(frames) - 1) and (moved := _moved(target, known, background, image)):
                 for place in filter(None, (known, moved)):
                     background[place.box] = image[place.box]
                 self._sightings[name] = moved
@@ -124,10 +133,16 @@ class Scene:
         return known, not frames
 
 
-def _moved(picture: Image, known: Sighting | None, background: Image, image: Image) -> Sighting | None:
+def _find(target: Target, image: Image, sizes: Sequence[float] = ALL_SIZES) -> list[Sighting]:
+    left, top, right, bottom = (np.array(target.within) * np.tile(image.shape[1::-1], 2)).round().astype(int)
+    found = find(target.picture, image[top:bottom, left:right], sizes)
+    return [seen._replace(left=seen.left + int(left), top=seen.top + int(top)) for seen in found]
+
+
+def _moved(target: Target, known: Sighting | None, background: Image, image: Image) -> Sighting | None:
     """A sighting where there was none before. A look-alike that stood there all along is not it."""
-    scale = known.width / picture.shape[1] if known else 1.0
-    for seen in find(picture, image, [scale * size for size in (SIMILAR_SIZES if known else ALL_SIZES)]):
+    scale = known.width / target.picture.shape[1] if known else 1.0
+    for seen in _find(target, image, [scale * size for size in (SIMILAR_SIZES if known else ALL_SIZES)]):
         shifted = known is None or np.abs((seen.centre - known.centre) / known.size).max() > 0.15
         if (
             seen.score > _UNCHANGED

@@ -14,20 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.frame import Frame, Image, Vector
+from groundmem.progress.blobs import CHANGED, IN_HAND, Mask, blobs, distances
 from groundmem.progress.motion import box_mask, spread, unpadded
 from groundmem.progress.scene import Region, Scene
 from groundmem.progress.verifier import filmed
 
-Mask = NDArray[np.bool_]
-
-_CHANGED = 30
-"""Levels by which some channel differs from the background."""
 _BINS = (12, 12, 4)
 """Of red's share, green's share and brightness. Shares change little from one camera to another."""
-_SMALLEST, _LARGEST = 1.5e-4, 0.05
-"""An object's share of the image."""
-_IN_HAND = 0.07
-"""Image widths from the hand within which a held object shows."""
 
 
 class Blob(NamedTuple):
@@ -40,7 +33,7 @@ class Sight:
         self._scene = scene
         self._carry = filmed(carry, "front", at_most=5)
         assert region.pixel is not None and region.reach is not None
-        self._radii = _distances(background, region.pixel, region.reach)
+        self._radii = distances(background, region.pixel, region.reach)
         self._palette = _palette(scene, background, background[self._radii < 1], carry)
         self._background = background
         if self._palette is not None:
@@ -50,12 +43,12 @@ class Sight:
 
     def arrivals(self, earlier: Frame, now: Frame) -> list[Blob]:
         """The new objects in `now`, and whether each has lain still since `earlier`."""
-        before, after = (_blobs(self._new(frame) & ~self._bystanders) for frame in (earlier, now))
+        before, after = (blobs(self._new(frame) & ~self._bystanders) for frame in (earlier, now))
         return [Blob(pixel, any(_rested(was, blob) for _, was in before)) for pixel, blob in after]
 
     def last_seen(self) -> list[Vector]:
         """Where the object may have been when it was let go."""
-        return [pixel for frame in self._carry[-1:] for pixel, _ in _blobs(self._new(frame))]
+        return [pixel for frame in self._carry[-1:] for pixel, _ in blobs(self._new(frame))]
 
     def bare(self, frame: Frame, inner: float, outer: float) -> float:
         """The share of a ring around the target, given in its radii, that shows plain background."""
@@ -67,7 +60,7 @@ class Sight:
 
     @cached_property
     def _once_bare(self) -> Mask:
-        return np.any([~self._changed(frame) for frame in self._carry], axis=0)
+        return np.asarray(np.any([~self._changed(frame) for frame in self._carry], axis=0))
 
     @cached_property
     def _bystanders(self) -> Mask:
@@ -75,12 +68,12 @@ class Sight:
         last = self._carry[-1]
         hand, others = self._scene.pixel(last.position), np.zeros(self._radii.shape, np.uint8)
         if hand is not None and self._palette is not None:
-            for pixel, blob in _blobs(self._new(last)):
-                others[blob] = np.hypot(*(pixel - hand)) > _IN_HAND * others.shape[1]
+            for pixel, blob in blobs(self._new(last)):
+                others[blob] = np.hypot(*(pixel - hand)) > IN_HAND * len(others.T)
         return cv2.dilate(others, np.ones((5, 5), np.uint8)) > 0
 
     def _changed(self, frame: Frame) -> Mask:
-        return spread([self._scene.image(frame), self._background]) > _CHANGED
+        return spread([self._scene.image(frame), self._background]) > CHANGED
 
     def _coloured(self, image: Image) -> Mask:
         return np.ones(image.shape[:2], bool) if self._palette is None else self._palette[_colour_bins(image)]
@@ -92,7 +85,7 @@ def _palette(scene: Scene, background: Image, target: Image, carry: Sequence[Fra
     if camera is None or camera.grip is None or not frames:
         return None
     views = [unpadded(frame.pictures["wrist"].rgb) for frame in frames]
-    steady = box_mask(views[0], camera.grip) & (spread(views) < 2 * _CHANGED)
+    steady = box_mask(views[0], camera.grip) & (spread(views) < 2 * CHANGED)
     held = _shares(views[0][steady]) * steady.sum() / box_mask(views[0], camera.grip).sum()
     # The target shows around the object for all of a short carry.
     others = background, unpadded(scene.first["wrist"].rgb)
@@ -123,20 +116,3 @@ def _shares(pixels: Image) -> Vector:
 def _rested(was: Mask, now: Mask) -> bool:
     """The rising hand uncovers more of a resting object, but all that showed still shows."""
     return bool(np.count_nonzero(was & now) > max(0.75 * np.count_nonzero(was), 0.3 * np.count_nonzero(now)))
-
-
-def _blobs(mask: Mask) -> list[tuple[Vector, Mask]]:
-    """Patches of an object's size. What reaches the image's edge is the arm."""
-    solid = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    _, labels, stats, centres = cv2.connectedComponentsWithStats(solid)
-    return [
-        (centres[label] + 0.5, labels == label)
-        for label, (left, top, width, height, area) in enumerate(stats)
-        if _SMALLEST < area / mask.size < _LARGEST
-        and min(left, top, mask.shape[1] - left - width, mask.shape[0] - top - height) > 0
-    ]
-
-
-def _distances(image: Image, centre: Vector, reach: Vector) -> Vector:
-    rows, columns = np.ogrid[: image.shape[0], : image.shape[1]]
-    return np.asarray(np.hypot((columns - centre[0]) / reach[0], (rows - centre[1]) / reach[1]))

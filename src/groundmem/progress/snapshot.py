@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from groundmem.frame import Frame, Picture
 from groundmem.images import decode_image, encode_image
-from groundmem.progress.loop import Progress, State
+from groundmem.progress.loop import Progress
 from groundmem.progress.plan import Plan
+from groundmem.progress.scene import Spot
+from groundmem.progress.state import State
 from groundmem.progress.verifiers import Verify
 from groundmem.records import Record
 from groundmem.robot import Robot, Target
@@ -30,6 +32,7 @@ class SavedProgress(Record, frozen=True):
     """With their pictures as PNG, like all others here."""
     first: dict[str, bytes]
     history: list[SavedFrame]
+    trails: dict[str, list[Spot]]
 
 
 def save(progress: Progress) -> SavedProgress:
@@ -48,13 +51,14 @@ def save(progress: Progress) -> SavedProgress:
         )
         for f in progress.history
     ]
-    return SavedProgress(progress.plan, progress.state, targets, _encoded(progress.scene.first), history)
+    scene = progress.scene
+    return SavedProgress(progress.plan, progress.state, targets, _encoded(scene.first), history, scene.trails)
 
 
 def restore(saved: SavedProgress, robot: Robot, verify: Verify) -> Progress:
     progress = Progress(saved.plan, robot, saved.targets, verify)
     progress.state = saved.state
-    progress.scene.first = _decoded(saved.first)
+    progress.scene.first, progress.scene.trails = _decoded(saved.first), saved.trails
     for f in saved.history:
         position = None if f.position is None else np.array(f.position)
         frame = Frame(f.time, f.opening, f.command, position, pictures=_decoded(f.pictures), index=f.index)

@@ -11,6 +11,7 @@ from groundmem.progress.plan import Subgoal
 from groundmem.progress.pointer import Outcome
 from groundmem.progress.scene import Scene
 from groundmem.robot import Robot
+from groundmem.robot.target import Colour
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Attempt:
     """The object left fingers that never opened."""
     final: bool = False
     """Time is up, or no more evidence will come."""
+    carrying: bool = False
+    """The plan has an object in the hand at this point."""
 
     @property
     def robot(self) -> Robot:
@@ -40,6 +43,10 @@ class Verdict:
     """For people to read."""
     evidence: Sequence[Frame] = ()
     """The frames that it rests on."""
+    colour: Colour | None = None
+    """Of what was grasped, if that is plain to see."""
+    due: float | None = None
+    """When a moving object will next be at the target."""
 
 
 class Verifier(Protocol):

@@ -1,24 +1,32 @@
 """The sets of verifiers that ship: the default, and two baselines to compare it with."""
 
 from collections.abc import Mapping
+from math import dist
 from typing import Literal
 
 from groundmem.errors import PlanError
 from groundmem.progress.grasp import GraspVerifier, by_fingers, loaded
+from groundmem.progress.moving import PassVerifier, PushVerifier
 from groundmem.progress.place import PlaceVerifier
 from groundmem.progress.press import PressVerifier
 from groundmem.progress.verifier import Attempt, Verdict, Verifier
+from groundmem.progress.visit import VisitVerifier, at_rest
 
 Verify = Literal["evidence", "attempts", "proprioception"] | Mapping[str, Verifier]
 """A set by name, or your own verifiers by subgoal kind, laid over the default."""
 
 
 class ByAttempts:
-    """Every closing is a grasp, and every opening a placement."""
+    """Every closing is a grasp, every opening a placement, and every stop after a move a visit."""
 
     def judge(self, attempt: Attempt) -> Verdict:
         if attempt.subgoal.kind == "grasp":
             return Verdict("achieved", "the gripper closed")
+        if attempt.subgoal.kind == "visit":
+            path = [frame.position[:2] for frame in attempt.after if frame.position is not None]
+            if path and dist(path[0], path[-1]) > attempt.robot.rules.lift and at_rest(attempt.after):
+                return Verdict("achieved", "the hand moved and stopped")
+            return Verdict("unknown", "the hand has not moved and stopped")
         if any((frame.opening or 0) > attempt.robot.gripper.open_above for frame in attempt.after):
             return Verdict("achieved", "the gripper opened")
         return Verdict("failed" if attempt.final else "unknown", "the gripper has not opened")
@@ -42,11 +50,15 @@ def choose(verify: Verify) -> dict[str, Verifier]:
     default: dict[str, Verifier] = {
         "grasp": GraspVerifier(),
         "place": PlaceVerifier(),
+        "visit": VisitVerifier(),
         "press": PressVerifier(),
+        "push": PushVerifier(),
+        "pass": PassVerifier(),
+        "arrival": PassVerifier(),
     }
     named: dict[str, Mapping[str, Verifier]] = {
         "evidence": {},
-        "attempts": dict.fromkeys(("grasp", "place"), ByAttempts()),
+        "attempts": dict.fromkeys(("grasp", "place", "visit"), ByAttempts()),
         "proprioception": dict.fromkeys(("grasp", "place"), ByProprioception()),
     }
     if not isinstance(verify, Mapping) and verify not in named:

@@ -209,6 +209,8 @@ class Rules(Record, frozen=True):
     """How long after a release an object is first looked for."""
     recheck: Positive = 0.25
     """How long the last placement must go on holding before the terminal action."""
+    lead: Positive = 1.5
+    """How long before a moving object's arrival the next subgoal begins."""
     patience: Positive = 5.0
     """How long an attempt may stay `unknown`."""
     timeout: Positive = 60.0

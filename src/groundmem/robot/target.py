@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from groundmem.errors import PlanError
 from groundmem.records import Record
 
+Colour = Literal["red", "orange", "yellow", "green", "blue", "purple", "pink"]
 TargetLike = Any
 """A `Target`, its fields in a mapping, (x, y, z), an (x, y) pixel, a picture or a picture's path."""
 
@@ -26,6 +27,12 @@ class Target(Record, frozen=True):
     """How near counts as there: pixels for `pixel`, otherwise metres."""
     height: float = 0.0
     """The z of what the pixel or picture shows. It matters only with camera matrices."""
+    within: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
+    """Left, top, right and bottom of where to look for the picture, as fractions of the front image."""
+    headroom: float = 0.2
+    """How far above it, in metres, the hand still visits it."""
+    lights_up: Colour | None = None
+    """The colour that it shows once it is visited, if it does."""
 
     def __post_init__(self) -> None:
         if sum(way is not None for way in (self.position, self.pixel, self.picture)) != 1:
@@ -36,6 +43,13 @@ class Target(Record, frozen=True):
                 raise PlanError(f"A target's {name} is {length} finite numbers, not {value!r}.")
         if self.radius is not None and not 0 < self.radius < np.inf:
             raise PlanError(f"A target's radius must be above 0, not {self.radius}.")
+        left, top, right, bottom = self.within
+        if not (0 <= left <= right - 0.05 <= 0.95 and 0 <= top <= bottom - 0.05 <= 0.95):
+            raise PlanError(
+                f"A target's within is [left, top, right, bottom] from 0 to 1, not {self.within}."
+            )
+        if not self.headroom > 0 or self.lights_up not in (None, *get_args(Colour)):
+            raise PlanError(f"A target's headroom is above 0, and its lights_up one of {get_args(Colour)}.")
 
     @classmethod
     def of(cls, given: TargetLike) -> "Target":

@@ -65,8 +65,8 @@ class RoboMME:
 
     @property
     def subgoal(self) -> str:
-        """RoboMME's own, except that it goes back to the grasp once the cube is lost, which RoboMME's never does."""
-        names, index = self._names, self._env.current_task_index
+        """RoboMME's own. That never goes back, but this does: to the grasp, once the cube is lost."""
+        names, index = self._names, int(self._env.current_task_index)
         if names[index].startswith(_CARRYING) and not self.holding:
             return next(name for name in names[index::-1] if name.startswith("pick "))
         return names[index]

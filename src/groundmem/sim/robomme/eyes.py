@@ -12,8 +12,8 @@ from groundmem.frame import Observation, Vector
 Mask = NDArray[np.bool_]
 
 COLOURS = ("red", "green", "blue")
-_CELL, _EXTENT = 0.004, 0.6
-"""The grid, in metres, on which points are joined into things."""
+_CELL, _EXTENT = 0.004, 0.48
+"""The grid, in metres, on which points are joined into things. The arm's base lies beyond it."""
 
 
 class Thing(NamedTuple):

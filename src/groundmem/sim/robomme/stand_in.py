@@ -1,4 +1,4 @@
-"""A scripted stand-in for a policy on RoboMME. It is no VLA: it can do each subgoal, and remembers nothing."""
+"""A scripted stand-in for a policy. It is no VLA: it can do each subgoal, and remembers nothing."""
 
 import re
 import zlib
