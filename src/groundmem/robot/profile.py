@@ -1,6 +1,7 @@
 """The profile itself, which turns a robot's observations into frames."""
 
 from collections.abc import Mapping
+from math import isfinite
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ class Readings(NamedTuple):
 
     def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
         opening, command, position, joints = (
-            None if signal is None or not np.isfinite(signal[row]).all() else signal[row] for signal in self
+            None if signal is None or not isfinite(signal[row].sum()) else signal[row] for signal in self
         )
         return Frame(
             time,

@@ -10,7 +10,8 @@ x, y, z                         joined into one vector
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,10 +68,10 @@ def select(observation: Observation, selectors: Sequence[str], rows: int = 1) ->
         sums = parse(selector)
         if all(lookup(observation, term.key) is not None for terms in sums for term in terms):
             try:
-                parts = [sum(_read(observation, term, rows) for term in terms) for terms in sums]
+                parts = [reduce(add, [_read(observation, term, rows) for term in terms]) for terms in sums]
             except (TypeError, ValueError) as cause:
                 raise ObservationError(f"Cannot read {selector!r} as numbers: {cause}.") from cause
-            return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts, axis=1)
+            return np.concatenate(parts, axis=1)  # A copy, since callers reuse their arrays.
     return None
 
 
@@ -79,7 +80,7 @@ def _read(observation: Observation, term: _Term, rows: int) -> Vector:
     chosen = values[:, term.columns]
     if not chosen.size or (term.columns.stop or 0) > values.shape[1]:
         raise ValueError(f"{term.key!r} holds only {values.shape[1]} values")
-    return term.scale * chosen
+    return chosen if term.scale == 1 else term.scale * chosen
 
 
 def describe_keys(observation: Observation, limit: int = 40) -> str:

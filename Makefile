@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
+
+.PHONY: demo test test-full check lock
+
+demo: .venv/.demo
+	$(BIN)/groundmem demo
+
+test: .venv/.dev
+	.ci/clients
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Downloads models, torch and lerobot.
+test-full: .venv/.full
+	.ci/lerobot-env
+	$(BIN)/pytest -m full
+
+check: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs uv. torch is pinned below instead, so that its CUDA libraries stay out of the lock.
+lock:
+	echo torch | uv pip compile pyproject.toml --all-extras --universal --python-version 3.10 \
+		--excludes /dev/stdin --no-header --no-annotate --quiet --output-file requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.demo: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) --editable '.[sim,logs]'
+	touch $@
+
+.venv/.dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(INSTALL) --editable '.[dev]'
+	touch $@ .venv/.demo
+
+.venv/.full: .venv/.dev
+	$(INSTALL) torch==2.13.0 --editable '.[vision,train]'
+	touch $@
