@@ -127,8 +127,8 @@ def test_the_hash_follows_content_and_not_ids_or_cards(new_store):
             lambda: one.retire("b"),
         ):
             change()
-            assert (digest := one.content_hash()) not in hashes
-            hashes.append(digest)
+            hashes.append(one.content_hash())
+        assert len(set(hashes)) == 4
 
 
 def test_export_keeps_formulas_as_text_and_keys_exact(store, tmp_path):

@@ -92,6 +92,16 @@ def test_each_class_gets_its_own_half_life():
         assert one.staleness == pytest.approx(math.log(2))
 
 
+def test_memories_that_age_together_are_not_taken_for_a_shift():
+    ages, won = outcomes(np.random.default_rng(1), HOUR, 500)
+    with Memory(":memory:") as memory:
+        memory.add([1, 0], time=0)
+        for step in np.argsort(ages):
+            use(memory, won[step], now=ages[step])
+        [known] = memory.environments().values()
+    assert (known.shifted_at, known.half_life) == (None, pytest.approx(HOUR, rel=0.2))
+
+
 def test_the_fit_agrees_with_a_general_optimiser():
     ages, won = outcomes(np.random.default_rng(3), 10.0, 500)
 

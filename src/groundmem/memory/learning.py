@@ -113,13 +113,15 @@ def refit(session: Session, environment: str) -> None:
         *(environment, WINDOW),
     )
     times, ages, successes = np.array(rows[::-1], dtype=float).reshape(-1, 3).T
-    shift = find_shift(successes.astype(int).tolist())
+    ages = ages.clip(0)
+    half_life = fit_half_life(ages, successes)
+    shift = find_shift(successes.tolist(), np.exp2(-ages / half_life).tolist() if half_life else None)
     shifted_at: float | None
     if shift is not None:
         shifted_at = float(times[shift])
         # Deaths in a shift say nothing of how fast memories age between shifts.
         ordinary = (times < shifted_at) | (times - ages >= shifted_at)
-        ages, successes = ages[ordinary], successes[ordinary]
+        half_life = fit_half_life(ages[ordinary], successes[ordinary])
     else:
         # A shift that has slid to the window's far end can no longer be seen, but it still happened.
         before = environments(session).get(environment)
@@ -128,5 +130,5 @@ def refit(session: Session, environment: str) -> None:
     session.query(
         "INSERT INTO environments VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET "
         "half_life = excluded.half_life, shifted_at = excluded.shifted_at, outcomes = excluded.outcomes",
-        *(environment, fit_half_life(ages.clip(0), successes), shifted_at, len(rows)),
+        *(environment, half_life, shifted_at, len(rows)),
     )

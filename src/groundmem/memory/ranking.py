@@ -56,7 +56,7 @@ def rank(
         uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
         utility = min(1.0, utility + optimism * uncertainty)
         staleness = math.log(2) / half_lives.get(environment, DEFAULT_HALF_LIFE) * max(0.0, now - time)
-        suspect = successes < 1 and shift_after(neighbour, environments) is not None
+        suspect = shift_after(neighbour, environments) is not None and successes < max(1, trials / 2)
         staleness += SUSPECT_STALENESS * suspect
         score = (
             scoring.similarity * similarity

@@ -57,7 +57,7 @@ class Candidate(NamedTuple):
     trials: float
     """How many outcomes the estimates rest on. Those shared with other memories count in part."""
     suspect: bool
-    """It predates a shift of its environment and has not succeeded since."""
+    """It predates a shift of its environment and has not mostly succeeded since."""
     data: Mapping[str, Any]
     """The memory's own `data`. Stored cards leave it empty."""
 

@@ -14,6 +14,8 @@ IMPERFECTION_EVIDENCE = 2.7
 """The gain that shows that even new memories fail: one chance in 100 by luck."""
 SHIFT_EVIDENCE = 9.0
 """A sum of log likelihood ratios. Chance passes it at most once in e^9, some 8,000, outcomes."""
+BEST_RATE = 0.9
+"""No class is trusted beyond this, so a shift takes at least five failures."""
 SHIFTED_SHARE = 0.2
 """The share of its successes that a class is taken to keep after a shift."""
 
@@ -51,25 +53,27 @@ def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> 
     return imperfect[1] if imperfect[0] - perfect[0] > IMPERFECTION_EVIDENCE else perfect[1]
 
 
-def find_shift(successes: Sequence[int]) -> int | None:
+def find_shift(successes: Sequence[float], ceilings: Sequence[float] | None = None) -> int | None:
     """Where the latest drop in the success rate began, by Page's CUSUM test; None if there was none.
 
-    The rate before a run of failures is taken one standard error low, so that a lucky start
-    does not make ordinary failures look like a shift.
+    The rate before a run of failures is taken one standard error low, so that a lucky start does not make
+    ordinary failures look like a shift. `ceilings` are the rates that age alone would allow.
     """
     shift = None
-    start = run = won = 0
-    evidence = on_success = on_failure = 0.0
+    start = run = 0
+    evidence = won = usual = 0.0
     for step, success in enumerate(successes):
-        if evidence <= 0 and not success:
-            seen = step - start + 2
-            rate = (won + 1) / seen
-            rate -= math.sqrt(rate * (1 - rate) / (seen + 1))
-            on_success = math.log(SHIFTED_SHARE)
-            on_failure = math.log((1 - rate * SHIFTED_SHARE) / (1 - rate))
-            run, evidence = step, 0.0
-        evidence += on_success if success else on_failure
-        won += success
+        if not success:
+            if evidence <= 0:
+                seen = step - start + 2
+                usual = (won + 1) / seen
+                usual = min(usual - math.sqrt(usual * (1 - usual) / (seen + 1)), BEST_RATE)
+                run, evidence = step, 0.0
+            rate = min(usual, ceilings[step]) if ceilings else usual
+            evidence += math.log((1 - rate * SHIFTED_SHARE) / (1 - rate))
+        else:
+            evidence += math.log(SHIFTED_SHARE)
+            won += 1
         if evidence > SHIFT_EVIDENCE:
             shift, start, won, evidence = run, step + 1, 0, 0.0
     return shift

@@ -20,6 +20,8 @@ class Cells(NamedTuple):
     members: Rows
     """Cell after cell."""
     sizes: Rows
+    homes: Rows
+    """Each row's cell."""
     radii: Floats
     """The root mean square distance of a cell's members from its centre."""
     loose: Rows
@@ -42,7 +44,17 @@ class Cells(NamedTuple):
         cell, distances = _nearest(codes, rows, centres)
         beyond = 1.1 * float(np.quantile(distances, 1 - LOOSE_SHARE)) + 1e-3
         nobody, size = np.empty(0, np.int32), len(codes.scale)
-        empty = cls(centres, nobody, np.zeros(count, int), np.zeros(count, "f4"), nobody, beyond, size, size)
+        empty = cls(
+            centres,
+            nobody,
+            np.zeros(count, int),
+            np.empty(0, np.int16),
+            np.zeros(count, "f4"),
+            nobody,
+            beyond,
+            size,
+            size,
+        )
         return empty._with(rows, cell, distances)
 
     def extended(self, codes: Codes) -> "Cells | None":
@@ -54,12 +66,19 @@ class Cells(NamedTuple):
         grown = self._replace(covered=size)._with(rows, *_nearest(codes, rows, self.centres))
         return grown if len(grown.loose) < max(1000, size // 100) else None
 
+    def members_of(self, cells: Rows) -> Rows:
+        spans = zip(self.sizes.cumsum()[cells].tolist(), self.sizes[cells].tolist(), strict=True)
+        return np.concatenate([self.members[end - size : end] for end, size in spans])
+
     def _with(self, rows: Rows, cell: Rows, distances: Floats) -> "Cells":
         fits = distances <= self.loose_beyond
         order = np.flatnonzero(fits)[np.argsort(cell[fits], kind="stable")]
         sizes = self.sizes + np.bincount(cell[fits], minlength=len(self.sizes))
         spread = self.radii**2 * self.sizes + np.bincount(cell[fits], distances[fits], len(sizes))
+        homes = np.pad(self.homes, (0, self.covered - len(self.homes)))
+        homes[rows] = cell
         return self._replace(
+            homes=homes,
             members=np.insert(self.members, self.sizes.cumsum()[cell[order]], rows[order]),
             sizes=sizes,
             radii=np.sqrt(spread / np.maximum(sizes, 1) + 1e-5).astype(np.float32),

@@ -14,6 +14,7 @@ FEW = 2500
 GATHER_COST = 3
 """How many rows are read in sequence in the time that it takes to fetch one from anywhere."""
 FIRST_ROUND = 200
+GROWTH = 5
 MIN_SAMPLE = 50
 REACH = 4.2
 """In standard deviations: how far above its centre's cosine a cell's best member is thought to lie."""
@@ -68,33 +69,35 @@ class Scan:
         search gives up on cells and reads every survivor.
         """
         centres, radii = cells.centres.cosines(self._query, slice(None)), cells.radii
-        waiting = (-0.2 * radii - centres).argsort()
-        ends = cells.sizes.cumsum()
+        hopeful = order = (-0.2 * radii - centres).argsort()
         bonus = 0.0 if self._bonus is None else float((self._bonus[: len(mask)] * mask).max())
-        budget, reach = max(FIRST_ROUND, 2 * self._count) / width, math.inf
-        hopeful, least = waiting, cells.patience
-        for turn in range(len(waiting)):
-            sizes = cells.sizes[hopeful].cumsum()
-            count = max(least, int(sizes.searchsorted(budget)) + 1)
-            ahead = sizes[-1] if turn > 1 and reach < math.inf else sizes[:count][-1]
-            if ahead > len(mask) * (0.7 - 0.4 * width):  # rows come cheaper in their own order
+        budget, reach, least = max(FIRST_ROUND, 2 * self._count) / width, math.inf, cells.patience
+        survivors: Rows | None = None
+        while len(hopeful):
+            ends = cells.sizes[hopeful].cumsum()
+            batch = hopeful[: max(least, int(ends.searchsorted(budget)) + 1)]
+            ahead = ends[len(batch) - 1] / len(mask)
+            if GATHER_COST * ahead * width > 0.5:
                 self._read_from(0, mask)
                 return
-            batch = hopeful[:count]
-            spans = zip((ends[batch] - cells.sizes[batch]).tolist(), ends[batch].tolist(), strict=True)
-            members = np.concatenate([cells.members[start:end] for start, end in spans])
-            passing = mask.take(members).nonzero()[0]
-            rows, cell = members[passing], batch.repeat(cells.sizes[batch])[passing]
-            rises = (self.read(rows) - centres[cell]) / radii[cell]
+            if ahead < width / 2:  # start from the shorter list: the cells' members, or the gate's survivors
+                rows = cells.members_of(batch)
+                rows = rows[mask.take(rows)]
+            else:
+                if survivors is None:
+                    survivors = mask.nonzero()[0]
+                    homes = cells.homes.take(survivors)
+                wanted = np.zeros(len(centres), bool)
+                wanted[batch] = True
+                rows = survivors[wanted.take(homes).nonzero()[0]]
+            cell = cells.homes.take(rows)
+            rises = (self.read(rows) - centres.take(cell)) / radii.take(cell)
             if len(rises) >= MIN_SAMPLE:
                 reach = max(1.1 * float(rises.max()), REACH * math.sqrt(rises @ rises / len(rises)))
             mask[rows], centres[batch] = False, np.nan
-            hopeful = waiting[
-                (self._weight * np.minimum(centres + reach * radii, 1) >= self.bar - bonus)[waiting]
-            ]
-            if not len(hopeful):
-                return
-            budget, least = 3 * budget, 0
+            best_possible = self._weight * np.minimum(centres + reach * radii, 1) + bonus
+            hopeful = order[(best_possible >= self.bar).take(order)]
+            budget, least = GROWTH * budget, 0
 
     def _keep(self, rows: Rows, cosines: Floats) -> None:
         if not len(rows):
