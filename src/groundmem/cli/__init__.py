@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from groundmem.cli import memory, study
+from groundmem.cli import distill, memory, study
 from groundmem.cli.annotate import annotate
 from groundmem.cli.calibrate import calibrate
 from groundmem.cli.compare import compare
@@ -26,6 +26,7 @@ app.command()(annotate)
 app.command()(compare)
 app.command()(inspect)
 app.add_typer(study.app, name="study")
+app.add_typer(distill.app, name="distill")
 memory.app.command("import")(memory_import)
 app.add_typer(memory.app, name="memory")
 

@@ -1,0 +1,79 @@
+"""One arm of the experiment on some seeds: who plays, with or without the buffer, and what is measured."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from groundmem.distill.cohort import together
+from groundmem.distill.pool import Pool
+from groundmem.distill.recipe import DistillError, Recipe
+from groundmem.distill.settings import Settings
+from groundmem.distill.students import Training
+from groundmem.lessons import Notebook
+from groundmem.lessons.rounds import VlmPolicy
+from groundmem.memory import Memory
+from groundmem.models.chat import ChatModel
+from groundmem.sim.reach import Turn, play
+from groundmem.study import Outcome
+
+if TYPE_CHECKING:
+    from groundmem.distill.model import Model
+
+
+def evaluate(settings: Settings, seeds: range) -> dict[int, dict[str, Outcome]]:
+    """By seed and by the robot's arm."""
+    with ExitStack() as stack:
+        scene, notebook = settings.scene(), None
+        if settings.recall:
+            memory = stack.enter_context(Memory(settings.memory, read_only=True))
+            notebook = Notebook(memory, settings.lessons.lessons())
+
+        def episode(seed: int, chat: ChatModel, images: bool) -> dict[str, Outcome]:
+            turns = play(scene, VlmPolicy(chat, images=images), seed, notebook)
+            return {arm: _outcome(turn, notebook) for arm, turn in turns.items()}
+
+        if settings.player == "teacher":
+            return {seed: episode(seed, settings.teacher.chat(), settings.teacher.images) for seed in seeds}
+        model = stack.enter_context(_player(settings))
+        return together(seeds, lambda seed, chat: episode(seed, chat, model.sees), model.answer)
+
+
+@contextmanager
+def _player(settings: Settings) -> Iterator["Model"]:
+    model = _model(msgspec.json.encode(settings.recipe))
+    if settings.player in ("base", "teacher"):
+        yield model
+        return
+    folder = Path(settings.students, settings.player)
+    if not (folder / "kto").is_dir():
+        raise DistillError(f"{folder} is not trained yet. Start with: groundmem distill run FILE")
+    Training(settings.player, Pool(settings.pool).hash, model.format, settings.recipe).confirm(folder)
+    with model.adapted(folder / "kto"):
+        yield model
+
+
+@lru_cache(maxsize=1)
+def _model(recipe: bytes) -> "Model":
+    from groundmem.distill.model import Model
+
+    return Model(msgspec.json.decode(recipe, type=Recipe))
+
+
+def _outcome(turn: Turn, notebook: Notebook | None) -> Outcome:
+    first = turn.rounds[0]
+    measures = {
+        "distance": turn.distance,
+        "rounds": len(turn.rounds),
+        "parsed": sum(one.action is not None for one in turn.rounds) / len(turn.rounds),
+        "clamped": sum(one.clamped for one in turn.rounds) / len(turn.rounds),
+    }
+    if first.action is not None:
+        measures["probe"] = first.action[0] - first.sighting[0]
+    if notebook is not None:
+        near = notebook.memory.recall(turn.experience.key, state=turn.experience.state, where=turn.tags)
+        measures["coverage"] = max((candidate.similarity for candidate in near.candidates), default=0.0)
+    return Outcome(turn.success, turn.start.tolist(), measures, note=first.reply)

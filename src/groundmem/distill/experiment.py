@@ -1,0 +1,88 @@
+"""The whole experiment, from one study file: collect, export, lock, train, and then its trials."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+
+from groundmem.distill.export import export
+from groundmem.distill.pool import Pool
+from groundmem.distill.recipe import STUDENTS, DistillError
+from groundmem.distill.settings import Settings
+from groundmem.distill.students import Watcher, train
+from groundmem.memory import Memory
+from groundmem.records import convert
+from groundmem.study import Outcome, Study, Trial
+from groundmem.study.registration import StudyFile
+
+TRIAL = "groundmem.distill:trial"
+
+
+def trial(trial: Trial) -> Outcome:
+    """The study's trial function. A batch is fixed by its seeds, so the order of trials changes nothing."""
+    settings = _settings(trial)
+    first = trial.seed - trial.seed % settings.batch
+    either_arm = msgspec.json.encode(msgspec.structs.replace(settings, arm=None))
+    outcomes = _batch(Path.cwd(), either_arm, first)[trial.seed]
+    return outcomes[settings.arm or next(iter(outcomes))]
+
+
+def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> None:
+    """Do what is still undone before the trials. The lock falls after the pool exists, and before training."""
+    cells, folder = _cells(file.study), file.study.folder
+    for settings in {cell.pool: cell for cell in cells}.values():
+        if not (buffer := folder / settings.memory).exists():
+            from groundmem.distill.collection import collect
+
+            collect(settings, buffer, say)
+        _require_pool(buffer, folder / settings.pool)
+    say(f"Locked {file.lock().date}.")
+    for out, settings in {cell.students: cell for cell in cells if cell.player in STUDENTS}.items():
+        students = {cell.player for cell in cells if cell.students == out} & set(STUDENTS)
+        train(Pool(folder / settings.pool), settings.recipe, folder / out, students, watch)
+
+
+def _require_pool(buffer: Path, pool: Path) -> None:
+    with Memory(buffer, read_only=True) as memory:
+        if not memory.frozen:
+            raise DistillError(f"{buffer} can still change. Name a copy made by: groundmem memory freeze")
+        if (Pool(pool) if pool.exists() else export(memory, pool)).store != memory.content_hash():
+            raise DistillError(f"{pool} was not exported from {buffer}. Delete it, or name a new folder.")
+
+
+def _cells(study: Study) -> list[Settings]:
+    """Each arm on each task, checked now so that no fault waits until after the training."""
+    if study.trial != TRIAL:
+        raise DistillError(f'This is not a study of distillation, which has: trial = "{TRIAL}"')
+    cells = [_settings(trial) for trial in {(t.task, t.arm): t for t in study.trials()}.values()]
+    for cell in cells:
+        if cell.arm not in (None, *(arms := cell.scene().arms)):
+            raise DistillError(f"{cell.task} has no arm {cell.arm!r}. Choose {' or '.join(arms)}.")
+        if any(seed in cell.teacher.seeds for seed in study.seeds):
+            raise DistillError("The teacher would play the study's own seeds. Move teacher.first_seed.")
+    _require_alike(cells, "memory", ("task",))
+    _require_alike(cells, "pool", ("memory",))
+    _require_alike([cell for cell in cells if cell.player in STUDENTS], "students", ("pool", "recipe"))
+    return cells
+
+
+def _require_alike(cells: Sequence[Settings], path: str, causes: Sequence[str]) -> None:
+    first: dict[str, Settings] = {}
+    for cell in cells:
+        other = first.setdefault(getattr(cell, path), cell)
+        for cause in causes:
+            if getattr(cell, cause) != getattr(other, cause):
+                raise DistillError(f"Arms or tasks that differ in `{cause}` each need their own `{path}`.")
+
+
+def _settings(trial: Trial) -> Settings:
+    return convert(trial.settings, Settings, f"The settings of arm {trial.arm!r}", DistillError)
+
+
+@lru_cache(maxsize=256)
+def _batch(_: Path, encoded: bytes, first: int) -> dict[int, dict[str, Outcome]]:
+    from groundmem.distill.evaluation import evaluate
+
+    settings = msgspec.json.decode(encoded, type=Settings)
+    return evaluate(settings, range(first, first + settings.batch))

@@ -1,0 +1,91 @@
+"""The rounds that every student learns from: a folder, pinned by one hash."""
+
+import hashlib
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from groundmem.distill.recipe import STUDENTS, DistillError, Student
+from groundmem.lessons.rounds import check, message, read_reply
+from groundmem.models.chat import Part
+from groundmem.records import Record, check_version, convert, read_settings
+
+VERSION = 1
+MANIFEST, ROUNDS, IMAGES = "pool.json", "rounds.jsonl", "images"
+
+
+class Example(Record, frozen=True):
+    """One round. Its prompt has no lessons: whatever a student knows of them is in its weights."""
+
+    episode: str
+    round: int
+    prompt: str
+    image: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")] | None
+    """The hash, and the name, of a JPEG file. So the hash of the rounds pins the images too."""
+    targets: dict[Student, str]
+    desirable: bool
+    flags: tuple[str, ...]
+
+
+class Manifest(Record, frozen=True):
+    version: int
+    hash: str
+    format: str
+    store: str
+    """The content hash of the store that the rounds came from."""
+
+
+class Pool:
+    """Opening one checks that it is unchanged, and that the policy speaks its format."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(folder)
+        path = self.folder / MANIFEST
+        if not path.is_file():
+            raise DistillError(f"{folder} is not a pool. Make one with: groundmem distill export STORE")
+        stored = read_settings(path, DistillError)
+        check_version(stored, VERSION, path, DistillError)
+        manifest = convert(stored, Manifest, path, DistillError)
+        self.hash, self.store = manifest.hash, manifest.store
+        try:
+            self.examples = msgspec.json.Decoder(Example).decode_lines(self._read(ROUNDS, self.hash))
+        except msgspec.DecodeError as cause:
+            raise DistillError(f"{self.folder / ROUNDS} is damaged: {cause}") from cause
+        for example in self.examples:
+            self._check(example, manifest.format)
+
+    def message(self, example: Example) -> list[Part]:
+        """What the policy would send in this round if it had no lessons."""
+        return message((), self._image(example), example.prompt)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "hash": self.hash,
+            "episodes": len({example.episode for example in self.examples}),
+            "rounds": len(self.examples),
+            "desirable": sum(example.desirable for example in self.examples),
+            "flags": dict(Counter(flag for example in self.examples for flag in example.flags)),
+        }
+
+    def _check(self, example: Example, format: str) -> None:
+        self._image(example)
+        for target in example.targets.values():
+            check(example.prompt, target, format)
+        actions = {read_reply(target).action for target in example.targets.values()}
+        if len(actions) != 1 or example.targets.keys() != STUDENTS.keys():
+            raise DistillError(f"In {self.folder}, episode {example.episode!r} lacks one action for all.")
+
+    def _image(self, example: Example) -> bytes | None:
+        return None if example.image is None else self._read(f"{IMAGES}/{example.image}.jpg", example.image)
+
+    def _read(self, name: str, pinned: str) -> bytes:
+        path = self.folder / name
+        if not path.is_file() or sha256(data := path.read_bytes()) != pinned:
+            raise DistillError(f"{path} is missing, or has changed since the export. Export the pool anew.")
+        return data
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
