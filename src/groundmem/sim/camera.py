@@ -1,5 +1,7 @@
 """A badly calibrated camera, which tells a policy that things are where they are not."""
 
+from dataclasses import replace
+from functools import lru_cache
 from math import cos, sin, tau
 from typing import Annotated
 
@@ -8,6 +10,7 @@ from msgspec import Meta
 
 from groundmem.frame import Vector
 from groundmem.records import Record
+from groundmem.sim.scene import Scene
 
 _Length = Annotated[float, Meta(ge=0, le=1)]
 _TURN = 6.0  # Radians by which the error's direction turns in a metre of table.
@@ -25,10 +28,35 @@ class Miscalibration(Record, frozen=True):
 
     def bias(self, position: Vector) -> Vector:
         """The part of the error that is the same whenever something stands here."""
-        heading, phase, *slopes = np.random.default_rng(self.mount).uniform(0, tau, 4)
+        heading, phase, *slopes = _pattern(self.mount)
         turn, swell = (_TURN * (cos(slope) * position[0] + sin(slope) * position[1]) for slope in slopes)
         length = self.size * (1 + 0.5 * sin(phase + swell))
         return np.array([length * cos(heading + turn), length * sin(heading + turn), 0.0])
 
     def jitter(self, random: np.random.Generator) -> Vector:
         return np.append(random.normal(0, self.scatter, 2), 0.0)
+
+
+@lru_cache(maxsize=16)
+def _pattern(mount: int) -> tuple[float, ...]:
+    return tuple(np.random.default_rng(mount).uniform(0, tau, 4).tolist())
+
+
+class Glances:
+    """The cubes as that camera shows them to the stand-in. It looks anew whenever its fingers reopen."""
+
+    def __init__(self, camera: Miscalibration, random: np.random.Generator) -> None:
+        self._camera, self._random = camera, random
+        self._jitter, self._has_closed = camera.jitter(random), False
+
+    def at(self, scene: Scene, grip: float) -> Scene:
+        if not (self._camera.size or self._camera.scatter):
+            return scene
+        if self._has_closed and grip > 0.9:
+            self._jitter, self._has_closed = self._camera.jitter(self._random), False
+        self._has_closed |= grip < 0.5
+        cubes = (
+            cube._replace(position=cube.position + self._camera.bias(cube.position) + self._jitter)
+            for cube in scene.cubes
+        )
+        return replace(scene, cubes=tuple(cubes))

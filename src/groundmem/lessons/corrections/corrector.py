@@ -14,9 +14,6 @@ from groundmem.lessons.corrections.ledger import Advice, Found, Ledger
 from groundmem.lessons.corrections.ramp import Ramp, declared, pose
 from groundmem.progress import Event, Progress
 
-MAX_FAILURES = 3
-"""After so many, the policy tries the subgoal alone, so that a bad correction cannot keep it from working."""
-
 
 @dataclass
 class Effort:
@@ -64,7 +61,9 @@ class Corrector:
         robot, frame, effort = progress.robot, progress.history.latest, self.efforts[progress.pointer.index]
         assert frame is not None
         (action, space), chunk = declared(robot), _chunk(reply, progress)
-        advised = effort.advice.shift if effort.advice and effort.failures < MAX_FAILURES else None
+        # The later half of the tries are the policy's own, so a bad correction cannot keep it from working.
+        trusted = effort.failures < robot.rules.max_rejections / 2
+        advised = effort.advice.shift if effort.advice and trusted else None
         if not np.isfinite(chunk).all() or not (np.any(advised) or np.any(self.ramp.offsets)):
             return reply
         shifted = self.ramp.shift(chunk, np.array(advised or [0.0] * len(space.axes)), frame.index, robot)

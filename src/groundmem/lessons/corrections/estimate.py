@@ -7,12 +7,13 @@ import numpy as np
 from groundmem.frame import Vector
 from groundmem.robot.settings import Correctable
 
-EVIDENCE = 2.0
+EVIDENCE = 1.5
 """The gain in log likelihood by which a pattern must beat pure noise before anything is corrected."""
-ECHO = 4.0
+ECHO = 8.0
 """A first try that worked repeats the correction that it was given, so it is this many times as noisy."""
 
-_SIGNAL_TO_NOISE = (0.0, 0.25, 1.0, 4.0, 16.0)
+_SIGNAL_TO_NOISE = (0.0, 0.25, 1.0, 4.0, 16.0, 64.0)
+_PRIOR_READINGS = 4
 
 
 class Sample(NamedTuple):
@@ -39,8 +40,10 @@ def estimate(aim: Vector, samples: list[Sample], space: Correctable) -> Vector:
 
 
 def _likelihood(covariance: Vector, shifts: Vector, space: Correctable) -> float:
-    """At the best scale. Whatever worked was only known to lie within the tolerance, which sets a floor."""
-    misfit = float(np.sum(shifts * np.linalg.solve(covariance, shifts)))
-    variance = max(misfit / shifts.size, (space.tolerance / 2) ** 2)
-    volume = shifts.shape[1] * np.linalg.slogdet(covariance)[1] + shifts.size * np.log(variance)
+    """At the best scale of the noise. What worked may lie anywhere within the tolerance, and that is both
+    the scale's floor and its prior."""
+    least, readings = (space.tolerance / 2) ** 2, shifts.size + _PRIOR_READINGS
+    misfit = float(np.sum(shifts * np.linalg.solve(covariance, shifts))) + _PRIOR_READINGS * least
+    variance = max(misfit / readings, least)
+    volume = shifts.shape[1] * np.linalg.slogdet(covariance)[1] + readings * np.log(variance)
     return float(-(misfit / variance + volume) / 2)

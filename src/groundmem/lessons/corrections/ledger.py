@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import log
+from math import exp, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +20,10 @@ from groundmem.robot import Robot
 
 VERSION = 1
 
-_NEIGHBOURS = 16
+_NEIGHBOURS = 32
 _CREDITED = 3
+_UTILITY = {True: 0.9, False: 0.2}
+"""Until feedback says otherwise, a retry tells more than a first try that worked."""
 _MAX_DOUBT = log(2)
 """Of staleness plus risk. A memory reaches it at one half-life, or when its environment has shifted."""
 
@@ -60,7 +62,8 @@ class Ledger:
             "calibration": settings.calibration,
             "axes": f"{action.space} {list(self._space.axes)}",
         }
-        self._scoring = replace(memory.scoring, state_scale=self._space.reach)
+        within_reach = max(memory.scoring.min_similarity, exp(-1))
+        self._scoring = replace(memory.scoring, state_scale=self._space.reach, min_similarity=within_reach)
 
     def recall(self, subgoal: Subgoal, aim: Vector) -> Advice:
         decision = self.memory.recall(
@@ -84,6 +87,7 @@ class Ledger:
             id=[f"{episode}-{number}" for number in range(len(found))],
             state=[one.sample.proposed for one in found],
             lesson=[_lesson(one) for one in found],
+            utility=[_UTILITY[one.sample.retried] for one in found],
             source=[one.source for one in found],
             tags=[self._tags(one.subgoal) | {"environment": self._environment(one.subgoal)} for one in found],
             data=[{"version": VERSION, "episode": episode, **one.sample._asdict()} for one in found],

@@ -6,6 +6,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from groundmem.agent import Agent
 from groundmem.frame import Observation, Vector
@@ -16,7 +17,10 @@ from groundmem.robot import load_robot
 from groundmem.sim.reach.env import TOLERANCE, Reach
 from groundmem.sim.reach.stand_in import ReachStandIn
 
-_ROBOT = load_robot("reach")
+STAND_IN = Corrections(checkpoint="stand-in", calibration="as delivered")
+
+# Nothing here looks at a picture, and storing them would take most of the time.
+_ROBOT = replace(load_robot("reach"), cameras={})
 
 
 class Score(NamedTuple):
@@ -40,9 +44,9 @@ class Rangefinder:
         return Verdict(outcome, f"{self.distance:.3f} m remain", attempt.after[-1:])  # type: ignore[arg-type]
 
 
-def practise(env: Reach, seed: int, memory: Memory) -> dict[str, Score]:
+def practise(env: Reach, seed: int, memory: Memory, corrections: Corrections = STAND_IN) -> dict[str, Score]:
     """Each arm's turn, through an agent that corrects it. The agent is never told of the true outcome."""
-    return {arm: _corrected(env, seed, arm, memory) for arm in env.arms}
+    return {arm: _corrected(env, seed, arm, memory, corrections) for arm in env.arms}
 
 
 def unaided(env: Reach, seed: int, shifts: Mapping[str, Vector] | None = None) -> dict[str, Score]:
@@ -50,9 +54,8 @@ def unaided(env: Reach, seed: int, shifts: Mapping[str, Vector] | None = None) -
     return {arm: _shifted(env, seed, arm, shifts[arm] if shifts else np.zeros(3)) for arm in env.arms}
 
 
-def _corrected(env: Reach, seed: int, arm: str, memory: Memory) -> Score:
+def _corrected(env: Reach, seed: int, arm: str, memory: Memory, corrections: Corrections) -> Score:
     rangefinder = Rangefinder()
-    corrections = Corrections(checkpoint="stand-in", calibration="as delivered")
     agent = Agent(
         ReachStandIn(),
         _ROBOT,
