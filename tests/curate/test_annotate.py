@@ -80,6 +80,23 @@ def test_without_a_target_labels_go_on_but_nothing_is_called_a_success(episodes)
     assert annotation.success is None
 
 
+def test_an_attempt_that_stays_unjudged_keeps_its_reason(episodes):
+    (episode,) = read_log(episodes / "BinFill-train-05")
+    task = curate.Task(ROBOMME, "put the cube in the crate", {"crate": Recording.numbered().front[5]})
+    last = curate.annotate(episode, task).segments[-1]
+    assert (last.stop, last.verdict) == (episode.length, "unknown")
+    assert "verdict" not in last.reason
+
+
+def test_without_cameras_labels_go_by_the_signals_with_one_warning(cli, tmp_path):
+    for name in "ab":
+        writers.folder(tmp_path / name, Recording.numbered(80), videos=False)
+    done = cli("annotate", tmp_path, "--robot", "robomme")
+    assert done.stdout.splitlines()[0] == "a: unknown, 0 of 2 attempts failed"
+    assert done.stdout.count("achieved  put it into the bin") == 2
+    assert done.stderr.count("no outcome is verified") == 1
+
+
 def test_the_table_has_the_prompts_of_a_live_run_and_a_vocabulary_that_checks_them(cli, episodes, tmp_path):
     profile = f'extends = "robomme"\n[prompt]\ntemplate = "{TEMPLATE}"\nvocabulary = "labels.vocabulary.txt"'
     (tmp_path / "robot.toml").write_text(profile)

@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
 import groundmem as gm
@@ -48,6 +49,19 @@ def test_the_command_resumes_and_stores_no_episode_twice(cli, tmp_path):
     assert run() == (0, [False, True, False, False])
     with gm.Memory(tmp_path / "a.mem") as memory:
         assert len(memory) == 3
+
+
+def test_an_encoder_keys_what_is_imported(tmp_path):
+    class Brightness:
+        name = "brightness"
+
+        def encode(self, images):
+            return np.array([[image.mean(), 1.0] for image in images])
+
+    (episode,) = read_log(writers.folder(tmp_path / "log", writers.Recording.numbered()))
+    with gm.Memory(":memory:") as memory:
+        imported = curate.import_episode(episode, TASK, memory, lessons=gm.Lessons(encoder=Brightness()))
+        assert (memory.encoder, len(memory.get(imported.id).key)) == ("brightness", 2)
 
 
 def test_a_store_that_fails_ends_the_import(tmp_path):

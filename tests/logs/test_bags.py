@@ -119,6 +119,12 @@ def test_a_bag_of_ros_itself_lists_its_topics(storage, shared_data):
         read(shared_data / "formats" / "rosbag2_talker" / storage)
 
 
+def test_a_topic_that_cannot_be_decoded_is_left_out(tmp_path, caplog):
+    broken = (0, "/broken", "sensor_msgs/msg/JointState", b"\0\1\0\0\7")
+    assert read(writers.bag(tmp_path / "a", [broken, *writers.traffic(Recording.numbered())])).length == 40
+    assert "/broken is left out" in caplog.text
+
+
 def test_a_ros_1_bag_says_how_to_convert_it(tmp_path):
     (tmp_path / "old.bag").write_bytes(b"#ROSBAG V2.0\n")
     with pytest.raises(LogError, match="rosbags-convert"):

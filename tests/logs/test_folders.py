@@ -31,10 +31,11 @@ def spreadsheet(text):
     [
         CLEAN,
         spreadsheet(CLEAN),
+        CLEAN.replace("gripper_width", "Gripper Width"),
         "\n".join([CLEAN.splitlines()[0], *CLEAN.splitlines()[:0:-1]]),
         CLEAN.replace("\n", ",looks fine\n").replace("width,looks fine", "width,Notes"),
     ],
-    ids=["clean", "spreadsheet", "sorted", "notes"],
+    ids=["clean", "spreadsheet", "words", "sorted", "notes"],
 )
 def test_signals_as_people_save_them(saved, tmp_path):
     (tmp_path / "Signals.CSV").write_text(saved, encoding="utf-8", newline="")

@@ -1,5 +1,6 @@
 """`groundmem annotate`: subgoal labels for demonstrations."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,10 +40,14 @@ def annotate(
     from groundmem.logs import map_log
 
     task, outcomes = task_of(robot, instruction, plan, target), Counter[str]()
+    warned: set[str] = set()
 
     def kept() -> Iterator["Annotation"]:
         for annotation in map_log(log, lambda episode: curate.annotate(episode, task, verify), report):
             outcomes[OUTCOMES[annotation.success]] += 1
+            for warning in sorted(set(annotation.warnings) - warned):
+                warned.add(warning)
+                print(plain(f"warning: {annotation.episode}: {warning}"), file=sys.stderr)
             keep = bool(annotation.success) or not only_successes
             if not as_json:
                 _print(annotation, keep, segments=out is None)

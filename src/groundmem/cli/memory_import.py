@@ -19,17 +19,24 @@ def memory_import(
     instruction: Instruction = None,
     plan: PlanFile = None,
     target: Targets = None,
+    encoder: Annotated[
+        str | None, typer.Option(help="A DINOv2 to key episodes by their first image.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Store a log's episodes, labelled by their verdicts. Run it again to resume; none is stored twice."""
     from groundmem.curate import import_episode
+    from groundmem.lessons import Dinov2, Lessons
     from groundmem.logs import map_log
     from groundmem.memory import Memory
 
     task = task_of(robot, instruction, plan, target)
+    lessons = Lessons(encoder=Dinov2(encoder)) if encoder else None
     with reporting() as report, Memory(memory) as store:
         added = known = 0
-        for imported in map_log(log, lambda episode: import_episode(episode, task, store), report):
+        for imported in map_log(
+            log, lambda episode: import_episode(episode, task, store, lessons=lessons), report
+        ):
             added, known = added + imported.new, known + (not imported.new)
             line = f"{imported.episode}: {OUTCOMES[imported.success] if imported.new else 'already stored'}"
             print(msgspec.json.encode(imported).decode() if as_json else plain(line), flush=True)

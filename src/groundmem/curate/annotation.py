@@ -1,6 +1,6 @@
 """Cutting a demonstration into subgoals, by the loop that will judge the policy at run time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +14,7 @@ from groundmem.frame import Vector
 from groundmem.logs.episode import Episode, frames_of
 from groundmem.progress import Attempt, Event, Plan, Progress, Verdict
 from groundmem.progress.pointer import Outcome
+from groundmem.progress.readiness import blind_spots
 from groundmem.progress.verifiers import ByProprioception, choose
 from groundmem.records import Record
 from groundmem.robot import Gripper
@@ -21,6 +22,9 @@ from groundmem.robot import Gripper
 Evidence = Literal["evidence", "proprioception"]
 
 _TAKEN_ON_TRUST = "released; with no target given, where is not verified"
+_NO_CAMERA = (
+    "None of the profile's cameras was recorded, so labels go by the signals and no outcome is verified."
+)
 
 
 class Segment(Record, frozen=True):
@@ -45,6 +49,8 @@ class Annotation(Record, frozen=True):
     success: bool | None
     """None unless the verdicts settle it."""
     segments: tuple[Segment, ...]
+    warnings: tuple[str, ...]
+    """What could not be verified with this recording and profile."""
 
 
 @dataclass(frozen=True)
@@ -61,38 +67,41 @@ class _OrByRelease:
 def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Annotation:
     """With "proprioception" no video is opened, and every release counts as a placement."""
     plan, robot = task.plan(episode), task.robot
-    if verify == "evidence":
-        progress = Progress(plan, robot, task.targets, {"place": _OrByRelease()})
-    else:
-        robot = replace(robot, cameras={}, targets={n: t for n, t in robot.targets.items() if t.position})
-        progress = Progress(plan, robot, task.targets, verify)
     readings, times = episode.read(robot), episode.clock(robot)
-    rows = range(episode.length) if verify == "evidence" else telling_rows(progress, readings, times)
-    frames = frames_of(readings, times, episode.views(robot), rows)
+    views = episode.views(robot) if verify == "evidence" else {}
+    if views:
+        progress = Progress(plan, robot, task.targets, {"place": _OrByRelease()})
+        warnings = tuple(blind_spots(progress, next(frames_of(readings, times, views, [0]))))
+        rows: Iterable[int] = range(episode.length)
+    else:
+        placed = {name: target for name, target in robot.targets.items() if target.position}
+        progress = Progress(plan, replace(robot, cameras={}, targets=placed), task.targets, "proprioception")
+        warnings = (_NO_CAMERA,) if verify == "evidence" else ()
+        rows = telling_rows(progress, readings, times)
     events = [
         replace(event, verdict="unknown") if event.reason == _TAKEN_ON_TRUST else event
-        for event in progress.replay(frames)
+        for event in progress.replay(frames_of(readings, times, views, rows))
     ]
-    plan = in_order_taken(plan, events, episode, robot)
-    segments = _segments(list(_endings(events, readings.opening, robot.gripper)), episode.length, plan, task)
-    trusted = any(event.reason == _TAKEN_ON_TRUST for event in events)
-    return Annotation(episode.name, plan.task, None if trusted else progress.success, tuple(segments))
+    plan = in_order_taken(plan, events, views.get("wrist"), robot)
+    segments = tuple(_segments(_endings(events, readings.opening, robot.gripper), episode.length, plan, task))
+    unverified = _NO_CAMERA in warnings or any(event.reason == _TAKEN_ON_TRUST for event in events)
+    return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)
 
 
 def _endings(events: Sequence[Event], opening: Vector, gripper: Gripper) -> Iterator[Event]:
     """The events that end an attempt. A placement is judged later, but ends when the fingers let go."""
-    for event in events:
+    for count, event in enumerate(events, 1):
         if event.kind == "place":
             since = opening[event.start : event.frame + 1]
             gone = np.flatnonzero(
                 since <= gripper.empty_below if event.dropped else since > gripper.open_above
             )
             event = replace(event, frame=event.start + int(gone[0])) if len(gone) else event
-        if event.verdict != "unknown" or event.pointer != event.subgoal or event is events[-1]:
+        if event.verdict != "unknown" or event.pointer != event.subgoal or count == len(events):
             yield event
 
 
-def _segments(endings: Sequence[Event], length: int, plan: Plan, task: Task) -> Iterator[Segment]:
+def _segments(endings: Iterable[Event], length: int, plan: Plan, task: Task) -> Iterator[Segment]:
     prompts = task.conditioning.prompts(plan)
 
     def segment(start: int, stop: int, index: int, verdict: Outcome, reason: str) -> Segment:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from groundmem.frame import Image, to_rgb
-from groundmem.logs import Episode
+from groundmem.logs import Footage
 from groundmem.progress import Event, Plan
 from groundmem.progress.motion import Box, box_mask
 from groundmem.robot import Robot
@@ -16,21 +16,20 @@ _HUES = {"red": 0, "orange": 28, "yellow": 55, "green": 120, "blue": 225, "purpl
 _COLOUR = re.compile(rf"\b({'|'.join(_HUES)})\b")
 
 
-def in_order_taken(plan: Plan, events: Sequence[Event], episode: Episode, robot: Robot) -> Plan:
+def in_order_taken(plan: Plan, events: Sequence[Event], wrist: Footage | None, robot: Robot) -> Plan:
     """The plan with its grasps in the order that the wrist camera saw. In any doubt, the plan as it is."""
     grasps = [index for index, subgoal in enumerate(plan.subgoals) if subgoal.kind == "grasp"]
     named = {index: match[1] for index in grasps if (match := _COLOUR.search(plan[index].text))}
     placements = {subgoal for subgoal in plan.subgoals if subgoal.kind == "place"}
     if len(set(named.values())) < 2 or len(named) < len(grasps) or len(placements) != 1:
         return plan
-    footage = episode.views(robot).get("wrist")
-    if footage is None or (grip := robot.cameras["wrist"].grip) is None:
+    if wrist is None or (grip := robot.cameras["wrist"].grip) is None:
         return plan
     lifted = {event.subgoal: event.frame for event in events if event.verdict == "achieved"}
     subgoals, left = list(plan.subgoals), list(grasps)
     for index in grasps:
         if index in lifted:
-            colour = _colour(to_rgb(footage[lifted[index]]), grip, set(named.values()))
+            colour = _colour(to_rgb(wrist[lifted[index]]), grip, set(named.values()))
             taken = next((other for other in left if named[other] == colour), None)
         else:
             taken = left[0]

@@ -8,6 +8,7 @@ import numpy as np
 
 from groundmem.agent.learning import Learning
 from groundmem.curate.task import Task
+from groundmem.lessons import Lessons
 from groundmem.logs import Episode
 from groundmem.memory import Memory
 from groundmem.progress import Progress
@@ -23,14 +24,21 @@ class Imported(Record, frozen=True):
 
 
 def import_episode(
-    episode: Episode, task: Task, memory: Memory, tags: Mapping[str, Any] | None = None
+    episode: Episode,
+    task: Task,
+    memory: Memory,
+    *,
+    tags: Mapping[str, Any] | None = None,
+    lessons: Lessons | None = None,
 ) -> Imported:
     """Each episode is one durable write, so an import that was stopped is simply run again."""
     id = fingerprint(episode)
     new = id not in memory
     if new:
         progress = Progress(task.plan(episode), task.robot, task.targets)
-        Learning(memory, task.robot, tags).adopt(progress, episode.frames(task.robot), id)
+        learning = Learning(memory, task.robot, tags, lessons)
+        learning.adopt(progress, episode.frames(task.robot), id)
+        learning.wait(seconds=60)
     return Imported(episode.name, id, new, memory.get(id).success)
 
 

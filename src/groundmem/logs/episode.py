@@ -25,23 +25,27 @@ class Footage(Protocol):
 
 
 class Columns(Mapping[str, Vector]):
-    """Signals that are loaded on first use, and found in any letter case."""
+    """Signals that are loaded on first use, and found in any letter case and with spaces for underscores."""
 
     def __init__(self, names: Iterable[str], load: Callable[[str], ArrayLike]) -> None:
-        self._names = {fold(name): name for name in names}
+        self._names = {_spelling(name): name for name in names}
         self._load = cache(lambda name: np.asarray(load(name), dtype=np.float64))
 
     def __getitem__(self, name: str) -> Vector:
-        return self._load(self._names[fold(name)])
+        return self._load(self._names[_spelling(name)])
 
     def __contains__(self, name: object) -> bool:
-        return fold(str(name)) in self._names
+        return _spelling(str(name)) in self._names
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names.values())
 
     def __len__(self) -> int:
         return len(self._names)
+
+
+def _spelling(name: str) -> str:
+    return fold(name).replace(" ", "_")
 
 
 @dataclass(frozen=True, eq=False)

@@ -101,7 +101,6 @@ def _steps(path: Path, file: Group, name: str) -> Episode:
     # The first step has no action yet, so the last one says what there is.
     parts = [group[steps[-1]].get(part, {}) for part in ("obs", "action")] if steps else []
     arrays = {key: array for part in parts for key, array in part.items()}
-
     places = {key: array.name.split("/", 3)[3] for key, array in arrays.items()}
 
     def image(key: str, row: int) -> Any:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from groundmem.curate.calibration.strokes import turns
 from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.logs import Episode
@@ -16,8 +17,8 @@ from groundmem.robot.selector import describe_keys, select
 _GRIPPER = re.compile(r"grip|finger|jaw|claw|knuckle|width|apert|opening")
 _COMMAND = re.compile(r"action|command|cmd|target|goal|desired|reference")
 _UNRELATED = re.compile(
-    r"vel|speed|effort|force|torque|current|accel|camera|reward|success|done|(^|[\W_])(is|frame|time|step)"
-    r"|timestamp|orientation|quat|angular|linear|(^|[\W_])(roll|pitch|yaw)$"
+    r"veloc|speed|effort|force|torque|accel|reward|success|timestamp|orientation|quat|angular|twist"
+    r"|(^|[\W_])((q?vel|camera|dones?|is|frame|time|step)([\W_]|$)|(roll|pitch|yaw|current)$)"
 )
 _HAND = re.compile(r"eef|(^|[\W_])ee[\W_]|tcp|cartesian|end_?effector|hand")
 _MOMENT = 0.2
@@ -51,7 +52,7 @@ class Channel:
     @cached_property
     def scaled(self) -> list[Vector]:
         """The smooth runs, from 0 at the low end to 1 at the high."""
-        return [(run - self.range[0]) / self.span for run in self.smooth]
+        return [((run - self.range[0]) / self.span).clip(0, 1) for run in self.smooth]
 
     @property
     def is_switch(self) -> bool:
@@ -69,9 +70,11 @@ class Channel:
         """From 0 to 1. An arm moves most of the time. Fingers rest at a few levels, and come back to them."""
         lag = max(1, round(_MOMENT * rate))
         resting = np.concatenate([np.abs(run[lag:] - run[:-lag]) < 0.01 for run in self.scaled] + [[False]])
-        counts = np.sort(np.histogram(np.concatenate(self.scaled), 15, (-0.001, 1.001))[0])
-        strokes = np.mean([np.ptp(run) > 0.3 for run in self.scaled])
-        return float(resting.mean() * counts[-4:].sum() / counts.sum() * np.sqrt(strokes))
+        counts = np.sort(np.histogram(np.concatenate(self.scaled), 15, (0, 1))[0])
+        moving = np.mean([np.ptp(run) > 0.3 for run in self.scaled])
+        peaks, troughs = turns(self.scaled)
+        returns = max((peaks > 0.95).sum(), (troughs < 0.05).sum()) / max(len(peaks), len(troughs), 1)
+        return float(resting.mean() * counts[-4:].sum() / counts.sum() * np.sqrt(moving * returns))
 
     def correlation(self, other: "Channel") -> float:
         both = np.array([np.concatenate(self.runs), np.concatenate(other.runs)])

@@ -7,13 +7,18 @@ from groundmem.curate.calibration.finding import Finding
 from groundmem.errors import LogError
 
 _LIKELY = 0.35
+_FOLLOWS = 0.5
 _SAME_GRIPPER = 0.8
-"""The correlation of two fingers, or of a reading and its command."""
+"""The correlations of a reading with its command, and of two fingers."""
 
 
 def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Finding]:
     """By name where a name tells, and otherwise by how the signal moves."""
     scores = {channel: channel.likeness_to_gripper(rate) for channel in varying(channels)}
+    # Of an arm's signals, only the gripper follows a switch.
+    for switch in [channel for channel in scores if channel.is_switch]:
+        for channel in scores:
+            scores[channel] *= 1 + (channel is not switch and abs(channel.correlation(switch)) > _FOLLOWS)
     pool = [channel for channel in scores if channel.named_gripper]
     if not pool and (idle := [c.selector for c in channels if c.named_gripper and not c.span]):
         raise LogError(
@@ -42,7 +47,10 @@ def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Fin
 def find_command(reading: Channel, channels: Sequence[Channel]) -> Channel | None:
     commands = [c for c in varying(channels) if c is not reading and (c.is_command or c.is_switch)]
     best = max(commands, key=lambda command: abs(reading.correlation(command)), default=None)
-    return best if best and abs(reading.correlation(best)) > 0.6 else None
+    # Fingers that jam follow their command poorly, which is just when it is needed.
+    return (
+        best if best and abs(reading.correlation(best)) > (0.3 if best.named_gripper else _FOLLOWS) else None
+    )
 
 
 def _with_other_finger(finger: Channel, twins: Sequence[Channel], channels: Sequence[Channel]) -> Channel:

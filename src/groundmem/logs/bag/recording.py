@@ -114,13 +114,19 @@ class Recording:
                 self._signals[key].add(message.nanoseconds, values)
 
     def _meet(self, message: Message) -> None:
+        """Decide by its first message what a topic is good for."""
         topic = message.topic
-        decode = self._topics[topic] = messages.decoder(topic)
-        if decode and topic.type in messages.IMAGES:
-            if messages.shows_colour(decode(message.data)):
-                self._cameras[topic] = Series(3, "q")
-            else:
-                self._topics[topic] = None
+        self._topics[topic] = None
+        try:
+            decode = messages.decoder(topic)
+            first = decode(message.data) if decode else None
+        except (SerdeError, TypesysError, KeyError) as cause:
+            _log.warning("%s: %s is left out, since it cannot be decoded: %s", self._path, topic.name, cause)
+            return
+        if topic.type not in messages.IMAGES:
+            self._topics[topic] = decode
+        elif first is not None and messages.shows_colour(first):
+            self._topics[topic], self._cameras[topic] = decode, Series(3, "q")
 
 
 def _key(topic: Topic) -> str:
