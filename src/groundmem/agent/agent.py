@@ -194,10 +194,11 @@ class Agent:
         """Carry on from `save`, in this process or another."""
         self._begin(saving.load(Path(path), self.robot, self._verify))
 
-    def close(self) -> None:
+    def close(self, wait: float = 60.0) -> None:
+        """End any episode, and give a VLM up to `wait` seconds for the recaps that it still owes."""
         self._end(None, interrupted=not self.done)
         if self._learning is not None:
-            self._learning.wait()
+            self._learning.wait(wait)
         if self.memory is not None and self._owns_memory:
             self.memory.close()
 

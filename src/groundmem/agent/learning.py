@@ -86,8 +86,8 @@ class Learning:
         self.note(episode, episode.finish())
         self._write(episode, None, interrupted=False)
 
-    def wait(self) -> None:
-        self._notebook.wait()
+    def wait(self, seconds: float) -> None:
+        self._notebook.wait(seconds)
 
     def _begin(self, episode: Episode, frame: Frame) -> None:
         episode.trace.keep(frame)

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from groundmem.cli.options import Instruction, Json, PlanFile, RobotName, Targets, parse_targets
+from groundmem.errors import Error
+from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.progress import Plan
 from groundmem.robot import load_robot
 
@@ -29,6 +31,19 @@ def serve(
         typer.Option(help="Tell the policy its subgoal, or leave its prompt alone and only count."),
     ] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Log verdicts and change nothing.")] = False,
+    encoder: Annotated[
+        str | None, _option("Learning", "A DINOv2 to key episodes by their first image.")
+    ] = None,
+    vlm: Annotated[str | None, _option("Learning", "An OpenAI-compatible server that writes recaps.")] = None,
+    vlm_model: Annotated[str | None, _option("Learning", "Its model, if it serves several.")] = None,
+    lessons_key: Annotated[
+        str | None, _option("Learning", "The key under which the policy is sent PAST_LESSONS.")
+    ] = None,
+    corrections: Annotated[
+        bool, _option("Learning", "Shift the actions by what worked before.", "--corrections")
+    ] = False,
+    checkpoint: Annotated[str | None, _option("Learning", "For corrections: names the weights.")] = None,
+    calibration: Annotated[str | None, _option("Learning", "For corrections: names the calibration.")] = None,
     deadline: Annotated[
         float | None, _option("Timing", "Seconds after which the client gets the hold action.")
     ] = None,
@@ -58,6 +73,10 @@ def serve(
     """Stand between a robot's client and its policy server, and keep count."""
     from groundmem.serve import Proxy, Settings, journal
 
+    if len({corrections, checkpoint is not None, calibration is not None}) > 1:
+        raise Error("--corrections, --checkpoint and --calibration go together. Give all three, or none.")
+    if memory is None and (corrections or encoder or vlm or lessons_key):
+        raise Error("Lessons and corrections are kept in a store. Add --memory.")
     changes = {"prompt": mode and {"mode": mode}, "stride": stride}
     settings = Settings(
         upstream if "://" in upstream else f"ws://{upstream}",
@@ -66,6 +85,10 @@ def serve(
         targets=parse_targets(target),
         times=times,
         shadow=shadow,
+        agent={
+            "lessons": _lessons(encoder, vlm, vlm_model, lessons_key),
+            "corrections": Corrections(checkpoint or "", calibration or "") if corrections else None,
+        },
         protocol=protocol,
         deadline=deadline,
         pause=pause,
@@ -89,3 +112,13 @@ def serve(
             signal.signal(number, lambda *_: stop.set())
         while not stop.wait(0.5):  # Python runs a handler only when this thread wakes.
             pass
+
+
+def _lessons(encoder: str | None, vlm: str | None, model: str | None, key: str | None) -> Lessons | None:
+    if model and not vlm:
+        raise Error("--vlm-model names a model on the server that --vlm gives. Add --vlm.")
+    if not (encoder or vlm or key):
+        return None
+    return Lessons(
+        vlm=Chat(vlm, model) if vlm else None, encoder=Dinov2(encoder) if encoder else None, key=key
+    )

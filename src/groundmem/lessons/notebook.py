@@ -47,7 +47,6 @@ class Notebook:
         if settings.encoder is not None:
             require_encoder(memory, settings.encoder)
         self.memory, self.settings = memory, settings
-        self._recaps = None if settings.vlm is None else Recaps(memory, settings.vlm)
         self._scoring = None
         if settings.state_scale is not None:
             self._scoring = replace(memory.scoring, state_scale=settings.state_scale)
@@ -91,12 +90,13 @@ class Notebook:
             trace=account.trace,
             images=account.images,
         )
-        if self._recaps is not None and frames and account.success is not None:
-            self._recaps.request(experience.id, [account.images[name] for name in frames])
+        if (vlm := self.settings.vlm) is not None and frames and account.success is not None:
+            images = [account.images[name] for name in frames]
+            Recaps.of(self.memory).request(self.memory, vlm, experience.id, images)
         if experience.decision is not None:
             self.memory.feedback(experience.decision, success=account.success)
 
     def wait(self, seconds: float = 60.0) -> None:
         """Give the VLM time to finish its recaps, before the store is closed or frozen."""
-        if self._recaps is not None:
-            self._recaps.wait(seconds)
+        if self.settings.vlm is not None:
+            Recaps.of(self.memory).wait(seconds)

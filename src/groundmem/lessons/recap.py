@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
 from groundmem.errors import Error
 from groundmem.lessons.preamble import outcome
@@ -30,33 +31,42 @@ def recap(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
 
 
 class Recaps:
-    """Has recaps written in the background, one at a time."""
+    """Has a store's recaps written in the background, one at a time."""
 
-    def __init__(self, memory: Memory, vlm: ChatModel) -> None:
-        self._memory, self._vlm = memory, vlm
-        self._turn = threading.Lock()
+    def __init__(self) -> None:
+        self._turn, self._lock = threading.Lock(), threading.Lock()
         self._waiting: list[threading.Thread] = []
 
-    def request(self, id: str, frames: Sequence[bytes]) -> None:
-        self._waiting = [thread for thread in self._waiting if thread.is_alive()]
-        if len(self._waiting) >= _MAX_WAITING:
-            log.warning("The VLM is %d recaps behind. Episode %s keeps its plain one.", _MAX_WAITING, id)
-            return
-        # Daemons, so that a server which hangs cannot keep the process from ending.
-        self._waiting.append(threading.Thread(target=self._write, args=(id, frames), daemon=True))
-        self._waiting[-1].start()
+    @classmethod
+    def of(cls, memory: Memory) -> "Recaps":
+        """Agents come and go, and all those of one store share its queue."""
+        return _QUEUES.setdefault(memory, cls())
+
+    def request(self, memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
+        # A daemon, so that a server which hangs cannot keep the process from ending.
+        writer = threading.Thread(target=self._write, args=(memory, vlm, id, frames), daemon=True)
+        with self._lock:
+            self._waiting = [thread for thread in self._waiting if thread.is_alive()]
+            if len(self._waiting) >= _MAX_WAITING:
+                log.warning("The VLM is %d recaps behind. Episode %s keeps its plain one.", _MAX_WAITING, id)
+                return
+            writer.start()
+            self._waiting.append(writer)
 
     def wait(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        for thread in self._waiting:
+        deadline, waiting = time.monotonic() + seconds, list(self._waiting)
+        for thread in waiting:
             thread.join(max(0.0, deadline - time.monotonic()))
-        if left := sum(thread.is_alive() for thread in self._waiting):
+        if seconds and (left := sum(thread.is_alive() for thread in waiting)):
             log.warning("%d recaps are still unwritten after %g s. The plain ones stand.", left, seconds)
 
-    def _write(self, id: str, frames: Sequence[bytes]) -> None:
+    def _write(self, memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
         with self._turn:
             try:
-                if text := recap(self._vlm, self._memory.get(id), frames):
-                    self._memory.rewrite(id, text)
+                if text := recap(vlm, memory.get(id), frames):
+                    memory.rewrite(id, text)
             except Error as error:
                 log.warning("Episode %s keeps its plain recap: %s", id, error)
+
+
+_QUEUES: WeakKeyDictionary[Memory, Recaps] = WeakKeyDictionary()

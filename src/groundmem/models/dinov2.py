@@ -28,6 +28,7 @@ class Dinov2:
         self.name = f"facebook/dinov2-{name}" if name in _SIZES else name
         self._torch = torch = require("torch", "vision")
         transformers = require("transformers", "vision")
+        transformers.logging.disable_progress_bar()
         gpu = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
         try:
             config = transformers.AutoConfig.from_pretrained(self.name, trust_remote_code=False)

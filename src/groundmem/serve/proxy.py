@@ -58,6 +58,9 @@ class Proxy:
             socket = door.listen(host, port, settings.upstream, public=no_auth or api_key is not None)
             undo.enter_context(socket)
             self._archive = Archive(memory)
+            undo.callback(self._archive.close, 0.0)
+            # Settings that do not fit the store should fail now, not at the first client.
+            settings.make_agent(dict, settings.robot, self._archive.memory)
             undo.pop_all()
         self.port: int = socket.getsockname()[1]
         self._server = serve(

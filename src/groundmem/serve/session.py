@@ -45,7 +45,7 @@ class _Episode:
         if (agent := self.agent) is not None:
             seconds = round(time.monotonic() - self.began, 3)
             if success is None:
-                agent.close()
+                agent.close(wait=0)
             stored = agent.finish(success)
             self.log_verdicts()
             progress = {"pointer": agent.pointer, "done": agent.done, "stuck": agent.stuck}

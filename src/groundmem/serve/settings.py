@@ -55,7 +55,7 @@ class Settings:
     def rehearse(self) -> Iterator[str]:
         """What cannot be verified even if every signal of the profile comes. A wrong setting raises."""
         robot = self.robot
-        agent = self.make_agent(dict, robot)
+        agent = Agent(dict, robot, shadow=self.shadow, verify=self.agent.get("verify", "evidence"))
         if self.instruction is not None:
             agent.reset(self.instruction, self.targets, times=self.times)
         elif not self.targets and not robot.targets:
