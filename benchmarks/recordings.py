@@ -16,6 +16,8 @@ from groundmem.frame import Picture
 from groundmem.logs import read_log
 from groundmem.progress import Progress
 
+VISIT, STOP = ("visit", True), ("visit", False)
+
 
 def replay(episode, robot, every=1, frozen=False):
     """The events, and the seconds that each frame took once its images were decoded."""
@@ -58,6 +60,30 @@ def robomme(folder, every):
     )
 
 
+def swings(folder, every):
+    """A retry that does not move the hand cannot be seen, so a run of failed visits counts as one."""
+    robot = gm.load_robot("robomme")
+    visits, stops, lags, buttons, exact = [], [], [], [], []
+    for path in sorted(folder.glob("SwingXtimes*")):
+        truth = json.loads((path / "truth.json").read_text())
+        events = [e for e in replay(*read_log(path), robot, every)[0].events if e.kind != "press"]
+        ours = [(event.kind, event.verdict == "achieved") for event in events]
+        theirs = [(attempt["kind"], attempt["achieved"]) for attempt in truth["attempts"]]
+        theirs = [a for a, last in zip(theirs, [None, *theirs], strict=False) if not a == last == STOP]
+        exact.append([a for a in ours if a != STOP] == [a for a in theirs if a != STOP])
+        visits.append((ours.count(VISIT), theirs.count(VISIT)))
+        stops.append((ours.count(STOP), theirs.count(STOP)))
+        reached = [event.frame for event in events if event.verdict == "achieved"]
+        *moves, button = np.subtract(reached, [s["frame"] for s in truth["subgoals"][1:-1]])
+        lags, buttons = lags + moves[1:], [*buttons, button]
+    print(
+        f"SwingXtimes, every {every}: {sum(exact)} of {len(exact)} episodes whole; "
+        "{} of {} visits, and {} of {} stops short; ".format(*np.sum(visits, 0), *np.sum(stops, 0))
+        + f"a visit comes {min(lags)} to {max(lags)} frames after the simulator's, "
+        f"and the button subgoal {min(buttons)} to {max(buttons)}"
+    )
+
+
 def droid(folder):
     robot = gm.load_robot("droid")
     for episode in read_log(folder):
@@ -73,4 +99,5 @@ if __name__ == "__main__":
     data = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parents[2] / "shared" / "data"
     for step in (1, 5):
         robomme(data / "robomme", step)
+        swings(data / "robomme", step)
     droid(data / "droid")

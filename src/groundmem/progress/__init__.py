@@ -2,8 +2,23 @@
 
 from groundmem.progress.event import Event
 from groundmem.progress.instructions import parse_instruction
+from groundmem.progress.learned import LearnedVerifier
 from groundmem.progress.loop import Progress
 from groundmem.progress.plan import Plan, Subgoal
 from groundmem.progress.verifier import Attempt, Verdict, Verifier
+from groundmem.progress.verifiers import backed_by
+from groundmem.progress.vlm import VlmVerifier
 
-__all__ = ["Attempt", "Event", "Plan", "Progress", "Subgoal", "Verdict", "Verifier", "parse_instruction"]
+__all__ = [
+    "Attempt",
+    "Event",
+    "LearnedVerifier",
+    "Plan",
+    "Progress",
+    "Subgoal",
+    "Verdict",
+    "Verifier",
+    "VlmVerifier",
+    "backed_by",
+    "parse_instruction",
+]

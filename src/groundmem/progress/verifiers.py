@@ -1,6 +1,7 @@
 """The sets of verifiers that ship: the default, and two baselines to compare it with."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from math import dist
 from typing import Literal
 
@@ -44,6 +45,25 @@ class ByProprioception:
         if loaded(frame, gripper) or (frame.opening or 0) > gripper.empty_below:
             return Verdict("achieved", "the hand rose with its fingers apart")
         return Verdict("failed", "the hand rose with its fingers shut")
+
+
+@dataclass(frozen=True)
+class _Cascade:
+    verifiers: tuple[Verifier, ...]
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        verdicts = []
+        for verifier in self.verifiers:
+            verdicts.append(verifier.judge(attempt))
+            if verdicts[-1].outcome != "unknown":
+                return verdicts[-1]
+        return Verdict("unknown", "; ".join(verdict.reason for verdict in verdicts), verdicts[0].evidence)
+
+
+def backed_by(*costly: Verifier) -> dict[str, Verifier]:
+    """For `verify=`: the default verifiers of grasps and placements, then each of these while it is `unknown`."""
+    default = choose("evidence")
+    return {kind: _Cascade((default[kind], *costly)) for kind in ("grasp", "place")}
 
 
 def choose(verify: Verify) -> dict[str, Verifier]:

@@ -51,6 +51,8 @@ class RoboMME:
             SimpleNamespace(env=env), task
         )
         """The instruction, in each of its wordings."""
+        self.start: list[float] = env.button.pose.p[0].tolist()
+        """Where the button stands, which tells one scene from another."""
         self.steps, self._max_steps = -1, max_steps
         self.step(_robomme("robomme_env.utils.reset_panda").get_reset_panda_param("action"))
 

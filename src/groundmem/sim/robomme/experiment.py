@@ -1,15 +1,17 @@
 """One episode of RoboMME under one of the four arms, as a study's trial."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 from groundmem.agent import Agent
+from groundmem.agent.agent import Policy
 from groundmem.errors import StudyError
 from groundmem.progress.verifiers import Verify
 from groundmem.records import Record, convert
 from groundmem.sim.experiment import ARMS
 from groundmem.sim.robomme.env import RoboMME
+from groundmem.sim.robomme.mme_vla import MmeVla
 from groundmem.sim.robomme.stand_in import StandIn
 from groundmem.study import Outcome, Trial
 
@@ -20,6 +22,9 @@ class _Settings(Record, frozen=True):
     split: str = "test"
     max_steps: int = 1300
     faults: float | dict[str, float] = 0.25
+    """The stand-in's."""
+    policy: str | None = None
+    """The address of an MME-VLA server, in the stand-in's place."""
 
 
 class Moment(NamedTuple):
@@ -31,7 +36,7 @@ def score(trial: Trial) -> Outcome:
     """The trial's seed is the episode's number in its split."""
     *_, (env, agent) = play(trial)
     rejected = sum(event.verdict == "failed" for event in agent.events) if agent else 0
-    return Outcome(env.success, measures={"steps": env.steps, "rejected": rejected})
+    return Outcome(env.success, env.start, {"steps": env.steps, "rejected": rejected})
 
 
 def play(trial: Trial) -> Iterator[Moment]:
@@ -39,13 +44,20 @@ def play(trial: Trial) -> Iterator[Moment]:
     if trial.arm not in ARMS:
         raise StudyError(f"The arms are {', '.join(ARMS)}; not {trial.arm!r}.")
     settings = convert(trial.settings, _Settings, "The study's settings", StudyError)
-    policy = StandIn(settings.faults, trial.seed)
-    agent = Agent(policy, "robomme", verify=_VERIFIERS[trial.arm]) if trial.arm in _VERIFIERS else None
-    with closing(RoboMME(trial.task, trial.seed, settings.split, settings.max_steps)) as env:
+    with ExitStack() as stack:
+        policy: Policy = (
+            stack.enter_context(MmeVla(settings.policy))
+            if settings.policy
+            else StandIn(settings.faults, trial.seed)
+        )
+        env = stack.enter_context(
+            closing(RoboMME(trial.task, trial.seed, settings.split, settings.max_steps))
+        )
+        agent = Agent(policy, "robomme", verify=_VERIFIERS[trial.arm]) if trial.arm in _VERIFIERS else None
         steps = [env.observation]
         yield Moment(env, agent)
         while not env.over:
-            request = _request(env, steps)
+            request = challenge_request(env, steps)
             if trial.arm == "oracle":
                 request["simple_subgoal"] = env.subgoal
             steps = []
@@ -57,6 +69,6 @@ def play(trial: Trial) -> Iterator[Moment]:
                     return
 
 
-def _request(env: RoboMME, steps: list[dict[str, Any]]) -> dict[str, Any]:
+def challenge_request(env: RoboMME, steps: list[dict[str, Any]]) -> dict[str, Any]:
     lists = {f"{key}_list": [step[key] for step in steps] for key in steps[0]}
     return {"task_goal": env.goals, "is_first_step": env.steps == 0, **env.intrinsics, **lists}

@@ -1,0 +1,135 @@
+"""`groundmem verifier`: collect events, train the learned verifier on them, and measure it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from rich.console import Console
+from rich.progress import Progress, track
+from rich.table import Table
+
+from groundmem.cli.options import Json
+from groundmem.models.siglip import DEFAULT, Siglip
+from groundmem.progress.clip import DELAY
+
+if TYPE_CHECKING:
+    from groundmem.progress.head import Weights
+    from groundmem.training.confusion import Confusion
+    from groundmem.training.events import Events
+
+app = typer.Typer(no_args_is_help=True, help="Collect events, train the learned verifier, and measure it.")
+
+Folder = Annotated[Path, typer.Argument(help="A folder that `collect` wrote.")]
+
+
+@app.command()
+def collect(
+    out: Annotated[Path, typer.Option(help="The folder for the events. A run that was cut short resumes.")],
+    robot: Annotated[Literal["tabletop", "robomme"], typer.Option(help="The simulator.")] = "tabletop",
+    task: Annotated[list[str] | None, typer.Option(help="PickXtimes or BinFill. Both by default.")] = None,
+    episodes: Annotated[int, typer.Option(min=1, max=10_000, help="For each task and controller.")] = 50,
+    seed: Annotated[int, typer.Option(min=0, help="The first episode's.")] = 0,
+    faults: Annotated[float, typer.Option(min=0, max=1, help="The share of attempts that go wrong.")] = 0.25,
+    delay: Annotated[float, typer.Option(help="Seconds from a release to the image that is judged.")] = DELAY,
+    split: Annotated[Literal["train", "val"], typer.Option(help="RoboMME's.")] = "train",
+    as_json: Json = False,
+) -> None:
+    """Run a stand-in policy under both controllers, and keep each grasp and placement with its label."""
+    from groundmem.training import collecting
+
+    settings: dict[str, Any] = {"faults": faults} | (
+        {"split": split} if robot == "robomme" else {"count": [1, 5]}
+    )
+    trials = collecting.trials(task or ["PickXtimes", "BinFill"], range(seed, seed + episodes), settings)
+    labels = [
+        example.achieved
+        for trial in track(trials, "Collecting", console=Console(stderr=True), disable=as_json)
+        for example in collecting.collect(robot, trial, delay, out).examples
+    ]
+    counts = {"episodes": len(trials), "events": len(labels), "failures": labels.count(False)}
+    print(json.dumps(counts) if as_json else ", ".join(f"{count} {name}" for name, count in counts.items()))
+
+
+@app.command()
+def train(
+    folder: Folder,
+    out: Annotated[Path, typer.Option(help="The file for the weights.")] = Path("verifier.safetensors"),
+    encoder: Annotated[str, typer.Option(help="A SigLIP on the Hugging Face hub, or a folder.")] = DEFAULT,
+    hold_out: Annotated[
+        float, typer.Option(min=0.01, max=0.9, help="The share of episodes to measure on.")
+    ] = 0.2,
+    seed: Annotated[int, typer.Option(min=0, help="Of the split and the first weights.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Fit the head, print its verdicts on held-out episodes, then refit it on all and save it."""
+    import numpy as np
+
+    from groundmem.training.confusion import confusion, learned_verdicts
+    from groundmem.training.events import Events
+    from groundmem.training.fitting import fit, held_out
+
+    events = Events.load(folder)
+    held, achieved = held_out(events, hold_out, seed), np.array([e.achieved for e in events.examples])
+    out.parent.mkdir(parents=True, exist_ok=True)
+    features = _features(events, encoder, as_json)
+    trial = fit(features[~held], achieved[~held], encoder, events.delay, seed)
+    measured = [example for example, kept in zip(events.examples, held, strict=True) if kept]
+    fit(features, achieved, encoder, events.delay, seed).save(out)
+    _print({"learned": confusion(measured, learned_verdicts(trial, measured, features[held]))}, as_json)
+    if not as_json:
+        print(f"Measured on {len(measured)} held-out events. {out} was refitted on all {len(held)}.")
+
+
+@app.command("eval")
+def evaluate(
+    folder: Folder,
+    weights: Annotated[Path | None, typer.Option(help="A file that `train` wrote.")] = None,
+    vlm: Annotated[str | None, typer.Option(help="An OpenAI-compatible server, to judge as well.")] = None,
+    vlm_model: Annotated[str | None, typer.Option(help="Which of its models.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Print each verifier's verdicts against the labels, beside those of the controllers that ran."""
+    from groundmem.models.chat import Chat
+    from groundmem.progress import VlmVerifier
+    from groundmem.progress.head import Head
+    from groundmem.training.confusion import confusion, learned_verdicts
+    from groundmem.training.events import Events
+
+    events, tables = Events.load(folder), {}
+    for controller in sorted({episode.controller for episode in events.episodes}):
+        own = [e for episode in events.episodes if episode.controller == controller for e in episode.examples]
+        tables[controller] = confusion(own, (example.verdict for example in own))
+    examples = events.examples
+    if weights:
+        head = Head.load(weights)
+        head.check(delay=events.delay)
+        verdicts = learned_verdicts(head, examples, _features(events, head.encoder, as_json))
+        tables["learned"] = confusion(examples, verdicts)
+    if vlm:
+        judge = VlmVerifier(Chat(vlm, vlm_model))
+        asked = track(examples, "Asking", console=Console(stderr=True), disable=as_json)
+        tables["vlm"] = confusion(examples, [judge.ask(example.clip)[0] for example in asked])
+    _print(tables, as_json)
+
+
+def _features(events: "Events", encoder: str, quiet: bool) -> "Weights":
+    model = Siglip(encoder)
+    with Progress(console=Console(stderr=True), disable=quiet) as bar:
+        task = bar.add_task("Encoding", total=len(events.episodes))
+        return events.features(model, lambda: bar.advance(task))
+
+
+def _print(tables: Mapping[str, "Confusion"], as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(tables))
+        return
+    table = Table(
+        "verifier", "event", "truly", "said achieved", "failed", "unknown", box=None, header_style="dim"
+    )
+    for verifier, kinds in tables.items():
+        for kind, truths in kinds.items():
+            for truth, verdicts in truths.items():
+                table.add_row(verifier, kind, truth, *map(str, verdicts.values()))
+    Console(highlight=False).print(table)

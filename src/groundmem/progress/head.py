@@ -1,0 +1,82 @@
+"""The learned verifier's weights: a small network, with the encoder and the delay that it was trained for."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmem.errors import Error, require
+from groundmem.records import Record, check_version, convert
+
+VERSION = 1
+HIDDEN = (512, 128)
+
+Weights = NDArray[np.float32]
+
+
+class VerifierError(Error):
+    """A learned verifier, or its events, cannot be used."""
+
+
+class _Label(Record, frozen=True):
+    version: int
+    encoder: str
+    delay: float
+
+
+@dataclass(frozen=True)
+class Head:
+    weights: Mapping[str, Weights]
+    """`0.weight`, `0.bias` and so on, for three linear layers with ReLU between them."""
+    encoder: str
+    delay: float
+
+    @property
+    def width(self) -> int:
+        """How many features it takes."""
+        return int(self.weights["0.weight"].shape[1])
+
+    def belief(self, features: Weights) -> NDArray[np.float64]:
+        """For each row, the probability that its subgoal was achieved."""
+        if features.shape[1] != self.width:
+            raise VerifierError(f"The head takes {self.width} features, and {features.shape[1]} came.")
+        for layer in range(3):
+            scores = features @ self.weights[f"{layer}.weight"].T + self.weights[f"{layer}.bias"]
+            features = np.maximum(scores, 0)
+        return np.asarray((1 + np.tanh((scores[:, 1] - scores[:, 0]).astype(float) / 2)) / 2)
+
+    def check(self, encoder: str | None = None, delay: float | None = None) -> None:
+        """Refuse another encoder or delay, since either one silently ruins the verdicts."""
+        if encoder not in (None, self.encoder):
+            raise VerifierError(f"The head was trained with {self.encoder}, not {encoder}. Train it again.")
+        if delay is not None and abs(delay - self.delay) > 1e-6:
+            raise VerifierError(f"The head was trained for a delay of {self.delay:g} s, not {delay:g} s.")
+
+    def save(self, path: str | PathLike[str]) -> None:
+        label = {"version": str(VERSION), "encoder": self.encoder, "delay": repr(self.delay)}
+        Path(path).write_bytes(require("safetensors.numpy", "vision").save(dict(self.weights), label))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Head":
+        safetensors = require("safetensors", "vision")
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                label, weights = dict(file.metadata() or {}), {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
+            label |= {"version": int(label["version"]), "delay": float(label["delay"])}
+        except (OSError, safetensors.SafetensorError, TypeError, ValueError, KeyError) as cause:
+            raise VerifierError(f"{path} is no file of `groundmem verifier train`: {cause}") from cause
+        check_version(label, VERSION, path, VerifierError)
+        known = convert(label, _Label, path, VerifierError)
+        if not _is_whole(weights) or not 0 < known.delay < np.inf:
+            raise VerifierError(f"{path} is damaged: it does not hold the three layers of a head.")
+        return cls(weights, known.encoder, known.delay)
+
+
+def _is_whole(weights: Mapping[str, Weights]) -> bool:
+    sizes = (*np.shape(weights.get("0.weight", ()))[-1:], *HIDDEN, 2)
+    shapes = {f"{layer}.weight": (sizes[layer + 1], sizes[layer]) for layer in range(len(sizes) - 1)}
+    shapes |= {f"{layer}.bias": (size,) for layer, size in enumerate(sizes[1:])}
+    return shapes == {name: w.shape for name, w in weights.items() if np.isfinite(w).all()}

@@ -1,0 +1,1 @@
+"""Making the learned verifier: collecting labelled events, fitting its head, and measuring it."""

@@ -1,0 +1,90 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from groundmem.progress import LearnedVerifier
+from groundmem.progress.head import Head, VerifierError
+from groundmem.sim import experiment
+from groundmem.training import collecting
+from groundmem.training.events import Episode, Events
+from groundmem.training.fitting import fit, held_out
+from tests.verifier.test_judges import placements
+
+
+def test_labels_are_what_happened_and_not_what_a_controller_believed(collected):
+    trials = collecting.trials(["BinFill"], range(2), {"faults": 0.4, "count": [1, 5]})
+    for trial in trials:
+        episode = Episode.load(collected / f"tabletop-BinFill-{trial.seed}-{trial.arm}.events")
+        *_, last = experiment.play(trial)
+        assert sum(e.achieved for e in episode.examples if e.kind == "place") == last.truth["placed"]
+
+
+def test_eval_shows_that_attempts_are_fooled(cli, collected):
+    tables = json.loads(cli("verifier", "eval", collected, "--json").stdout)
+    assert tables["attempts"]["grasp"]["failed"]["achieved"] > 0
+    assert tables["verified"]["grasp"]["failed"]["achieved"] == 0
+    assert "place in a container" in cli("verifier", "eval", collected).stdout
+
+
+def test_a_scene_is_never_on_both_sides(collected):
+    events = Events.load(collected)
+    scenes = np.array([episode.scene for episode in events.episodes for _ in episode.examples])
+    held = held_out(events, 0.2, seed=0)
+    assert len(set(scenes[held])) == len(set(scenes[~held])) == 1
+    assert set(scenes[held]) != set(scenes[~held])
+
+
+def test_features_are_computed_once(collected, encoder, tmp_path):
+    events = Events.load(shutil.copytree(collected, tmp_path / "events"))
+    first = events.features(encoder)
+    assert first.shape == (len(events.examples), encoder.width)
+    np.testing.assert_array_equal(events.features(encoder), first)
+    assert encoder.images == 4 * len(first)
+
+
+def test_delays_are_never_mixed(cli, collected, head, tmp_path):
+    head(delay=0.5).save(tmp_path / "head")
+    assert "0.5 s, not 1 s" in cli("verifier", "eval", collected, "--weights", tmp_path / "head").stderr
+    again = cli("verifier", "collect", "--out", collected, "--task", "BinFill", "--delay", 0.5)
+    assert "Use another folder" in again.stderr
+    episode = Events.load(collected).episodes[0]
+    episode.save(tmp_path / "one.events")
+    replace(episode, delay=2.0).save(tmp_path / "two.events")
+    with pytest.raises(VerifierError, match="different delays"):
+        Events.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "no events"), (b"", "damaged"), (b"\x81\xa7version\x02", "Upgrade"), (b"\x80", "scene")],
+)
+def test_bad_events_are_refused(tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "bad.events").write_bytes(content)
+    with pytest.raises(VerifierError, match=message):
+        Events.load(tmp_path)
+
+
+@pytest.mark.full
+def test_the_head_finds_a_faint_and_rare_signal():
+    random = np.random.default_rng(0)
+    achieved = random.random(600) > 0.1
+    features = random.normal(5, 1, (600, 12)).astype(np.float32)
+    features[:, 0] = 0.01 * achieved + random.normal(0, 0.001, 600)
+    head = fit(features[:300], achieved[:300], "none", 1.0)
+    assert np.mean((head.belief(features[300:]) > 0.5) == achieved[300:]) > 0.98
+
+
+@pytest.mark.full
+def test_train_then_judge_with_siglip(cli, collected, tmp_path):
+    out = tmp_path / "head.safetensors"
+    measured = json.loads(cli("verifier", "train", collected, "--out", out, "--json").stdout)["learned"]
+    assert set(measured) == {"grasp", "place in a container"}
+    assert sum(weights.size for weights in Head.load(out).weights.values()) == 2_434_946
+    refitted = json.loads(cli("verifier", "eval", collected, "--weights", out, "--json").stdout)["learned"]
+    assert all(kind["failed"]["achieved"] == kind["achieved"]["failed"] == 0 for kind in refitted.values())
+    (event,) = placements(LearnedVerifier.load(out), {})
+    assert "learned verifier" in event.reason
