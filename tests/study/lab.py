@@ -21,18 +21,7 @@ def coin(trial):
         Path(f"waiting-{os.getpid()}").touch()
         time.sleep(0.02)
     start, luck = np.random.uniform(-1, 1, 2), random.random()
-    measures = {
-        "distance": np.hypot(*start),
-        "probe": 10 * start[0] + luck,
-        "repetitions": 1 + trial.seed % 4,
-    }
-    return Outcome(luck < trial.settings["rate"], start, measures)
-
-
-def learner(trial):
-    episodes = trial.settings["episodes"]
-    curve = np.random.random(episodes) < np.linspace(0.2, trial.settings["rate"], episodes)
-    return Outcome(curve.mean(), curve=curve)
+    return Outcome(luck < trial.settings["rate"], start, {"luck": luck})
 
 
 def fragile(trial):

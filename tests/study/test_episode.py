@@ -1,5 +1,4 @@
 import threading
-from pathlib import Path
 
 import pytest
 from websockets.sync.server import serve
@@ -10,18 +9,18 @@ from groundmem.models.wire import pack, unpack
 from groundmem.study import Trial
 from groundmem.study.episode import run_episodes
 
-WALK = {"environment": "lab:Walk", "policy": "lab:stride", "agent": False, "stride": 2}
+WALK = {
+    "environment": "tests.study.lab:Walk",
+    "policy": "tests.study.lab:stride",
+    "agent": False,
+    "stride": 2,
+}
 TABLETOP = {
     "environment": "groundmem.sim:groundmem/PickXtimes-v0",
     "environment_options": {"count": 1, "faults": 0, "lazy_images": True},
     "policy": "groundmem.sim:StandIn",
     "robot": "tabletop",
 }
-
-
-@pytest.fixture(autouse=True)
-def lab(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parent)
 
 
 def play(settings, **changes):

@@ -32,6 +32,7 @@ def test_the_operator_is_blind_and_outcomes_reach_the_right_arms(study_file, cli
 
 def test_a_trial_function_drives_and_the_operator_scores(study_file, cli):
     path = study_file(("coin", "drive"), ("seeds = 12", "seeds = 2"), ("= 0.2", "= 1\nscore = 'blocks'"))
-    cli("study", "run", path, "--manual", input="\ns\nmany\n2,5\n" * 4)
+    relative = path.relative_to(path.parents[1])
+    cli("study", "run", relative, "--manual", cwd=path.parents[1], input="\ns\nmany\n2,5\n" * 4)
     found = [(result.flag, result.measures.get("blocks")) for result in results(path)]
     assert found == [("", 2.5)] * 3 + [("aborted", None)]

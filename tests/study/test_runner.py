@@ -174,3 +174,12 @@ def test_a_journal_that_cannot_be_read_is_left_alone(study_file, tmp_path, conte
     with pytest.raises(StudyError, match=message):
         run(StudyFile(study_file()).study, journal=tmp_path / "j")
     assert (tmp_path / "j").read_text() == content
+
+
+def test_a_script_without_its_main_guard_is_told_so(study_file):
+    script = study_file().with_name("script.py")
+    script.write_text(
+        "from groundmem.study import *\nrun(Study(arms={'a': {}}, seeds=[0], trial='lab:coin'))"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert "StudyError: A worker died as it started" in done.stderr.splitlines()[-1]

@@ -68,11 +68,13 @@ def test_random_tables_agree_with_statsmodels_and_scipy(a, b):
 
 
 @given(st.integers(0, 40), st.integers(0, 40))
+@example(0, 0)
+@example(13, 13)
 @example(17, 7)
 @example(18, 7)
 def test_mcnemar_is_exact_below_25_discordant_pairs(only_a, only_b):
     total = only_a + only_b
-    if only_a == only_b:
+    if total == 0:
         expected = 1
     elif total < 25:
         expected = stats.binomtest(only_a, total).pvalue

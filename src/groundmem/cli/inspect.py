@@ -22,14 +22,13 @@ def inspect(
     """Browse episodes, verdicts and decision cards, read-only."""
     from groundmem.memory import Memory
     from groundmem.web.inspector import Inspector
+    from groundmem.web.recording import to_rerun
     from groundmem.web.server import Server
 
     if out and episode is None:
         raise Error("--out is for an episode's Rerun export. Name the episode with --episode ID.")
     with Memory(store, read_only=True) as memory:
         if episode is not None:
-            from groundmem.web.recording import to_rerun
-
             out = out or Path("episode.rrd")
             out.write_bytes(to_rerun(memory, episode))
             print(json.dumps({"recording": str(out)}) if as_json else f"Open it with: rerun {out}")

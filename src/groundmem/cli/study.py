@@ -88,7 +88,8 @@ def run(
         print(json.dumps({"planned": len(trials), "done": len(results), "flags": flags, "results": str(out)}))
     else:
         flagged = "".join(f", {count} {flag}" for flag, count in flags.items())
-        print(plain(f"{len(results)} of {len(trials)} trials done{flagged}. Results: {out}"))
+        early = "; the sequential test needs no more" if len(results) < len(trials) and not manual else ""
+        print(plain(f"{len(results)} of {len(trials)} trials done{flagged}{early}. Results: {out}"))
     if results and flags["crashed"] == len(results):
         raise StudyError(
             plain(f"Every trial crashed: {results[0].note}\nFix that, then delete {journal.path}.")

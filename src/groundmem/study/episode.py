@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from functools import cache
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,11 +14,10 @@ from msgspec import Meta, field
 from groundmem.agent import Agent
 from groundmem.errors import Error, StudyError, require
 from groundmem.memory import Memory
-from groundmem.memory.copying import merge_all
 from groundmem.models.remote import RemotePolicy
 from groundmem.records import Record, convert
 from groundmem.robot import load_robot
-from groundmem.study.job import load
+from groundmem.study.job import load, seed_globals
 from groundmem.study.trial import Outcome, Trial
 
 _Count = Annotated[int, Meta(ge=1)]
@@ -61,6 +59,7 @@ def run_episodes(trial: Trial) -> Outcome:
 
 
 def _episode(env: Any, actor: Any, settings: _Settings, seed: int) -> Outcome:
+    seed_globals(seed)
     observation, info = env.reset(seed=seed)
     start = np.ravel(info.get("start", ())).tolist()
     agent = actor if isinstance(actor, Agent) else None
@@ -114,6 +113,7 @@ def _actor(settings: _Settings, seed: int, stack: ExitStack) -> Any:
 @cache
 def _local_policy(import_path: str, options: str) -> Any:
     """Weights are slow to load, so a worker keeps its policy from trial to trial."""
+    seed_globals(0)
     named, keywords = load(import_path), json.loads(options)
     try:
         inspect.signature(named).bind(**keywords)
@@ -131,7 +131,7 @@ def _memory(settings: _Settings, seed: int, stack: ExitStack) -> Memory | None:
         now = max((entry.time for entry in buffer.entries(limit=1)), default=now)
     if settings.episodes == 1:
         return buffer
-    own = f"{stack.enter_context(TemporaryDirectory())}/run.mem"
-    if settings.memory:
-        merge_all([settings.memory], own)
-    return stack.enter_context(Memory(own, seed=seed, clock=lambda: now))
+    own = stack.enter_context(Memory(":memory:", seed=seed, clock=lambda: now))
+    if buffer:
+        own.merge(buffer)
+    return own

@@ -34,7 +34,7 @@ class Job:
             os.chdir(self.folder)
         look_in(self.folder)
         function = load(self.function)
-        _seed_globals(trial.seed)
+        seed_globals(trial.seed)
         if self.timeout:  # Unlike a signal, this also ends native code, and it prints where that hung.
             faulthandler.dump_traceback_later(self.timeout, exit=True, file=2)
         try:
@@ -72,7 +72,7 @@ def load(import_path: str) -> Any:
     return found
 
 
-def _seed_globals(seed: int) -> None:
+def seed_globals(seed: int) -> None:
     """Code that draws from a global generator must not depend on which trials its worker ran before."""
     random.seed(seed)
     np.random.seed(seed)

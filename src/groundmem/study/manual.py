@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -56,10 +57,13 @@ class Operator:
             return Outcome(False)
         if fold(self._ask("Set the layout up, then press Enter to start (q quits): ")) in ("q", "quit"):
             raise EOFError
+        here = Path.cwd()
         try:
             return Job(self._study.trial, self._study.folder, scored=False)(trial)
         except KeyboardInterrupt:
             return Outcome(False, flag=ABORTED, note="Interrupted by the operator.")
+        finally:
+            os.chdir(here)
 
     def _judge(self, driven: Outcome) -> Outcome:
         if driven.flag in (CRASHED, ABORTED):

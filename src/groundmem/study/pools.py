@@ -9,9 +9,11 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import Protocol
@@ -21,6 +23,9 @@ from groundmem.study.job import Job
 from groundmem.study.trial import CRASHED, Outcome, Trial
 
 _ATTEMPTS = 3
+_GRACE = 2.0
+"""Seconds that workers get to end by themselves."""
+_IN_FLIGHT = 2000
 _DIED = Outcome(False, flag=CRASHED, note=f"Its process died or timed out {_ATTEMPTS} times.")
 
 
@@ -44,8 +49,8 @@ class Processes:
         waiting = deque((trial, 1) for trial in trials)
         busy: dict[Connection, tuple[Trial, int]] = {}
         while waiting or busy:
-            while waiting and len(busy) < self._workers:
-                pipe = next((pipe for pipe in self._processes if pipe not in busy), None) or self._start()
+            self._staff(min(self._workers, len(waiting) + len(busy)))
+            for pipe in [pipe for pipe in self._processes if pipe not in busy][: len(waiting)]:
                 busy[pipe] = waiting.popleft()
                 with suppress(OSError):  # A dead worker shows below, as a closed pipe.
                     pipe.send(busy[pipe][0])
@@ -60,8 +65,22 @@ class Processes:
                     yield trial, _DIED
 
     def close(self) -> None:
-        for pipe in list(self._processes):
+        for pipe in self._processes:
+            pipe.close()  # An idle worker takes this as the sign to tidy up and leave.
+        deadline = time.monotonic() + _GRACE
+        for pipe, process in list(self._processes.items()):
+            process.join(max(0, deadline - time.monotonic()))
             self._stop(pipe)
+
+    def _staff(self, count: int) -> None:
+        for pipe in [self._start() for _ in range(count - len(self._processes))]:
+            try:
+                pipe.recv()
+            except (EOFError, OSError):
+                raise StudyError(
+                    "A worker died as it started. If a script runs the study, it must do so under "
+                    '`if __name__ == "__main__":`.'
+                ) from None
 
     def _start(self) -> Connection:
         context = multiprocessing.get_context("spawn")  # OpenGL, CUDA and SQLite do not survive a fork.
@@ -94,6 +113,7 @@ def _work(job: Job, pipe: Connection) -> None:
     os.dup2(2, 1)  # What a trial prints must not mix with the runner's JSON.
     threading.Thread(target=_die_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
+        pipe.send("ready")
         while True:
             pipe.send(_answer(job, pipe.recv()))
 
@@ -129,7 +149,8 @@ class Cluster:
     def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
         ray = self._ray
         task = ray.remote(max_retries=_ATTEMPTS - 1)(_answer)
-        running = {task.remote(self._job, trial): trial for trial in trials}
+        submitted = ((task.remote(self._job, trial), trial) for trial in trials)
+        running = dict(islice(submitted, _IN_FLIGHT))
         while running:
             (done,), _ = ray.wait(list(running))
             try:
@@ -142,6 +163,7 @@ class Cluster:
             if isinstance(answer, Error):
                 raise answer
             yield running.pop(done), answer
+            running.update(islice(submitted, 1))
 
     def close(self) -> None:
         self._ray.shutdown()

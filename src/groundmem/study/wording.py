@@ -63,11 +63,13 @@ def details(found: Comparison, recounts: dict[str, Comparison]) -> list[tuple[st
         *checks,
         *([("pairing", found.pairing)] if found.pairing else []),
         ("smallest detectable effect", _reach(found)),
-        *(
-            (f"without {flag}", f"{_difference(again)}, p = {_p_value(again.governing_p)}")
-            for flag, again in recounts.items()
-        ),
+        *((f"without {flag}", _recount(found, again)) for flag, again in recounts.items()),
     ]
+
+
+def _recount(found: Comparison, again: Comparison) -> str:
+    warning = "" if again.significant == found.significant else ": the conclusion depends on those trials"
+    return f"{_difference(again)}, p = {_p_value(again.governing_p)}{warning}"
 
 
 def claim(hypothesis: Hypothesis) -> str:
@@ -83,9 +85,10 @@ def finding(found: Finding) -> list[tuple[str, str]]:
     if found.power is not None:
         lines.append(("power for the minimum effect", f"{found.power:.0%}"))
     if found.gap_closed is not None:
-        lines.append(("gap to the teacher closed", f"{found.gap_closed:.0%}"))
+        lines.append(("gap to the teacher closed", f"{found.gap_closed:.0%} (exploratory)"))
     if probe := found.probe_correlation:
-        lines.append(("probe residuals", f"r = {probe.r:.2f}; chance gives up to ±{probe.chance:.2f}"))
+        line = f"r = {probe.r:.2f}, where chance gives up to {probe.chance:.2f} either way (exploratory)"
+        lines.append(("probe residuals", line))
     return lines
 
 

@@ -11,6 +11,9 @@ from groundmem.errors import Error, StoreError
 from groundmem.memory import Decision, Entry, Memory
 from groundmem.study.pages import render
 from groundmem.tables import write_table
+from groundmem.web import timeline
+from groundmem.web.episode import read_episode, shots
+from groundmem.web.recording import to_rerun
 from groundmem.web.search import Query, Search
 
 PAGE = 50
@@ -53,8 +56,6 @@ class Inspector:
             case "/image":
                 return Response([self._memory.image(id, name)], "image/jpeg")
             case "/episode.rrd":
-                from groundmem.web.recording import to_rerun
-
                 return Response([to_rerun(self._memory, id)], "application/octet-stream")
         raise StoreError("There is no such page.")
 
@@ -72,26 +73,18 @@ class Inspector:
         return Response([file.getvalue().encode("utf-8-sig")], "text/csv; charset=utf-8")
 
     def _entry(self, id: str) -> Response:
-        from groundmem.web import (
-            episode,
-            timeline,
-        )  # They bring OpenCV, which the first page need not wait for.
-
         entry, trace = self._memory.get(id), self._memory.trace(id)
-        recorded, problem = None, ""
-        try:
-            recorded = episode.read_episode(trace, id) if trace else None
-        except StoreError as error:  # Anyone may store a trace of their own. It is shown as it is.
-            problem = str(error)
+        # Anyone may store a trace. One that is not an agent's is shown as it is.
+        episode = read_episode(trace, id) if trace and {"plan", "events", "signal"} <= trace.keys() else None
+        pictures, cards = shots(self._memory, id), self._cards(self._memory.cards(episode=id, limit=CARDS))
         return self._page(
             "memory.html",
             entry=entry,
-            episode=recorded,
+            episode=episode,
+            trace=trace,
             drawing=timeline,
-            problem=problem,
-            raw=json.dumps(trace, indent=2, ensure_ascii=False)[:20_000] if problem else "",
-            shots=episode.shots(self._memory, id),
-            **self._cards(self._memory.cards(episode=id, limit=CARDS)),
+            shots=pictures,
+            **cards,
         )
 
     def _cards(self, cards: list[Decision]) -> dict[str, Any]:

@@ -27,8 +27,6 @@ def z_test(a: Count, b: Count) -> tuple[float, float]:
 
 def mcnemar(only_a: int, only_b: int) -> float:
     """The two-sided p, from the pairs that only one arm solved."""
-    if only_a == only_b:  # The continuity correction would overshoot zero.
-        return 1.0
     table = [[0, only_a], [only_b, 0]]
     return float(contingency_tables.mcnemar(table, exact=only_a + only_b < EXACT_BELOW).pvalue)
 
