@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Many tests start a process, which is slow without cached bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
 .PHONY: demo test test-full check lock
@@ -14,6 +16,7 @@ test: .venv/.dev
 # Downloads models, torch and lerobot.
 test-full: .venv/.full
 	.ci/lerobot-env
+	.ci/vlm
 	$(BIN)/pytest -m full
 
 check: .venv/.dev
