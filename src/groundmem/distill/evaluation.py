@@ -29,7 +29,8 @@ def evaluate(settings: Settings, seeds: range) -> dict[int, dict[str, Outcome]]:
     with ExitStack() as stack:
         scene, notebook = settings.scene(), None
         if settings.recall:
-            memory = stack.enter_context(Memory(settings.memory, read_only=True))
+            # With the clock stopped no lesson ages, so a trial gives the same result on any day.
+            memory = stack.enter_context(Memory(settings.memory, read_only=True, clock=lambda: 0.0))
             notebook = Notebook(memory, settings.lessons.lessons())
 
         def episode(seed: int, chat: ChatModel, images: bool) -> dict[str, Outcome]:

@@ -29,7 +29,7 @@ def trial(trial: Trial) -> Outcome:
 
 
 def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> None:
-    """Do what is still undone before the trials. The lock falls after the pool exists, and before training."""
+    """Do what is still undone before the trials. The lock falls between the export and the training."""
     cells, folder = _cells(file.study), file.study.folder
     for settings in {cell.pool: cell for cell in cells}.values():
         if not (buffer := folder / settings.memory).exists():

@@ -33,7 +33,7 @@ class StandInTeacher:
             seen = {"sighting": grid.position(goal), "hand": hand, "distance": distance}
             goal = grid.cell(ReachStandIn().infer(seen)["actions"][0, :3])
         thought = f"{spell(sighting.tolist())} plus {spell((goal - sighting).tolist())}"
-        return write_reply(goal, thought, f"add {spell(shift.tolist())}" if len(shifts) else "")
+        return write_reply(goal, thought, f"add {spell(shift.tolist())}" if lessons else "")
 
 
 def _numbers(pattern: re.Pattern[str], text: str) -> NDArray[np.int_]:
