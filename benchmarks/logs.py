@@ -97,17 +97,18 @@ def peak_memory(log, *options):
 
 
 def memory(data, recordings, scratch):
+    folders, recordings = sorted(data.iterdir())[:4], recordings[:4]
     frames = sum(map(len, recordings))
     for times in (1, 10):
         log = scratch / f"folders-{times}"
         log.mkdir()
-        for copy in range(times):
-            (log / str(copy)).symlink_to(data)
+        for number, folder in enumerate(folders * times):
+            (log / str(number)).symlink_to(folder)
         print(
             f"{times * frames:,} frames of episode folders, with video: {peak_memory(log):.0f} MiB",
             flush=True,
         )
-    for times in (10, 100):
+    for times in (30, 300):
         log = writers.lerobot(scratch / f"joined-{times}", *recordings * times, cameras=None)
         peak = peak_memory(log, "--verify", "proprioception")
         print(f"{times * frames:,} frames in one LeRobot file, signals alone: {peak:.0f} MiB", flush=True)

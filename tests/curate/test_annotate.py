@@ -82,10 +82,12 @@ def test_without_a_target_labels_go_on_but_nothing_is_called_a_success(episodes)
 
 def test_an_attempt_that_stays_unjudged_keeps_its_reason(episodes):
     (episode,) = read_log(episodes / "BinFill-train-05")
+    signals = {key: column[:114] for key, column in episode.signals.items()}
+    cameras = {key: [footage[row] for row in range(114)] for key, footage in episode.cameras.items()}
     task = curate.Task(ROBOMME, "put the cube in the crate", {"crate": Recording.numbered().front[5]})
-    last = curate.annotate(episode, task).segments[-1]
-    assert (last.stop, last.verdict) == (episode.length, "unknown")
-    assert "verdict" not in last.reason
+    last = curate.annotate(replace(episode, length=114, signals=signals, cameras=cameras), task).segments[-1]
+    assert (last.kind, last.stop, last.verdict) == ("place", 114, "unknown")
+    assert "crate" in last.reason
 
 
 def test_without_cameras_labels_go_by_the_signals_with_one_warning(cli, tmp_path):

@@ -46,6 +46,16 @@ def test_signals_as_people_save_them(saved, tmp_path):
     ]
 
 
+@given(st.lists(st.tuples(st.floats(width=32), st.floats(width=32)), min_size=1, max_size=6))
+def test_a_program_and_a_spreadsheet_give_the_same_numbers(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("log") / "signals.csv"
+    plain = "frame,a,b\n" + "".join(f"{frame},{a},{b}\n" for frame, (a, b) in enumerate(rows))
+    for text in (plain, spreadsheet(plain)):
+        path.write_text(text, encoding="utf-8", newline="")
+        (episode,) = read_log(path)
+        np.testing.assert_array_equal(np.column_stack([episode.signals["a"], episode.signals["b"]]), rows)
+
+
 @pytest.mark.parametrize(
     ("file", "text", "cause"),
     [
@@ -55,6 +65,8 @@ def test_signals_as_people_save_them(saved, tmp_path):
         ("signals.csv", CLEAN.replace("0.037", "shut"), "row 4: gripper_width is 'shut'"),
         ("signals.csv", CLEAN.replace("\n2,", "\n1,"), "row 4: frame 1 comes twice"),
         ("signals.csv", CLEAN.replace("gripper_width", "jaw"), "signals.csv.*keys came: frame, x, y, z, jaw"),
+        ("signals.csv", "frame,gripper_width\n0,1\n0,1\n", "row 3: frame 0 comes twice"),
+        ("signals.csv", "frame,gripper_width\n0,0,08\n", "row 2: 3 cells stand under 2"),
         ("episode.json", "{", "episode.json is not valid JSON"),
         ("episode.json", '{"fps": 0}', "episode.json: fps must be a number above 0"),
         ("episode.json", '{"instruction": 3}', "episode.json: instruction must be text"),

@@ -11,17 +11,14 @@ import numpy as np
 from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.logs.episode import Columns, Episode, Opener
+from groundmem.logs.signals import read_signals
 from groundmem.logs.video import SUFFIXES, Video
 from groundmem.records import read_settings
-from groundmem.tables import Table, read_table
 
 TABLES = (".csv", ".tsv", ".xlsx")
 
 _SIGNALS = tuple(f"signals{suffix}" for suffix in TABLES)
 _COMPANIONS = ("episode.json", "front.mp4", "wrist.mp4")
-_USUAL_COLUMNS = ("frame", "time", "x", "y", "z", "gripper", "gripper_width", "gripper_position")
-_WORD = re.compile(r"[^\W\d]{2}")
-_NO_WORD = re.compile(r"\W*(nan?|null|none|inf(inity)?)\W*", re.IGNORECASE)
 
 
 def holds(path: Path) -> bool:
@@ -57,33 +54,10 @@ def _open_folder(folder: Path, table: Path | None = None) -> Episode:
 
 
 def _episode(name: str, path: Path) -> Episode:
-    table = read_table(path, expect=_USUAL_COLUMNS)
-    order = _order(table)
-    numeric = [column for column in dict.fromkeys(table.columns) if column and not _is_text(table, column)]
-    signals = Columns(numeric, lambda column: table.numbers(column)[order])
+    signals, length = read_signals(path)
     times = _times(signals)
     rate = None if times is None else float(1 / np.median(np.diff(times)))
-    return Episode(name, path, len(table), signals, rate=rate, times=times)
-
-
-def _is_text(table: Table, column: str) -> bool:
-    """Notes and names are no signals. A column of numbers with a bad cell is one, and names the cell."""
-    cells = table.cells[table.columns.index(column) : 50 * len(table.columns) : len(table.columns)]
-    if not _WORD.search(" ".join(cells)):
-        return False
-    words = sum(bool(_WORD.search(cell)) and not _NO_WORD.fullmatch(cell) for cell in cells)
-    return 2 * words > sum(map(bool, cells))
-
-
-def _order(table: Table) -> np.ndarray | slice:
-    """Rows may have been sorted in a spreadsheet. The `frame` column puts them back."""
-    if "frame" not in table or _is_text(table, "frame") or np.isnan(frames := table.numbers("frame")).any():
-        return slice(None)
-    order = np.argsort(frames, kind="stable")
-    if len(repeats := order[1:][np.diff(frames[order]) == 0]):
-        row = int(repeats[0])
-        raise LogError(f"{table.where(row)}: frame {frames[row]:g} comes twice. A folder holds one episode.")
-    return order
+    return Episode(name, path, length, signals, rate=rate, times=times)
 
 
 def _times(signals: Columns) -> Vector | None:
