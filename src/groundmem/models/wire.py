@@ -88,15 +88,17 @@ def repack(data: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], dialect:
     """`new`, packed, given that `data` unpacked to `old`. Whatever the two share keeps its very bytes."""
     if new is old:
         return data
-    fields, packed = _FIELDS.decode(data), {}
+    fields, packer = _FIELDS.decode(data), msgpack.Packer()
+    parts = [packer.pack_map_header(len(new))]
     for key, value in new.items():
+        parts.append(packer.pack(key))
         if key in old and old[key] is value:
-            packed[key] = fields[key]
+            parts.append(fields[key])
         elif isinstance(value, Mapping) and isinstance(old.get(key), Mapping):
-            packed[key] = msgspec.Raw(repack(fields[key], old[key], value, dialect))
+            parts.append(repack(fields[key], old[key], value, dialect))
         else:
-            packed[key] = msgspec.Raw(pack(value, dialect))
-    return msgspec.msgpack.encode(packed)
+            parts.append(pack(value, dialect))
+    return b"".join(parts)
 
 
 def _flatten(value: Any, dialect: Dialect) -> Any:

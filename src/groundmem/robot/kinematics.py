@@ -65,9 +65,14 @@ class Kinematics(Record, frozen=True):
         """In plain floats, which for one pose are several times quicker than small arrays."""
         x, y, z = 0.0, 0.0, self.tool
         for reading, (scale, origin) in zip([0, *readings[::-1]], _links(self.arm, self.unit), strict=True):
+            (xx, xy, xz, dx), (yx, yy, yz, dy), (zx, zy, zz, dz) = origin
             cosine, sine = cos(reading * scale), sin(reading * scale)
             x, y = cosine * x - sine * y, sine * x + cosine * y
-            x, y, z = [a * x + b * y + c * z + shift for a, b, c, shift in origin]
+            x, y, z = (
+                xx * x + xy * y + xz * z + dx,
+                yx * x + yy * y + yz * z + dy,
+                zx * x + zy * y + zz * z + dz,
+            )
         return x + self.base[0], y + self.base[1], z + self.base[2]
 
 

@@ -41,7 +41,7 @@ class OpenPI:
         return message
 
     def _infer(self, data: bytes, message: dict[str, Any], deadline: float | None) -> bytes:
-        heard: tuple[bytes, Mapping[str, Any]] = wire.pack({}), {}
+        heard: tuple[bytes, Mapping[str, Any]] | None = None
 
         def ask(observation: Observation) -> Mapping[str, Any]:
             nonlocal heard
@@ -56,7 +56,7 @@ class OpenPI:
             if agent := self._session.agent:
                 status = {name: getattr(agent, name) for name in ("subgoal", "pointer", "done", "stuck")}
                 reply = {**reply, PROXY_KEY: status}
-        return wire.repack(*heard, reply)
+        return wire.pack(reply) if heard is None else wire.repack(*heard, reply)
 
     def _ends(self, fields: Any) -> bool:
         """Take in what a `ProxyClient` sent, and say whether it ends the episode."""
@@ -80,10 +80,11 @@ def _flag(message: Mapping[str, Any], key: str) -> bool:
 
 
 def _buffered(message: Mapping[str, Any], first: bool) -> list[Observation]:
-    """MME-VLA's steps, under the keys of its inferences. An episode's first begin with a demonstration."""
+    """MME-VLA's steps, under the keys of its inferences. The next inference repeats the last one."""
     try:
-        start = int(message.get("exec_start_idx") or 0) if first else 0
-        steps = zip(message["images"][start:], message["state"][start:], strict=True)
+        # An episode's first steps are a demonstration, and it is best begun by that inference's two cameras.
+        rows = slice(int(message.get("exec_start_idx") or 0), -1) if first else slice(None)
+        steps = zip(message["images"][rows], message["state"][rows], strict=True)
         return [{"observation/image": views[0], "observation/state": state} for views, state in steps]
     except (KeyError, IndexError, TypeError, ValueError) as cause:
         raise MessageError(

@@ -1,0 +1,53 @@
+"""A real ACT policy, its real pipelines and LeRobot's own control step. It runs in .tools/lerobot."""
+
+import json
+
+import numpy as np
+import torch
+from lerobot.common.control_utils import predict_action
+from lerobot.configs.types import FeatureType, PolicyFeature
+from lerobot.policies.act.configuration_act import ACTConfig
+from lerobot.policies.act.modeling_act import ACTPolicy
+from lerobot.policies.factory import make_pre_post_processors
+
+import groundmem as gm
+from groundmem.adapters.lerobot import SubgoalStep
+
+config = ACTConfig(
+    input_features={
+        "observation.state": PolicyFeature(FeatureType.STATE, (6,)),
+        "observation.images.front": PolicyFeature(FeatureType.VISUAL, (3, 48, 64)),
+    },
+    output_features={"action": PolicyFeature(FeatureType.ACTION, (6,))},
+    pretrained_backbone_weights=None,
+    dim_model=32,
+    dim_feedforward=32,
+    device="cpu",
+)
+statistics = {
+    "observation.state": {"mean": torch.full((6,), 20.0), "std": torch.full((6,), 10.0)},
+    "observation.images.front": {"mean": torch.zeros(3, 1, 1), "std": torch.ones(3, 1, 1)},
+    "action": {"mean": torch.full((6,), 35.0), "std": torch.full((6,), 0.01)},
+}
+policy, agent = ACTPolicy(config), gm.Agent(None, "so101", ":memory:", verify="attempts")
+preprocessor, postprocessor = make_pre_post_processors(config, dataset_stats=statistics)
+SubgoalStep(agent, policy).attach(preprocessor, postprocessor)
+
+planned, predict = [], policy.predict_action_chunk
+policy.predict_action_chunk = lambda batch: planned.append(batch["task"]) or predict(batch)
+
+
+def step(gripper):
+    observation = {
+        "observation.state": np.array([1, 2, 3, 4, 5, gripper], np.float32),
+        "observation.images.front": np.zeros((48, 64, 3), np.uint8),
+    }
+    arguments = policy, torch.device("cpu"), preprocessor, postprocessor, False, "put the cube in the box"
+    return predict_action(observation, *arguments).tolist()
+
+
+actions = [step(gripper) for gripper in [35] * 5 + [10] * 20 + [35] * 30]
+for part in (policy, preprocessor, postprocessor):
+    part.reset()
+actions.append(step(35))
+print(json.dumps({"planned": planned, "actions": actions, "stored": [e.success for e in agent.memory]}))
