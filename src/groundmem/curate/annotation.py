@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 from msgspec.structs import replace
 
-from groundmem.curate.colours import in_order_taken
 from groundmem.curate.skimming import telling_rows
 from groundmem.curate.task import Task
 from groundmem.frame import Vector
@@ -82,7 +81,7 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
         replace(event, verdict="unknown") if event.reason == _TAKEN_ON_TRUST else event
         for event in progress.replay(frames_of(readings, times, views, rows))
     ]
-    plan = in_order_taken(plan, events, views.get("wrist"), robot)
+    plan = progress.plan  # Things that may come in any order now stand in the one they were taken in.
     segments = tuple(_segments(_endings(events, readings.opening, robot.gripper), episode.length, plan, task))
     unverified = _NO_CAMERA in warnings or any(event.reason == _TAKEN_ON_TRUST for event in events)
     return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)

@@ -31,5 +31,5 @@ def telling_rows(progress: Progress, readings: Readings, times: Vector) -> Itera
 def _can_be_judged(progress: Progress) -> bool:
     subgoal = progress.subgoal
     return subgoal is not None and (
-        subgoal.kind != "press" or progress.scene.target(subgoal.target) is not None
+        subgoal.kind in ("grasp", "place") or progress.scene.target(subgoal.target) is not None
     )
