@@ -11,7 +11,9 @@ import json
 import multiprocessing
 import tempfile
 import time
+import timeit
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,15 +42,20 @@ def measure(search, queries, case, truth, may_give_up=False):
     return {"ms": median, "p99_ms": p99, "recall": round(float(np.mean(shares)), 4)}
 
 
+def median_ms(calls):
+    return round(1000 * float(np.median([timeit.timeit(call, number=1) for call in calls])), 2)
+
+
 def fill(path, data):
     for old in path.parent.glob(f"{path.name}*"):
         old.unlink()
     rows = np.column_stack(list(data.tags.values())).tolist()
     tags = [dict(zip(data.tags, row, strict=True)) for row in rows]
     ids = [f"{row:07}" for row in range(len(rows))]
+    states = np.random.default_rng(3).uniform(0, 1, (len(rows), 3))
     with Memory(path) as memory:
         start = time.perf_counter()
-        memory.add_many(data.keys, tags=tags, id=ids)
+        memory.add_many(data.keys, state=states, tags=tags, id=ids)
         filled = time.perf_counter()
         memory.recall(data.queries[0])
         first = time.perf_counter() - filled
@@ -57,6 +64,7 @@ def fill(path, data):
 
 def keep_adding(path, size, started, stop, added):
     rng = np.random.default_rng(2)
+    states = np.random.default_rng(3).uniform(0, 1, (len(rows), 3))
     with Memory(path) as memory:
         started.set()
         while not stop.is_set():
@@ -67,15 +75,24 @@ def keep_adding(path, size, started, stop, added):
 def ours(path, queries, cases, truth):
     """In a process of its own, so that the time to open and the memory are those of a fresh start."""
     start = time.perf_counter()
+    with Memory(path, read_only=True) as reader:
+        reader.entries(), reader.count()
+    found = {"first_page_s": round(time.perf_counter() - start, 2)}
+    start = time.perf_counter()
     memory = Memory(path)
     memory.recall(queries[0])
-    found = {"open_s": round(time.perf_counter() - start, 2)}
+    found["open_s"] = round(time.perf_counter() - start, 2)
 
     def search(query, tag, value):
         decision = memory.recall(query, where={tag: value} if tag else None)
         return [int(one.id) for one in decision.candidates if len(one.id) == 7]
 
     found["cases"] = {case.name: measure(search, queries, case, truth[case.name]) for case in cases}
+    states = np.random.default_rng(4).uniform(0, 1, (50, 3))
+    found["ungated_by_state_ms"] = median_ms(partial(memory.recall, state=state) for state in states)
+    found["ungated_by_both_ms"] = median_ms(
+        partial(memory.recall, key, state=state) for key, state in zip(queries, states, strict=False)
+    )
     started, stop, added = FRESH.Event(), FRESH.Event(), FRESH.Value("i")
     writer = FRESH.Process(target=keep_adding, args=(path, queries.shape[1], started, stop, added))
     writer.start()

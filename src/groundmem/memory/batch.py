@@ -1,10 +1,10 @@
 """New memories, checked and laid out as the database's columns."""
 
-import json
 from collections.abc import Callable, Mapping, Sized
 from functools import partial
 from typing import Any, get_args
 
+import msgspec
 import numpy as np
 
 from groundmem.errors import StoreError
@@ -32,7 +32,9 @@ def make_batch(given: Mapping[str, Any], now: float) -> Batch:
     batch: Batch = {"key": [None] * rows if given["key"] is None else check_keys(given["key"])}
     for name, check in _CHECKS.items():
         default = defaults.get(name)
-        if given[name] is not None:
+        if name == "state" and _is_matrix(given[name]):
+            batch[name] = checks.vectors("The state", given[name], dimensions=2)
+        elif given[name] is not None:
             fallback = None if name == "success" else default
             batch[name] = [check(fallback if value is None else value) for value in given[name]]
         elif name == "id":
@@ -42,19 +44,24 @@ def make_batch(given: Mapping[str, Any], now: float) -> Batch:
     if any(key is None and state is None for key, state in zip(batch["key"], batch["state"], strict=True)):
         raise StoreError("A memory needs a key, a state or both; otherwise nothing could recall it.")
     batch["environment"] = [str(tags.get("environment", "")) for tags in batch["tags"]]
-    batch["tags"] = list(map(json.JSONEncoder(separators=(",", ":")).encode, batch["tags"]))
+    batch["tags"] = [msgspec.json.encode(tags).decode() for tags in batch["tags"]]
     batch["has_trace"] = [int(trace is not None) for trace in batch["trace"]]
     return batch
 
 
 def check_keys(keys: Any) -> Any:
     """A matrix, or a list in which some may be None."""
-    if isinstance(keys, np.ndarray) and keys.size:
+    if _is_matrix(keys):
         return checks.keys(keys, dimensions=2)
     checked = [checks.key(key) for key in keys]
     if len(sizes := {len(key) for key in checked if key is not None}) > 1:
         raise StoreError(f"The keys differ in size: {sorted(sizes)}. One store holds one size.")
     return checked
+
+
+def _is_matrix(values: object) -> bool:
+    """These are checked whole, which is much quicker than row by row."""
+    return isinstance(values, np.ndarray) and values.size > 0 and values.dtype != object
 
 
 def _length(columns: Mapping[str, Any]) -> int:

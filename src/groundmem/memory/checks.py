@@ -7,6 +7,7 @@ import re
 import reprlib
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,7 @@ def state(value: Any) -> Floats | None:
 def text(what: str, value: object, limit: int = MAX_TEXT) -> str:
     if not isinstance(value, str) or len(value) > limit or _UNSTORABLE.search(value):
         raise refuse(what, value, f"text of at most {limit:,} characters, without NUL or lone surrogates")
-    return str(value)
+    return str.__str__(value)  # an enum's value, not its name
 
 
 def name(what: str, value: object) -> str:
@@ -99,12 +100,14 @@ def flag(what: str, value: object) -> int | None:
 
 
 def tag(tag_name: str, value: object) -> Tag:
-    if isinstance(value, np.generic):
-        value = value.item()
+    if isinstance(value, int) and abs(value) < 2**63:
+        return value
     if isinstance(value, str):
         return text(f"The tag {tag_name!r}", value, 10_000)
-    if (isinstance(value, int) and abs(value) < 2**64) or (isinstance(value, float) and math.isfinite(value)):
-        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    if isinstance(value, np.number | np.bool_) and not isinstance(plain := value.item(), np.generic):
+        return tag(tag_name, plain)
     raise refuse(f"The tag {tag_name!r}", value, "text, a finite number, True or False")
 
 
@@ -114,7 +117,12 @@ def tags(given: object) -> dict[str, Tag]:
         return {}
     if not isinstance(given, Mapping) or len(given) > MAX_TAGS:
         raise refuse("tags", given, f"a dict of at most {MAX_TAGS} names and values")
-    return {name("A tag's name", n): tag(n, value) for n, value in given.items() if value is not None}
+    return {_tag_name(n): tag(n, value) for n, value in given.items() if value is not None}
+
+
+@lru_cache(maxsize=256)
+def _tag_name(value: object) -> str:
+    return name("A tag's name", value)
 
 
 def document(what: str, value: object, limit: int) -> str | None:

@@ -20,8 +20,6 @@ class Cells(NamedTuple):
     members: Rows
     """Cell after cell."""
     sizes: Rows
-    homes: Rows
-    """Each row's cell."""
     radii: Floats
     """The root mean square distance of a cell's members from its centre."""
     loose: Rows
@@ -44,17 +42,7 @@ class Cells(NamedTuple):
         cell, distances = _nearest(codes, rows, centres)
         beyond = 1.1 * float(np.quantile(distances, 1 - LOOSE_SHARE)) + 1e-3
         nobody, size = np.empty(0, np.int32), len(codes.scale)
-        empty = cls(
-            centres,
-            nobody,
-            np.zeros(count, int),
-            np.empty(0, np.int16),
-            np.zeros(count, "f4"),
-            nobody,
-            beyond,
-            size,
-            size,
-        )
+        empty = cls(centres, nobody, np.zeros(count, int), np.zeros(count, "f4"), nobody, beyond, size, size)
         return empty._with(rows, cell, distances)
 
     def extended(self, codes: Codes) -> "Cells | None":
@@ -75,10 +63,7 @@ class Cells(NamedTuple):
         order = np.flatnonzero(fits)[np.argsort(cell[fits], kind="stable")]
         sizes = self.sizes + np.bincount(cell[fits], minlength=len(self.sizes))
         spread = self.radii**2 * self.sizes + np.bincount(cell[fits], distances[fits], len(sizes))
-        homes = np.pad(self.homes, (0, self.covered - len(self.homes)))
-        homes[rows] = cell
         return self._replace(
-            homes=homes,
             members=np.insert(self.members, self.sizes.cumsum()[cell[order]], rows[order]),
             sizes=sizes,
             radii=np.sqrt(spread / np.maximum(sizes, 1) + 1e-5).astype(np.float32),

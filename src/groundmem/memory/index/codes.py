@@ -11,7 +11,7 @@ from groundmem.memory.records import Floats
 Rows = NDArray[np.integer]
 """Positions in the index."""
 
-CHUNK = 1024
+CHUNK = 512
 """Rows gathered at a time: few enough to still be in the cache when they are multiplied."""
 
 
@@ -20,29 +20,40 @@ class Codes(NamedTuple):
 
     bytes: NDArray[np.int8]
     scale: Floats
+    place: Rows | None = None
+    """Where in `bytes` each row lies, if not in its own place."""
 
     @classmethod
     def of(cls, keys: Floats) -> "Codes":
-        peak = np.maximum(np.abs(keys).max(axis=1, keepdims=True), 1e-30)
-        rounded = np.rint(keys * (127 / peak))
+        rounded = np.abs(keys)
+        peak = np.maximum(rounded.max(axis=1, keepdims=True), 1e-30)
+        np.rint(np.multiply(keys, 127 / peak, out=rounded), out=rounded)
         # Scaling by the code's own length cancels most of the rounding error between near keys.
         length = np.sqrt(np.einsum("ij,ij->i", rounded, rounded))
         return cls(rounded.astype(np.int8), ((length > 0) / np.maximum(length, 1)).astype(np.float32))
 
     def take(self, rows: Rows) -> "Codes":
-        return Codes(self.bytes.take(rows, axis=0), self.scale.take(rows))
+        return Codes(self.bytes.take(self._places(rows), axis=0), self.scale.take(rows))
 
     def decode(self) -> Floats:
         return self.bytes * self.scale[:, None]
 
-    def cosines(self, query: "Codes", rows: Rows | slice) -> Floats:
-        if isinstance(rows, slice):
-            return _dots(self.bytes[rows], query) * self.scale[rows] * query.scale
-        cosines = self.scale.take(rows) * query.scale
+    def cosines(self, query: "Codes", rows: Rows) -> Floats:
+        places, cosines = self._places(rows), self.scale.take(rows) * query.scale
         for start in range(0, len(rows), CHUNK):
             part = slice(start, start + CHUNK)
-            cosines[part] *= _dots(self.bytes.take(rows[part], axis=0), query)
+            cosines[part] *= _dots(self.bytes.take(places[part], axis=0), query)
         return cosines
+
+    def sweep(self, query: "Codes", start: int, stop: int) -> Floats:
+        """The cosines of a run of rows, which must lie among themselves."""
+        dots = _dots(self.bytes[start:stop], query)
+        if self.place is not None:
+            dots = dots.take(self.place[start:stop] - start)
+        return dots * self.scale[start:stop] * query.scale
+
+    def _places(self, rows: Rows) -> Rows:
+        return rows if self.place is None else self.place.take(rows)
 
 
 def _dots(matrix: NDArray[np.int8], query: Codes) -> Floats:

@@ -1,17 +1,16 @@
 """The searched parts of every memory, as arrays in the order added, and the gates over them."""
 
 import hashlib
-import json
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.memory.gates import Allowed, Between, Gate
-from groundmem.memory.index.codes import Codes
+from groundmem.memory.index.codes import Codes, Rows
 from groundmem.memory.records import Tag
 
 Block = dict[str, NDArray[Any]]
@@ -40,7 +39,7 @@ class Columns:
 
     @property
     def codes(self) -> Codes:
-        return Codes(self["code"], self["scale"])
+        return Codes(self["code"], self["scale"], self["place"])
 
     def view(self) -> Block:
         return {name: self[name] for name in self._arrays}
@@ -55,10 +54,22 @@ class Columns:
     def append(self, block: Block) -> None:
         end = self.size + len(block["seq"])
         self.reserve(end)
-        for name, values in block.items():
+        for name, values in (block | {"place": np.arange(self.size, end, dtype=np.int32)}).items():
             array = self._arrays[name] if name in self._arrays else self._allocate(name, values)
             array[self.size : end] = values
         self.size = end
+
+    def arrange(self, first: Rows) -> None:
+        """Lay these rows' codes side by side, as memory is read fastest in sequence. No row is renumbered."""
+        others = np.ones(self.size, bool)
+        others[first] = False
+        order = np.concatenate([first, others.nonzero()[0]])
+        codes = self.codes
+        self._allocate("place", self["place"])[order] = np.arange(self.size)
+        arranged = self._allocate("code", codes.bytes)
+        for start in range(0, self.size, 65536):
+            rows = order[start : start + 65536]
+            arranged[start : start + len(rows)] = codes.take(rows).bytes
 
     def passing(self, gate: Gate) -> Mask:
         status = self["status"]
@@ -80,7 +91,7 @@ class Columns:
                 return False
             numbers, (low, high) = self[f"number {name}"], allowed.ends
             return (numbers >= low) & (numbers <= high) & (prints < 0)
-        wanted = [0 if value is None else fingerprint(value) for value in allowed]
+        wanted = [fingerprint(value) for value in allowed]
         return prints == wanted[0] if len(wanted) == 1 else np.isin(prints, np.array(wanted, np.int64))
 
     def _allocate(self, name: str, like: NDArray[Any]) -> NDArray[Any]:
@@ -89,8 +100,10 @@ class Columns:
 
 
 @lru_cache(maxsize=4096)
-def fingerprint(value: Tag) -> int:
+def fingerprint(value: Tag | None) -> int:
     """63 bits of hash: positive for text, negative for a number, and the same for 1, 1.0 and True."""
+    if value is None:
+        return 0
     spelling = value if isinstance(value, str) else repr(int(value) if value == int(value) else value)
     bits = int.from_bytes(hashlib.blake2b(spelling.encode(), digest_size=8).digest(), "big") >> 1 or 1
     return bits if isinstance(value, str) else -bits
@@ -106,19 +119,17 @@ def to_block(rows: Sequence[Any]) -> Block:
         "has key": np.array([key is not None for key in keys]),
     }
     if size := max(len(key or b"") for key in keys):
-        block["code"], block["scale"] = Codes.of(_matrix(keys, size))
+        block["code"], block["scale"], _ = Codes.of(_matrix(keys, size))
     for size in {len(state) for state in states if state}:
         block[f"has state {size // 4}"] = np.array([len(state or b"") == size for state in states])
         block[f"state {size // 4}"] = _matrix(states, size)
-    prints: defaultdict[str, list[int]] = defaultdict(lambda: [0] * len(rows))
-    numbers: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(rows))
-    for row, named in enumerate(json.loads(f"[{','.join(tags)}]")):
-        for name, value in named.items():
-            prints[name][row] = fingerprint(value)
-            if not isinstance(value, str):
-                numbers[name][row] = value
-    block |= {f"tag {name}": np.array(values, np.int64) for name, values in prints.items()}
-    return block | {f"number {name}": np.array(values, np.float64) for name, values in numbers.items()}
+    named = msgspec.json.decode(f"[{','.join(tags)}]")
+    for name in set().union(*named):
+        values = [row.get(name) for row in named]
+        block[f"tag {name}"] = prints = np.array(list(map(fingerprint, values)), np.int64)
+        if (numeric := prints < 0).any():
+            block[f"number {name}"] = np.where(numeric, np.array(values, object), 0).astype(np.float64)
+    return block
 
 
 def _matrix(vectors: Sequence[bytes | None], size: int) -> NDArray[np.float32]:

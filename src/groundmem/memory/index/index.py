@@ -57,7 +57,8 @@ class Index:
             self._revision = revision
         if indexed > self._indexed:
             fields = saved.load(session, epoch, CELLS)
-            self.cells = Cells(Codes(*fields[0]), *fields[1:]) if fields else self.cells
+            if fields:
+                self._use(Cells(Codes(*fields[0]), *fields[1:]), arrange=not self._indexed)
             self._lost += [CELLS] * (fields is None)
             self._indexed = indexed
 
@@ -72,7 +73,7 @@ class Index:
         def work() -> Update:
             if np.count_nonzero(columns["has key"]) < MIN_KEYS_FOR_CELLS:
                 return Update(epoch, columns, blocks, None)
-            codes = Codes(columns["code"], columns["scale"])
+            codes = Codes(columns["code"], columns["scale"], columns["place"])
             rng = np.random.default_rng(self._seed)
             grown = (cells and cells.extended(codes)) or search.calibrated(
                 Cells.train(codes, rng), codes, rng
@@ -83,8 +84,15 @@ class Index:
 
     def adopt(self, update: Update) -> None:
         if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
-            self.cells, self._indexed = update.cells, size
-            self._lost = []
+            self._indexed, self._lost = size, []
+            if update.cells:
+                self._use(update.cells, arrange=update.cells.trained == size)
+
+    def _use(self, cells: Cells, *, arrange: bool) -> None:
+        """Arranging takes a while, so it is not done when a recall happens upon another process's cells."""
+        self.cells = cells
+        if arrange:
+            self.columns.arrange(cells.members)
 
     def _restart(self, epoch: int) -> None:
         self.columns = Columns()

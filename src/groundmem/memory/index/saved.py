@@ -52,7 +52,11 @@ class Update:
         )
         for part in self.blocks:
             rows = slice(part * BLOCK_ROWS, (part + 1) * BLOCK_ROWS)
-            self._write(session, part, {name: column[rows] for name, column in self.columns.items()})
+            block = {name: column[rows] for name, column in self.columns.items()}
+            places = block.pop("place")
+            self._write(
+                session, part, block | ({"code": self.columns["code"][places]} if "code" in block else {})
+            )
         if (size := len(self.columns["seq"])) >= indexed:
             self._write(session, CELLS, self.cells or ())
             session.query("UPDATE store SET indexed = ?", size)

@@ -14,7 +14,9 @@ FEW = 2500
 GATHER_COST = 3
 """How many rows are read in sequence in the time that it takes to fetch one from anywhere."""
 FIRST_ROUND = 200
-GROWTH = 5
+WORTH_WALKING = 0.4
+"""Past this share of the store in one round, it is quicker to read every survivor."""
+GROWTH = 3
 MIN_SAMPLE = 50
 REACH = 4.2
 """In standard deviations: how far above its centre's cosine a cell's best member is thought to lie."""
@@ -57,7 +59,7 @@ class Scan:
     def _read_from(self, start: int, mask: Mask) -> None:
         found = mask[start:].nonzero()[0]
         if GATHER_COST * len(found) > len(mask) - start:
-            self._keep(start + found, self._codes.cosines(self._query, slice(start, len(mask)))[found])
+            self._keep(start + found, self._codes.sweep(self._query, start, len(mask))[found])
         else:
             self.read(start + found)
 
@@ -68,29 +70,19 @@ class Scan:
         on the cells just read. Where keys cluster, a few cells settle the matter. Where they do not, the
         search gives up on cells and reads every survivor.
         """
-        centres, radii = cells.centres.cosines(self._query, slice(None)), cells.radii
+        centres, radii = cells.centres.sweep(self._query, 0, len(cells.radii)), cells.radii
         hopeful = order = (-0.2 * radii - centres).argsort()
         bonus = 0.0 if self._bonus is None else float((self._bonus[: len(mask)] * mask).max())
         budget, reach, least = max(FIRST_ROUND, 2 * self._count) / width, math.inf, cells.patience
-        survivors: Rows | None = None
         while len(hopeful):
             ends = cells.sizes[hopeful].cumsum()
             batch = hopeful[: max(least, int(ends.searchsorted(budget)) + 1)]
-            ahead = ends[len(batch) - 1] / len(mask)
-            if GATHER_COST * ahead * width > 0.5:
+            if ends[len(batch) - 1] > WORTH_WALKING * len(mask):
                 self._read_from(0, mask)
                 return
-            if ahead < width / 2:  # start from the shorter list: the cells' members, or the gate's survivors
-                rows = cells.members_of(batch)
-                rows = rows[mask.take(rows)]
-            else:
-                if survivors is None:
-                    survivors = mask.nonzero()[0]
-                    homes = cells.homes.take(survivors)
-                wanted = np.zeros(len(centres), bool)
-                wanted[batch] = True
-                rows = survivors[wanted.take(homes).nonzero()[0]]
-            cell = cells.homes.take(rows)
+            rows = cells.members_of(batch)
+            passing = mask.take(rows).nonzero()[0]
+            rows, cell = rows.take(passing), batch.astype(np.int16).repeat(cells.sizes[batch]).take(passing)
             rises = (self.read(rows) - centres.take(cell)) / radii.take(cell)
             if len(rises) >= MIN_SAMPLE:
                 reach = max(1.1 * float(rises.max()), REACH * math.sqrt(rises @ rises / len(rises)))
