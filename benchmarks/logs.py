@@ -18,6 +18,8 @@ from tests.logs import writers
 
 ROBOT = gm.load_robot("robomme")
 BAG = gm.load_robot("robomme", signals={"gripper": "joint_states.position.finger"})
+GROUP = 400
+"""Rows in a Parquet row group. lerobot writes a group an episode."""
 
 
 def rate(log, work):
@@ -39,8 +41,11 @@ def speeds(data, recordings, scratch):
         writers.bag(scratch / "bags" / str(index), writers.traffic(recording, (), joint_repeats=1))
     logs = {
         "episode folders": (data, ROBOT),
-        "LeRobot v3.0": (writers.lerobot(scratch / "v3", *blind, cameras=None), ROBOT),
-        "LeRobot v2.1": (writers.lerobot(scratch / "v2", *blind, version="v2.1", cameras=None), ROBOT),
+        "LeRobot v3.0": (writers.lerobot(scratch / "v3", *blind, cameras=None, group=GROUP), ROBOT),
+        "LeRobot v2.1": (
+            writers.lerobot(scratch / "v2", *blind, version="v2.1", cameras=None, group=GROUP),
+            ROBOT,
+        ),
         "LIBERO HDF5": (
             writers.robomimic(scratch / "libero.h5", *blind, libero=True),
             gm.load_robot("libero"),
@@ -109,7 +114,7 @@ def memory(data, recordings, scratch):
             flush=True,
         )
     for times in (30, 300):
-        log = writers.lerobot(scratch / f"joined-{times}", *recordings * times, cameras=None)
+        log = writers.lerobot(scratch / f"joined-{times}", *recordings * times, cameras=None, group=GROUP)
         peak = peak_memory(log, "--verify", "proprioception")
         print(f"{times * frames:,} frames in one LeRobot file, signals alone: {peak:.0f} MiB", flush=True)
 

@@ -202,7 +202,7 @@ def bare_mcap(path, messages, **options):
     return path
 
 
-def lerobot(path, *recordings, version="v3.0", cameras="video", codec="libsvtav1"):
+def lerobot(path, *recordings, version="v3.0", cameras="video", group=64):
     """The layout by hand, for tests that run without the lerobot package and for those that damage it."""
     joined, keys = version == "v3.0", [f"observation.images.{name}" for name in ("front", "wrist") if cameras]
     file = "chunk-{chunk_index:03d}/file-{file_index:03d}" if joined else "episode_{episode_index:06d}"
@@ -250,9 +250,9 @@ def lerobot(path, *recordings, version="v3.0", cameras="video", codec="libsvtav1
     for name, parts in files.items():
         (path / name).parent.mkdir(parents=True, exist_ok=True)
         if name.endswith(".mp4"):
-            encode(path / name, parts, codec)
+            encode(path / name, parts, "libsvtav1")
         else:
-            pq.write_table(pa.concat_tables(parts), path / name, row_group_size=64)
+            pq.write_table(pa.concat_tables(parts), path / name, row_group_size=group)
     for name, rows in () if joined else (("episodes", entries), ("tasks", task_rows)):
         (path / "meta" / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (path / "meta" / "info.json").write_text(json.dumps(info))

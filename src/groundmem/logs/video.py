@@ -1,5 +1,6 @@
 """Exact access to any frame of a video, through PyAV, which also decodes the AV1 that OpenCV cannot."""
 
+import weakref
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cached_property
@@ -67,6 +68,8 @@ class Video:
                 raise LogError(f"{self} is empty. Copy the video again, or remove it to go without.")
             # A playlist in a video's place must not make FFmpeg fetch what it lists.
             container = av.open(str(self.path.absolute()), options={"format_whitelist": "mov,matroska,avi"})
+        # PyAV's objects refer to each other, and would keep a decoder's buffers until a full collection.
+        weakref.finalize(self, container.close)
         if not container.streams.video:
             raise LogError(f"{self} holds no video.")
         return container

@@ -6,7 +6,7 @@ recording is a single chunk, so the walk from record to record is done here.
 
 import struct
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
@@ -29,13 +29,13 @@ class Mcap:
     def __init__(self, path: Path) -> None:
         self.cut = True
         self._path = path
-        self._block = lru_cache(4)(self._read_block)
+        self._block = lru_cache(4)(partial(_read_block, path))
 
     def messages(self) -> Iterator[Message]:
         schemas: dict[int, Schema] = {}
         topics: dict[int, Topic] = {}
         for offset in self._offsets():
-            for place, (opcode, body) in enumerate(self._read_block(offset)):
+            for place, (opcode, body) in enumerate(self._block(offset)):
                 if opcode == Opcode.MESSAGE:
                     channel, _, logged, _ = _MESSAGE.unpack_from(body)
                     yield Message(topics[channel], logged, body[_MESSAGE.size :], (offset, place))
@@ -64,18 +64,19 @@ class Mcap:
                     yield offset
                 offset += _RECORD.size + length
 
-    def _read_block(self, offset: int) -> list[tuple[int, bytes]]:
-        """The whole records in the chunk at `offset`, or the one record there."""
-        with self._path.open("rb") as file:
-            file.seek(offset)
-            opcode, length = _RECORD.unpack(file.read(_RECORD.size))
-            # In a damaged file the length can be any number, and must not be allocated.
-            body = file.read(min(length, self._path.stat().st_size - offset))
-        if opcode != Opcode.CHUNK:
-            return [(opcode, body)] if len(body) == length else []
-        if len(body) < min(length, _LEAST_CHUNK):
-            return []
-        return list(_records(BytesIO(_unpack(Chunk.read(ReadDataStream(BytesIO(body)))))))
+
+def _read_block(path: Path, offset: int) -> list[tuple[int, bytes]]:
+    """The whole records in the chunk at `offset`, or the one record there."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        opcode, length = _RECORD.unpack(file.read(_RECORD.size))
+        # In a damaged file the length can be any number, and must not be allocated.
+        body = file.read(min(length, path.stat().st_size - offset))
+    if opcode != Opcode.CHUNK:
+        return [(opcode, body)] if len(body) == length else []
+    if len(body) < min(length, _LEAST_CHUNK):
+        return []
+    return list(_records(BytesIO(_unpack(Chunk.read(ReadDataStream(BytesIO(body)))))))
 
 
 def _unpack(chunk: Chunk) -> bytes:
