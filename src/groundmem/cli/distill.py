@@ -67,7 +67,6 @@ def train(
 @app.command()
 def run(
     path: study.File,
-    workers: Annotated[int, typer.Option(min=1, help="Processes for the trials; each loads the model.")] = 1,
     out: Annotated[Path | None, typer.Option(dir_okay=False, help="Where the table of results goes.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -76,7 +75,7 @@ def run(
     from groundmem.study.registration import StudyFile
 
     prepare(StudyFile(path), _say, _print_step)
-    study.run(path, workers=workers, out=out, as_json=as_json)
+    study.run(path, out=out, as_json=as_json)
     _say(f"For the verdicts, run: groundmem study report {path}")
 
 

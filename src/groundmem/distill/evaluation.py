@@ -29,6 +29,7 @@ def evaluate(settings: Settings, seeds: range) -> dict[int, dict[str, Outcome]]:
     with ExitStack() as stack:
         scene, notebook = settings.scene(), None
         if settings.recall:
+            _require(Path(settings.memory))
             # With the clock stopped no lesson ages, so a trial gives the same result on any day.
             memory = stack.enter_context(Memory(settings.memory, read_only=True, clock=lambda: 0.0))
             notebook = Notebook(memory, settings.lessons.lessons())
@@ -50,11 +51,15 @@ def _player(settings: Settings) -> Iterator["Model"]:
         yield model
         return
     folder = Path(settings.students, settings.player)
-    if not (folder / "kto").is_dir():
-        raise DistillError(f"{folder} is not trained yet. Start with: groundmem distill run FILE")
+    _require(folder / "kto")
     Training(settings.player, Pool(settings.pool).hash, model.format, settings.recipe).confirm(folder)
     with model.adapted(folder / "kto"):
         yield model
+
+
+def _require(path: Path) -> None:
+    if not path.exists():
+        raise DistillError(f"There is no {path} yet. Start with: groundmem distill run FILE")
 
 
 @lru_cache(maxsize=1)

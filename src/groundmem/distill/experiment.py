@@ -10,7 +10,7 @@ from groundmem.distill.export import export
 from groundmem.distill.pool import Pool
 from groundmem.distill.recipe import STUDENTS, DistillError
 from groundmem.distill.settings import Settings
-from groundmem.distill.students import Watcher, train
+from groundmem.distill.students import Watcher, enrolled
 from groundmem.memory import Memory
 from groundmem.records import convert
 from groundmem.study import Outcome, Study, Trial
@@ -29,7 +29,7 @@ def trial(trial: Trial) -> Outcome:
 
 
 def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> None:
-    """Do what is still undone before the trials. The lock falls between the export and the training."""
+    """Do what is still undone before the trials. The lock falls after the checks, and before training."""
     cells, folder = _cells(file.study), file.study.folder
     for settings in {cell.pool: cell for cell in cells}.values():
         if not (buffer := folder / settings.memory).exists():
@@ -37,10 +37,14 @@ def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> No
 
             collect(settings, buffer, say)
         _require_pool(buffer, folder / settings.pool)
-    say(f"Locked {file.lock().date}.")
     for out, settings in {cell.students: cell for cell in cells if cell.player in STUDENTS}.items():
-        students = {cell.player for cell in cells if cell.students == out} & set(STUDENTS)
-        train(Pool(folder / settings.pool), settings.recipe, folder / out, students, watch)
+        students: set[str] = {cell.player for cell in cells if cell.students == out} - {"base", "teacher"}
+        pool = Pool(folder / settings.pool)
+        with enrolled(pool, settings.recipe, folder / out, students, watch) as courses:
+            file.lock()
+            for course in courses:
+                course.teach()
+    say(f"The study was locked on {file.lock().date}.")
 
 
 def _require_pool(buffer: Path, pool: Path) -> None:

@@ -1,5 +1,6 @@
 """A chat model in this process. Training and evaluation both go through `_encode`, so they cannot differ."""
 
+import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from groundmem.distill.pool import sha256
 from groundmem.distill.recipe import DistillError, Recipe
 from groundmem.errors import require
+from groundmem.frame import Image
 from groundmem.images import decode_image, encode_image
 from groundmem.lessons.rounds import FORMAT
 from groundmem.models.chat import Part
@@ -71,8 +73,8 @@ class Model:
         words = self._tokenizer(self._lead + reply, add_special_tokens=False, split_special_tokens=True)
         return [*words.input_ids, self._end]
 
-    def log_probabilities(self, message: Message, reply: str) -> Tensor:
-        """Of each token of the reply."""
+    def log_probability(self, message: Message, reply: str) -> Tensor:
+        """Of the whole reply, with the token that ends it."""
         inputs = self._encode([message])
         shape, tokens = inputs["input_ids"].shape, inputs["input_ids"].new_tensor([self.tokens(reply)])
         given = tokens[:, :-1]
@@ -83,7 +85,7 @@ class Model:
         count = tokens.shape[1]
         with self._mixed_precision():
             logits = self.network(**inputs, use_cache=False, logits_to_keep=count).logits[0, -count:]
-        return -torch.nn.functional.cross_entropy(logits.float(), tokens[0], reduction="none")
+        return -torch.nn.functional.cross_entropy(logits.float(), tokens[0], reduction="sum")
 
     def answer(self, messages: Sequence[Message]) -> list[str]:
         """Greedy replies, in one batch. One that is cut off loses its last line, which may end mid-number."""
@@ -102,6 +104,12 @@ class Model:
             text = self._tokenizer.decode(tokens, skip_special_tokens=True)
             replies.append((text if ends & set(tokens) else text.rpartition("\n")[0]).strip())
         return replies
+
+    def close(self) -> None:
+        """Give the GPU's memory back, for the process that evaluates."""
+        del self.network
+        gc.collect()
+        torch.cuda.empty_cache()
 
     def _encode(self, messages: Sequence[Message]) -> dict[str, Tensor]:
         texts = [self._render([("user", parts)]) for parts in messages]
@@ -158,6 +166,6 @@ def _load(recipe: Recipe) -> tuple[Any, Any, bool]:
     return network.eval(), reader.from_pretrained(name, **recipe.processor | safe), sees
 
 
-def _as_stored(image: Part) -> Any:
+def _as_stored(image: Image | bytes) -> Image:
     """Training sees JPEG files, so evaluation's frames go through JPEG too."""
-    return decode_image(image if isinstance(image, bytes) else encode_image(image))  # type: ignore[arg-type]
+    return decode_image(image if isinstance(image, bytes) else encode_image(image))

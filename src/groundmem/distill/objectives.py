@@ -24,7 +24,7 @@ class Imitation:
     def __call__(self, batch: Sequence[Row]) -> Iterator[Tensor]:
         tokens = sum(len(self.model.tokens(row.target)) for row in batch)
         for row in batch:
-            yield -self.model.log_probabilities(row.message, row.target).sum() / tokens
+            yield -self.model.log_probability(row.message, row.target) / tokens
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,10 @@ class Preference:
         self.adapter.set_adapter("default")
         drift = (self._measure(crossed) - crossed_reference).mean().clamp(min=0)
         for row, before in zip(batch, reference, strict=True):
-            margin = self.beta * (self._total(row) - before - drift)
-            cost = torch.sigmoid(-margin) if row.desirable else self.undesirable_weight * margin.sigmoid()
+            margin = self.beta * (self.model.log_probability(row.message, row.target) - before - drift)
+            cost = (-margin).sigmoid() if row.desirable else self.undesirable_weight * margin.sigmoid()
             yield cost / len(batch)
 
     def _measure(self, rows: Sequence[Row]) -> Tensor:
         with torch.no_grad():
-            return torch.stack([self._total(row) for row in rows])
-
-    def _total(self, row: Row) -> Tensor:
-        return self.model.log_probabilities(row.message, row.target).sum()
+            return torch.stack([self.model.log_probability(row.message, row.target) for row in rows])

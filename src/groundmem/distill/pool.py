@@ -9,6 +9,7 @@ import msgspec
 
 from groundmem.distill.recipe import STUDENTS, DistillError, Student
 from groundmem.lessons.rounds import check, message, read_reply
+from groundmem.lessons.settings import LessonError
 from groundmem.models.chat import Part
 from groundmem.records import Record, check_version, convert, read_settings
 
@@ -71,11 +72,16 @@ class Pool:
 
     def _check(self, example: Example, format: str) -> None:
         self._image(example)
-        for target in example.targets.values():
-            check(example.prompt, target, format)
+        try:
+            for target in example.targets.values():
+                check(example.prompt, target, format)
+        except LessonError as cause:
+            raise DistillError(f"{self.folder}: {cause}") from cause
         actions = {read_reply(target).action for target in example.targets.values()}
         if len(actions) != 1 or example.targets.keys() != STUDENTS.keys():
-            raise DistillError(f"In {self.folder}, episode {example.episode!r} lacks one action for all.")
+            raise DistillError(
+                f"{self.folder}: {example.episode!r} must give all four students the same action."
+            )
 
     def _image(self, example: Example) -> bytes | None:
         return None if example.image is None else self._read(f"{IMAGES}/{example.image}.jpg", example.image)

@@ -1,15 +1,17 @@
 """The settings of the experiment's study file, and the things that they describe."""
 
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta
 
 from groundmem.distill.recipe import Count, Recipe, Student
-from groundmem.errors import require
 from groundmem.lessons import Chat, Dinov2, Lessons
 from groundmem.models.chat import ChatModel
 from groundmem.records import Record
+
+if TYPE_CHECKING:
+    from groundmem.sim.reach import Reach
 
 _Whole = Annotated[int, Meta(ge=0, lt=2**32)]
 
@@ -72,18 +74,16 @@ class Settings(Record, frozen=True):
     arm: str | None = None
     """Whose turn is scored. By default, the first arm's."""
     rounds: Count = 4
-    camera: dict[str, Any] | None = None
+    camera: dict[str, float] | None = None
     batch: Count = 1
     """So many episodes, of neighbouring seeds, are played side by side."""
     teacher: Teacher = Teacher()
-    lessons: Reading = field(default_factory=Reading)
+    lessons: Reading = Reading()
 
-    def scene(self, rounds: int | None = None) -> Any:
-        require("mujoco", "sim")
-        from groundmem.sim.reach import Reach
+    def scene(self, rounds: int | None = None) -> "Reach":
+        from groundmem.sim.reach.env import CAMERA, Reach
 
-        camera = {} if self.camera is None else {"camera": self.camera}
-        return Reach(self.task, rounds=rounds or self.rounds, lazy_images=True, **camera)
+        return Reach(self.task, rounds=rounds or self.rounds, camera=self.camera or CAMERA, lazy_images=True)
 
 
 _encoder = cache(Dinov2)

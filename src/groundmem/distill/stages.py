@@ -13,7 +13,7 @@ from groundmem.distill.objectives import REFERENCE, Imitation, Preference, Row
 from groundmem.distill.pool import Example, Pool
 from groundmem.distill.recipe import DistillError, Student
 from groundmem.distill.schedule import batches, undesirable_weight
-from groundmem.distill.students import Step, Watcher
+from groundmem.distill.students import Step, Training, Watcher
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,9 @@ class Course:
     watch: Watcher
 
     def check(self) -> None:
-        """Refuse to teach a reply that evaluation would cut off."""
+        """Refuse to go on with another's training, or to teach a reply that evaluation would cut off."""
+        if self.folder.exists():
+            self._training.confirm(self.folder)
         longest = max(len(self.model.tokens(one.targets[self.student])) for one in self.pool.examples)
         if longest > (limit := self.model.recipe.max_tokens):
             raise DistillError(
@@ -33,13 +35,27 @@ class Course:
                 "Raise max_tokens."
             )
 
-    def sft(self) -> None:
+    def teach(self) -> Path:
+        """Finish the stages that are still undone, and return the last one's adapter."""
+        if not self.folder.exists():
+            self._training.begin(self.folder)
+        if not (self.folder / "sft").exists():
+            self._sft()
+        if not (self.folder / "kto").exists():
+            self._kto()
+        return self.folder / "kto"
+
+    @property
+    def _training(self) -> Training:
+        return Training(self.student, self.pool.hash, self.model.format, self.model.recipe)
+
+    def _sft(self) -> None:
         recipe = self.model.recipe
         planned = batches(self.pool.examples, recipe.sft, recipe.seed)
         with self.model.adapted() as adapter:
             self._fit("sft", adapter, planned, Imitation(self.model), recipe.sft.learning_rate)
 
-    def kto(self) -> None:
+    def _kto(self) -> None:
         recipe, start = self.model.recipe, self.folder / "sft"
         planned = batches(self.pool.examples, recipe.kto, recipe.seed)
         with self.model.adapted(start, trainable=True) as adapter:

@@ -1,8 +1,9 @@
 """Students on disk: each a folder with the record of what it was trained on, and an adapter a stage."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -11,6 +12,9 @@ from groundmem.distill.pool import Pool
 from groundmem.distill.recipe import STUDENTS, DistillError, Recipe, Student
 from groundmem.distill.schedule import batches
 from groundmem.records import Record, check_version, convert, read_settings
+
+if TYPE_CHECKING:
+    from groundmem.distill.stages import Course
 
 VERSION = 1
 _RECORD = "student.json"
@@ -47,10 +51,8 @@ class Training(Record, frozen=True):
             )
 
     def begin(self, folder: Path) -> None:
-        if not folder.exists():
-            with drafting(folder) as draft:
-                (draft / _RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(self)))
-        self.confirm(folder)
+        with drafting(folder) as draft:
+            (draft / _RECORD).write_bytes(msgspec.json.format(msgspec.json.encode(self)))
 
 
 def train(
@@ -61,23 +63,25 @@ def train(
     watch: Watcher = lambda step: None,
 ) -> dict[str, Path]:
     """Each student's final adapter. All are checked before any starts, and a killed run resumes."""
+    with enrolled(pool, recipe, Path(out), set(students), watch) as courses:
+        return {course.student: course.teach() for course in courses}
+
+
+@contextmanager
+def enrolled(
+    pool: Pool, recipe: Recipe, out: Path, students: set[str], watch: Watcher
+) -> Iterator[list["Course"]]:
+    """Load the model and make every check, but write nothing."""
     recipe = convert(msgspec.to_builtins(recipe), Recipe, "The recipe", DistillError)
-    wanted = set(students)
-    if unknown := wanted - set(STUDENTS):
+    if unknown := students - set(STUDENTS):
         raise DistillError(f"There is no student {min(unknown)!r}. Choose from {', '.join(STUDENTS)}.")
     for stage in (recipe.sft, recipe.kto):
         batches(pool.examples, stage, recipe.seed)  # A pool that is too small shows before the model loads.
     from groundmem.distill.model import Model
     from groundmem.distill.stages import Course
 
-    model = Model(recipe)
-    courses = [Course(model, pool, name, Path(out, name), watch) for name in STUDENTS if name in wanted]
-    for course in courses:
-        course.check()
-    for course in courses:
-        Training(course.student, pool.hash, model.format, recipe).begin(course.folder)
-    for course in courses:
-        for name, teach in {"sft": course.sft, "kto": course.kto}.items():
-            if not (course.folder / name).exists():
-                teach()
-    return {course.student: course.folder / "kto" for course in courses}
+    with closing(Model(recipe)) as model:
+        courses = [Course(model, pool, name, out / name, watch) for name in STUDENTS if name in students]
+        for course in courses:
+            course.check()
+        yield courses

@@ -1,0 +1,23 @@
+import pytest
+
+from groundmem import Memory
+from groundmem.distill import export
+from groundmem.distill.collection import collect
+from groundmem.distill.recipe import Recipe
+from groundmem.distill.settings import Settings, Teacher
+
+
+@pytest.fixture(scope="session")
+def buffer(tmp_path_factory):
+    """Ten episodes of the stand-in teacher, some won and some lost."""
+    path = tmp_path_factory.mktemp("collected") / "buffer.mem"
+    teacher = Teacher(episodes=10, rounds=2, images=False)
+    settings = Settings(str(path), Recipe("unused"), "teacher", camera={"size": 0.05}, teacher=teacher)
+    collect(settings, path, lambda news: None)
+    return path
+
+
+@pytest.fixture(scope="session")
+def pool(buffer):
+    with Memory(buffer) as memory:
+        return export(memory, buffer.with_name("pool"))
