@@ -5,7 +5,18 @@ from groundmem.errors import Error
 from groundmem.frame import Frame
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.memory import Between, Memory, Scoring
-from groundmem.progress import Attempt, Event, Plan, Subgoal, Verdict, Verifier, parse_instruction
+from groundmem.progress import (
+    Attempt,
+    Event,
+    LearnedVerifier,
+    Plan,
+    Subgoal,
+    Verdict,
+    Verifier,
+    VlmVerifier,
+    backed_by,
+    parse_instruction,
+)
 from groundmem.robot import Robot, Target, load_robot
 
 __all__ = [
@@ -18,6 +29,7 @@ __all__ = [
     "Error",
     "Event",
     "Frame",
+    "LearnedVerifier",
     "Lessons",
     "Memory",
     "Plan",
@@ -27,6 +39,8 @@ __all__ = [
     "Target",
     "Verdict",
     "Verifier",
+    "VlmVerifier",
+    "backed_by",
     "load_robot",
     "parse_instruction",
 ]
