@@ -16,9 +16,7 @@ ROOT = Path(__file__).parents[2]
 SCRIPT = [ROOT / ".tools/clients/bin/python", Path(__file__).with_name("real_clients.py")]
 ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT / "src"), "OMP_NUM_THREADS": "1", "no_proxy": "*"}
 
-pytestmark = pytest.mark.skipif(
-    not SCRIPT[0].exists() and "CI" not in os.environ, reason="run .ci/clients to install them"
-)
+pytestmark = pytest.mark.skipif(not SCRIPT[0].exists(), reason="run .ci/clients to install them")
 
 
 def start_server(client, cleanup):

@@ -24,24 +24,6 @@ def describe(url: str) -> str:
     return f"{'wss' if uri.secure else 'ws'}://{uri.host}:{uri.port}{uri.path}"
 
 
-def dial(url: str, api_key: str | None, timeout: float) -> ClientConnection:
-    """Connect without pings: openpi's server cannot answer one while it infers."""
-    name = describe(url)
-    try:
-        return connect(
-            url,
-            additional_headers={"Authorization": f"Api-Key {api_key}"} if api_key else None,
-            compression=None,
-            max_size=None,
-            proxy=None,
-            ping_interval=None,
-            open_timeout=timeout,
-            close_timeout=1,
-        ).__enter__()
-    except (OSError, EOFError, WebSocketException) as cause:
-        raise ServerError(f"Cannot reach the policy server at {name}: {cause}.") from cause
-
-
 class RemotePolicy:
     """A server that speaks openpi's protocol, as a policy. After a failure, the next call connects anew.
 
@@ -54,6 +36,7 @@ class RemotePolicy:
         self, url: str, *, api_key: str | None = None, timeout: float | None = 600, resets: bool = False
     ) -> None:
         self._url, self._api_key, self._timeout, self._resets = url, api_key, timeout, resets
+        self._name = describe(url)
         self._socket: ClientConnection | None = None
         self.metadata: dict[str, Any] = {}
         """What the server says of itself."""
@@ -79,7 +62,19 @@ class RemotePolicy:
 
     def _connect(self) -> ClientConnection:
         patience = min(self._timeout or 60, 60)
-        self._socket = socket = dial(self._url, self._api_key, patience)
+        try:
+            self._socket = socket = connect(
+                self._url,
+                additional_headers={"Authorization": f"Api-Key {self._api_key}"} if self._api_key else None,
+                compression=None,
+                max_size=None,
+                proxy=None,
+                ping_interval=None,  # openpi's server cannot answer one while it infers.
+                open_timeout=patience,
+                close_timeout=1,
+            ).__enter__()
+        except (OSError, EOFError, WebSocketException) as cause:
+            raise ServerError(f"Cannot reach the policy server at {self._name}: {cause}.") from cause
         self.metadata = self._exchange(socket, None, patience)
         return socket
 
@@ -100,4 +95,4 @@ class RemotePolicy:
             last_line = reply.strip().rpartition("\n")[2]
             failure = f"failed: {last_line}"
         self.close()  # Or a late reply would be taken for the next one.
-        raise ServerError(f"The policy server at {describe(self._url)} {failure}")
+        raise ServerError(f"The policy server at {self._name} {failure}")

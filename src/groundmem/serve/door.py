@@ -5,14 +5,17 @@ import ipaddress
 import socket
 from http import HTTPStatus
 
-from websockets.http11 import Request, Response
-from websockets.sync.server import ServerConnection
+from websockets.http11 import Request
+from websockets.server import ServerProtocol
 from websockets.uri import parse_uri
 
 from groundmem.errors import Error
+from groundmem.serve.link import ClosedError, Link
 
 _HEALTH = {"/healthz": "OK\n", "/health": '{"status": "ok"}\n'}
 """openpi's and vla-eval's."""
+_HANDSHAKE = 10.0
+"""Seconds that a client has to say what it wants."""
 
 
 def listen(host: str, port: int, upstream: str, *, public: bool) -> socket.socket:
@@ -32,22 +35,40 @@ def listen(host: str, port: int, upstream: str, *, public: bool) -> socket.socke
         raise Error(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from cause
 
 
-def presented_key(request: Request) -> str | None:
+def admit(
+    connection: socket.socket, api_key: str | None, max_bytes: int, full: bool
+) -> tuple[Link, str | None]:
+    """The open websocket, and the key that it presented. Any other request is answered, and then raises."""
+    protocol = ServerProtocol(max_size=max_bytes)
+    link = Link(connection, protocol, max_bytes)
+    try:
+        request = link.receive(_HANDSHAKE)
+        if request is not None:
+            answer = _answer(request, api_key, full)
+            protocol.send_response(protocol.reject(*answer) if answer else protocol.accept(request))
+        if request is None or link.ended:
+            raise ClosedError("no websocket was opened")
+    except ClosedError:
+        link.close()
+        raise
+    link.tend()
+    return link, _key(request)
+
+
+def _key(request: Request) -> str | None:
     values = request.headers.get_all("Authorization")
     return values[0].removeprefix("Api-Key ") if values and values[0].startswith("Api-Key ") else None
 
 
-def answer(client: ServerConnection, request: Request, api_key: str | None, full: bool) -> Response | None:
-    """The HTTP response, or None to open the websocket."""
+def _answer(request: Request, api_key: str | None, full: bool) -> tuple[HTTPStatus, str] | None:
     if health := _HEALTH.get(request.path.partition("?")[0]):
-        return client.respond(HTTPStatus.OK, health)
+        return HTTPStatus.OK, health
     if api_key is not None:
-        given = (presented_key(request) or "").encode(errors="surrogateescape")
-        if not hmac.compare_digest(given, api_key.encode()):
-            return client.respond(HTTPStatus.UNAUTHORIZED, "Send the header Authorization: Api-Key KEY.\n")
+        if not hmac.compare_digest((_key(request) or "").encode(errors="replace"), api_key.encode()):
+            return HTTPStatus.UNAUTHORIZED, "Send the header Authorization: Api-Key KEY.\n"
     elif _from_another_site(request):
-        return client.respond(HTTPStatus.FORBIDDEN, "Web pages may not use this proxy.\n")
-    return client.respond(HTTPStatus.SERVICE_UNAVAILABLE, "Too many clients.\n") if full else None
+        return HTTPStatus.FORBIDDEN, "Web pages may not use this proxy.\n"
+    return (HTTPStatus.SERVICE_UNAVAILABLE, "Too many clients.\n") if full else None
 
 
 def _from_another_site(request: Request) -> bool:

@@ -1,6 +1,7 @@
 """openpi's protocol, with what RoboMME's challenge interface, MME-VLA and `ProxyClient` add to it."""
 
 from collections.abc import Mapping
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class OpenPI:
         self._session, self._upstream, self._robot = session, upstream, robot
         upstream.greeting = [], 1  # Its metadata, which the client has had.
 
-    def answer(self, data: bytes | str, deadline: float | None) -> bytes:
+    def answer(self, data: bytes | str, deadline: float) -> bytes:
         message = wire.unpack(data)
         assert isinstance(data, bytes)
         if _flag(message, "reset"):
@@ -40,7 +41,7 @@ class OpenPI:
     def refuse(self, message: str) -> str:
         return message
 
-    def _infer(self, data: bytes, message: dict[str, Any], deadline: float | None) -> bytes:
+    def _infer(self, data: bytes, message: dict[str, Any], deadline: float) -> bytes:
         heard: tuple[bytes, Mapping[str, Any]] | None = None
 
         def ask(observation: Observation) -> Mapping[str, Any]:
@@ -68,7 +69,7 @@ class OpenPI:
             self._session.end("client", sent.success)
         return sent.end
 
-    def _relay(self, data: bytes, deadline: float | None = None) -> bytes:
+    def _relay(self, data: bytes, deadline: float = inf) -> bytes:
         reply = self._upstream.ask(data, deadline)
         if isinstance(reply, str):
             raise RefusalError(reply, reply.strip().rpartition("\n")[2])

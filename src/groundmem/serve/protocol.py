@@ -8,8 +8,8 @@ from groundmem.errors import Error
 class Dialogue(Protocol):
     """One connection's side of a protocol."""
 
-    def answer(self, data: bytes | str, deadline: float | None) -> bytes | None:
-        """The reply to a client's message, if it has one."""
+    def answer(self, data: bytes | str, deadline: float) -> bytes | None:
+        """The reply to a client's message, if it has one. `deadline` is a monotonic time."""
 
     def refuse(self, message: str) -> bytes | str:
         """An error in the protocol's own form. After text, the connection is closed."""

@@ -1,144 +1,134 @@
 """One client's connection to the policy server, which outlives that server's restarts."""
 
 import logging
-import threading
+import socket
+import ssl
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
-from contextlib import suppress
-from typing import TypeVar
+from math import inf
+from typing import Any
 
-from websockets.exceptions import ConnectionClosed
-from websockets.sync.client import ClientConnection
-from websockets.sync.connection import Connection
+from websockets.client import ClientProtocol
+from websockets.uri import parse_uri
 
 from groundmem.errors import Error
-from groundmem.models.remote import ServerError, describe, dial
+from groundmem.models.remote import ServerError, describe
 from groundmem.serve.journal import note
+from groundmem.serve.link import ClosedError, Link
 from groundmem.serve.settings import Settings
 
-T = TypeVar("T")
-
-_GLANCE = 0.2
-"""Seconds between looks at whether anybody still waits."""
-_HANDSHAKE = 120.0
-"""Seconds. openpi's server greets nobody while it infers, and its first inference compiles."""
-
-
-class AbandonedError(Error):
-    """The client has gone, or the proxy is stopping."""
+GLANCE = 0.2
+"""Seconds of waiting for one side between looks at the other."""
+_DIAL = 3.0
+"""Seconds for which a host may stay silent when it is called."""
+_MAX_REPLY_BYTES = 512 << 20
 
 
 class LateError(Error):
     """The deadline has passed."""
 
 
-def receive(socket: Connection, abandoned: Callable[[], bool]) -> bytes | str:
-    while True:
-        with suppress(TimeoutError):
-            return socket.recv(_GLANCE)
-        if abandoned():
-            raise AbandonedError
-
-
 class Upstream:
-    def __init__(self, settings: Settings, api_key: str | None, abandoned: Callable[[], bool]) -> None:
-        self._settings, self._api_key, self._abandoned = settings, api_key, abandoned
-        self._socket: ClientConnection | None = None
-        self._queued: Future[object] | None = None
+    """Deadlines are monotonic times. `glance` is called during every wait, and may raise to end it."""
+
+    def __init__(self, settings: Settings, api_key: str | None, glance: Callable[[], None]) -> None:
+        self._settings, self._api_key, self._glance = settings, api_key, glance
+        self._link: Link | None = None
+        self._open = False
         self.greeting: tuple[list[bytes], int] = [], 0
         """What a new connection must be told to catch up, and how many messages it will answer with."""
         self.unwanted = 0
-        """Messages to come that answer no request."""
+        """Messages to come that answer no request, or one whose deadline has passed."""
         self.seconds = 0.0
         """Spent waiting for it, in all."""
 
-    def connect(self) -> ClientConnection:
-        if self._socket is None:
-            messages, self.unwanted = self.greeting
-            self._socket = self._dial()
-            for message in messages:
-                self._socket.send(message)
-        return self._socket
+    def connect(self, deadline: float = inf) -> Link:
+        give_up = time.monotonic() + self._settings.reconnect
+        while self._link is None or not self._open:
+            try:
+                self._shake_hands(deadline)
+            except (OSError, UnicodeError, ClosedError) as cause:
+                self.close()
+                if time.monotonic() >= give_up:
+                    name = describe(self._settings.upstream)
+                    raise ServerError(f"Cannot reach the policy server at {name}: {cause}.") from cause
+                self._glance()
+                time.sleep(_left(deadline, GLANCE / 2))
+        return self._link
 
-    def ask(self, request: bytes, deadline: float | None = None) -> bytes | str:
-        """The reply to this very request. One that comes after `deadline`, a monotonic time, is dropped."""
+    def ask(self, request: bytes, deadline: float = inf) -> bytes | str:
+        """The reply to this very request. One that comes after the deadline is dropped."""
         start = time.monotonic()
         try:
-            if self._settings.deadline is None:
-                return self._exchange(request)
-            # A server that is still busy with an old observation is not sent a pile of newer ones.
-            if self._queued is not None:
-                _await(self._queued, deadline)
-            return _await(self._queue(lambda: self._exchange(request)), deadline).result()
+            return self._exchange(request, deadline, again=True)
         finally:
             self.seconds += time.monotonic() - start
 
     def tell(self, message: bytes) -> None:
         """Send what has no reply. A server that is down will get the greeting instead."""
+        if self._link is not None and self._open:
+            self._link.send(message)
 
-        def send() -> None:
-            if self._socket is not None:
-                with suppress(ConnectionClosed):
-                    self._socket.send(message)
-
-        if self._settings.deadline is None:
-            send()
-        else:
-            self._queue(send)
+    def tend(self) -> None:
+        if self._link is not None:
+            self._link.tend()
 
     def close(self) -> None:
-        def hang_up() -> None:
-            if self._socket is not None:
-                self._socket.close()
+        if self._link is not None:
+            self._link.close()
+        self._link, self._open = None, False
 
-        wait([self._queue(hang_up)], 2 * _GLANCE)
-
-    def _exchange(self, request: bytes, again: bool = True) -> bytes | str:
+    def _exchange(self, request: bytes, deadline: float, again: bool) -> bytes | str:
         try:
-            socket = self.connect()
+            link = self.connect(deadline)
+            # A server that is still busy with an old observation is not sent a pile of newer ones.
             while self.unwanted:
-                receive(socket, self._abandoned)
+                self._hear(link, deadline)
                 self.unwanted -= 1
-            socket.send(request)
-            return receive(socket, self._abandoned)
-        except ConnectionClosed as cause:
-            self._socket = None
+            link.send(request)
+            self.unwanted = 1
+            reply: bytes | str = self._hear(link, deadline)
+            self.unwanted = 0
+            return reply
+        except ClosedError as cause:
+            self.close()
             if not again:  # It may be this request that kills it.
                 name = describe(self._settings.upstream)
                 raise ServerError(f"The policy server at {name} closed the connection twice.") from cause
         note("upstream_lost", logging.WARNING)
-        return self._exchange(request, again=False)
+        return self._exchange(request, deadline, again=False)
 
-    def _dial(self) -> ClientConnection:
-        give_up = time.monotonic() + self._settings.reconnect
-        while not self._abandoned():
-            try:
-                return dial(self._settings.upstream, self._api_key, _HANDSHAKE)
-            except ServerError:
-                if time.monotonic() >= give_up:
-                    raise
-            time.sleep(_GLANCE / 2)
-        raise AbandonedError
+    def _hear(self, link: Link, deadline: float) -> Any:
+        while (message := link.receive(_left(deadline, GLANCE))) is None:
+            self._glance()
+        return message
 
-    def _queue(self, work: Callable[[], T]) -> Future[T]:
-        """Work in turn on another thread, since connecting and sending can block as well as receiving."""
-        future: Future[T] = Future()
-        earlier, self._queued = self._queued, future  # type: ignore[assignment]
+    def _shake_hands(self, deadline: float) -> None:
+        """It takes as long as it takes: openpi's server greets nobody while it infers."""
+        self._link = self._link or self._dial(_left(deadline, _DIAL))
+        response = self._hear(self._link, deadline)
+        if self._link.ended:
+            raise ClosedError(f"it answered HTTP {response.status_code}")
+        self._open = True
+        messages, self.unwanted = self.greeting
+        for message in messages:
+            self._link.send(message)
 
-        def run() -> None:
-            wait([earlier] if earlier else [])
-            try:
-                future.set_result(work())
-            except Exception as error:  # noqa: BLE001 (raised again by whoever takes the result)
-                future.set_exception(error)
+    def _dial(self, seconds: float) -> Link:
+        uri = parse_uri(self._settings.upstream)
+        protocol = ClientProtocol(uri, max_size=_MAX_REPLY_BYTES)
+        request = protocol.connect()
+        if self._api_key and not uri.user_info:
+            request.headers["Authorization"] = f"Api-Key {self._api_key}"
+        protocol.send_request(request)
+        connection = socket.create_connection((uri.host, uri.port), seconds)
+        if uri.secure:
+            connection = ssl.create_default_context().wrap_socket(connection, server_hostname=uri.host)
+        return Link(connection, protocol, _MAX_REPLY_BYTES)
 
-        threading.Thread(target=run, name=threading.current_thread().name, daemon=True).start()
-        return future
 
-
-def _await(future: Future[T], deadline: float | None) -> Future[T]:
-    left = None if deadline is None else deadline - time.monotonic()
-    if (left is not None and left <= 0) or wait([future], left).not_done:
+def _left(deadline: float, at_most: float) -> float:
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
         raise LateError
-    return future
+    return min(seconds, at_most)

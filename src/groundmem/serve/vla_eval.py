@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,12 @@ def open_envelope(data: bytes | str) -> dict[str, Any]:
     return message
 
 
+def is_envelope(data: bytes | str | None) -> bool:
+    with suppress(MessageError):
+        return data is not None and bool(open_envelope(data))
+    return False
+
+
 def refusal(message: str, seq: int) -> bytes:
     return _seal("error", {"error": message}, seq)
 
@@ -44,7 +52,7 @@ class VlaEval:
         self._hello: list[bytes] = []
         self._seq = 0
 
-    def answer(self, data: bytes | str, deadline: float | None) -> bytes | None:
+    def answer(self, data: bytes | str, deadline: float) -> bytes | None:
         message = open_envelope(data)
         assert isinstance(data, bytes)
         kind, self._seq = message["type"], message["seq"]
@@ -52,7 +60,7 @@ class VlaEval:
             return self._act(data, message, deadline)
         if kind == "hello":
             self._upstream.greeting = [], 0
-            reply, _ = self._relay(data, None)
+            reply, _ = self._relay(data, inf)
             self._hello = [data]
             self._upstream.greeting = self._hello, 1
             return reply
@@ -66,7 +74,7 @@ class VlaEval:
     def refuse(self, message: str) -> bytes:
         return refusal(message, self._seq)
 
-    def _act(self, data: bytes, message: dict[str, Any], deadline: float | None) -> bytes:
+    def _act(self, data: bytes, message: dict[str, Any], deadline: float) -> bytes:
         heard: tuple[bytes, dict[str, Any]] | None = None
 
         def ask(observation: Observation) -> Any:
@@ -81,7 +89,7 @@ class VlaEval:
         held = {key: value[0] if value.shape[:-1] == (1,) else value for key, value in action.items()}
         return _seal("action", held, self._seq)
 
-    def _relay(self, data: bytes, deadline: float | None) -> tuple[bytes, dict[str, Any]]:
+    def _relay(self, data: bytes, deadline: float) -> tuple[bytes, dict[str, Any]]:
         reply = self._upstream.ask(data, deadline)
         message = open_envelope(reply)
         assert isinstance(reply, bytes)
