@@ -120,7 +120,9 @@ def main():
     parser.add_argument("--workers", type=int, default=1)
     arms = {"none": {}, "average": {}, "recalled": {"size": SIZES[-1]}}
     arms |= {f"recalled-{size}": {"size": size} for size in SIZES[:-1]}
-    study = Study(arms=arms, tasks=dict.fromkeys(TASKS, {}), seeds=SEEDS, trial="reach:trial", folder=HERE)
+    study = Study(
+        arms=arms, tasks={task: {} for task in TASKS}, seeds=SEEDS, trial="reach:trial", folder=HERE
+    )
     results = run(study, workers=parser.parse_args().workers)
     if crashed := [result.note for result in results if result.flag]:
         sys.exit(f"{len(crashed)} trials crashed: {crashed[0]}")
@@ -139,10 +141,8 @@ def main():
             )
         for rival, least in (("none", 0.34), ("average", 0.0)):
             found = compare(own, "recalled", rival)
-            low, high = found.interval
-            print(
-                f"  recalled - {rival}: {found.difference:+.1%} ({low:.1%} to {high:.1%}), p = {found.governing_p:.1e}"
-            )
+            gain = "{:+.1%} ({:.1%} to {:.1%})".format(found.difference, *found.interval)
+            print(f"  recalled - {rival}: {gain}, {found.test} p = {found.governing_p:.1e}")
             met &= found.difference >= least and found.significant
     return met
 

@@ -20,6 +20,8 @@ def test_the_demo_reports_every_arm_and_writes_a_video(cli, tmp_path):
     assert list(rows) == [(task, arm) for task in TASKS for arm in experiment.ARMS]
     for task in TASKS:  # With no faults, any pointer keeps count.
         assert [rows[task, arm]["successes"] for arm in ("attempts", "verified", "oracle")] == [1, 1, 1]
+    *_, last = json.loads(done.stdout)["first_tries"]
+    assert last["episodes"] == [21, 40] and last["recalled"] > last["none"] + 0.3
     with av.open(str(out)) as video:
         first, *_, last = (frame.to_ndarray(format="gray") for frame in video.decode())
     assert first.shape == (728, 984) and np.mean(np.abs(first.astype(int) - last) > 30) > 0.02

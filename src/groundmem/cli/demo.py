@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from groundmem.sim.reach.climb import Stage
     from groundmem.sim.tally import Tally
 
 
@@ -20,11 +21,12 @@ def demo(
     workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(os.cpu_count() or 1, 8),
     as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
 ) -> None:
-    """Watch a simulated arm keep count, with and without groundmem."""
+    """Watch a simulated arm keep count and learn from its misses, with and without groundmem."""
     from rich.console import Console
     from rich.progress import Progress
 
     from groundmem.sim import Faults, experiment, film, gl
+    from groundmem.sim.reach import climb
     from groundmem.sim.tally import tally
     from groundmem.study import run
 
@@ -43,14 +45,19 @@ def demo(
         shown = {experiment.ARMS[trial.arm]: list(experiment.play(trial)) for trial in trials}
         frames = progress.track(film.frames(shown), film.length(shown), description="Filming one seed")
         film.write_video(out, frames)
+        practice = climb.design(study.seeds)
+        bar = progress.add_task("Learning to reach", total=len(practice.trials()))
+        stages = climb.stages(run(practice, workers=workers, watch=lambda _: progress.advance(bar)))
 
     video = {"path": str(out), "task": trials[0].task, "seed": trials[0].seed}
     if as_json:
         rows = [row._asdict() for row in tallies]
-        print(json.dumps({"policy": "stand-in", "faults": faults, "results": rows, "video": video}))
+        acts = {"results": rows, "first_tries": [stage._asdict() for stage in stages]}
+        print(json.dumps({"policy": "stand-in", "faults": faults, **acts, "video": video}))
     else:
         _print_table(tallies, faults)
-        print("Video: {path} ({task}, seed {seed})".format(**video))
+        _print_climb(stages, episodes)
+        print("\nVideo: {path} ({task}, seed {seed})".format(**video))
 
 
 def _print_table(tallies: "list[Tally]", faults: float) -> None:
@@ -69,3 +76,22 @@ def _print_table(tallies: "list[Tally]", faults: float) -> None:
     console.print("Successes, with 95% intervals:", table)
     console.print("The verified pointer has only the cameras and the arm's own sensors.")
     console.print("True subgoals come from the simulator, and are the best that a pointer can do.")
+
+
+def _print_climb(stages: "list[Stage]", cameras: int) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table("Episodes", "No memory", "Recalled corrections", box=box.SIMPLE_HEAD)
+    for (first, last), none, recalled in stages:
+        bar = "\N{FULL BLOCK}" * round(30 * recalled)
+        table.add_row(f"{first} to {last}", f"{none:4.0%}", f"{recalled:4.0%} [green]{bar}")
+    console = Console(highlight=False)
+    console.print(
+        "\nA stand-in reaches for a ball, with a camera that is wrong in a different way at each spot."
+    )
+    console.print(f"First tries that succeed as an empty memory fills, over {cameras} such cameras:", table)
+    console.print(
+        "The policy never changes. Its actions are shifted by what worked in its own verified retries."
+    )

@@ -1,11 +1,11 @@
 """The `PAST_LESSONS` block, which puts recalled episodes before a policy that can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from groundmem.lessons.quoting import quote, shorten
 from groundmem.lessons.settings import Lessons
-from groundmem.memory import Decision, Memory
+from groundmem.memory import Decision, Entry, Memory
 from groundmem.progress.conditioning import count_tokens
 
 _HEAD = (
@@ -58,10 +58,10 @@ class Preamble:
         while (spare := settings.budget - count_tokens(cls(tuple(lessons)).text)) < 0 and lessons:
             lessons.remove(min(reversed(lessons), key=lambda lesson: bool(lesson.success)))
         room = spare // settings.image_tokens if settings.image_tokens else settings.images * len(lessons)
-        frames = {entry.id: entry.data.get("frames") or memory.images(entry.id) for entry in entries}
+        by_id = {entry.id: entry for entry in entries}
         for place, lesson in enumerate(lessons):
             share = min(settings.images, len(range(place, room, len(lessons))))
-            names = _telling(frames[lesson.id], share)
+            names = _telling(memory, by_id[lesson.id], share) if share else []
             lessons[place] = replace(lesson, images=tuple(memory.image(lesson.id, name) for name in names))
         return cls(tuple(lessons))
 
@@ -75,7 +75,9 @@ def outcome(success: bool | None, arm: object, data: Mapping[str, object]) -> st
     return ", ".join(f"{_LABELS.get(won, 'unknown')} ({quote(str(name))} arm)" for name, won in arms.items())
 
 
-def _telling(frames: Sequence[str], count: int) -> list[str]:
-    """The last frame says most, then the first, then those between."""
+def _telling(memory: Memory, entry: Entry, count: int) -> list[str]:
+    """The names of its images. The last says most, then the first, then those between."""
+    stored, chosen = memory.images(entry.id), entry.data.get("frames")
+    frames = [name for name in chosen if name in stored] if isinstance(chosen, list) else stored
     wanted = [*frames[-1:], *frames[:-1]][:count]
     return [name for name in frames if name in wanted]

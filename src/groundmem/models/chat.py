@@ -21,7 +21,7 @@ Part = str | bytes | Image
 """Text, the bytes of a JPEG file, or an image."""
 
 _REASONING_OFF = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
-_ADDRESS = re.compile(r"https?://[\w.:\[\]-]+(/[!-~]*)?", re.ASCII)
+_ADDRESS = re.compile(r"https?://(\w[\w-]*(\.[\w-]+)*|\[[\da-fA-F:]+\])(:(?P<port>\d+))?(/[!-~]*)?", re.ASCII)
 _THINKING = re.compile(r"\A(.*</think>|\s*<think>.*)", re.DOTALL)
 _TRANSIENT = {408, 429, 502, 503, 504}
 _MAX_BYTES = 16 << 20
@@ -64,7 +64,7 @@ class Chat:
     api_key: str | None = field(default_factory=lambda: os.environ.get("OPENAI_API_KEY"), repr=False)
 
     def __post_init__(self) -> None:
-        if not _ADDRESS.fullmatch(self.url):
+        if not (address := _ADDRESS.fullmatch(self.url)) or int(address["port"] or 0) > 65535:
             raise ChatError(f"A VLM's address is like http://localhost:8000/v1, not {self.url!r}.")
 
     def ask(self, parts: Sequence[Part], schema: Mapping[str, Any] | None = None) -> str:

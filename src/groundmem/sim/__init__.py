@@ -11,10 +11,12 @@ except (AttributeError, RuntimeError) as error:  # MuJoCo loads what MUJOCO_GL n
 
 from groundmem.sim.env import TASKS, Tabletop  # noqa: E402
 from groundmem.sim.faults import Faults  # noqa: E402
+from groundmem.sim.reach import TASKS as _REACHES  # noqa: E402
+from groundmem.sim.reach import Reach  # noqa: E402
 from groundmem.sim.stand_in import StandIn  # noqa: E402
 
-for _task in TASKS:
+for _task, _env in (dict.fromkeys(TASKS, Tabletop) | dict.fromkeys(_REACHES, Reach)).items():
     # The checker that `make` adds would refuse lazy images.
-    _gymnasium.register(f"groundmem/{_task}-v0", Tabletop, kwargs={"task": _task}, disable_env_checker=True)
+    _gymnasium.register(f"groundmem/{_task}-v0", _env, kwargs={"task": _task}, disable_env_checker=True)
 
-__all__ = ["Faults", "StandIn", "Tabletop"]
+__all__ = ["Faults", "Reach", "StandIn", "Tabletop"]

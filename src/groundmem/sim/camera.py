@@ -1,5 +1,6 @@
 """A badly calibrated camera, which tells a policy that things are where they are not."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from math import cos, sin, tau
@@ -7,9 +8,11 @@ from typing import Annotated
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import asdict
 
 from groundmem.frame import Vector
-from groundmem.records import Record
+from groundmem.records import Record, convert
+from groundmem.sim.faults import SimulatorError
 from groundmem.sim.scene import Scene
 
 _Length = Annotated[float, Meta(ge=0, le=1)]
@@ -25,6 +28,12 @@ class Miscalibration(Record, frozen=True):
     """The standard deviation, in metres along x and y, of a part that is new at each look."""
     mount: Annotated[int, Meta(ge=0)] = 0
     """Seeds the pattern. Another number is the same camera after a knock."""
+
+    @classmethod
+    def of(cls, given: "Miscalibration | Mapping[str, float]") -> "Miscalibration":
+        return convert(
+            asdict(given) if isinstance(given, Miscalibration) else given, cls, "camera", SimulatorError
+        )
 
     def bias(self, position: Vector) -> Vector:
         """The part of the error that is the same whenever something stands here."""

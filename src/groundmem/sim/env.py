@@ -11,6 +11,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from groundmem.frame import Image, Vector
+from groundmem.sim.camera import Glances, Miscalibration
 from groundmem.sim.faults import Faults, Saboteur, SimulatorError
 from groundmem.sim.referee import Referee
 from groundmem.sim.rendering import Snapshot
@@ -32,7 +33,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
     """An arm, some cubes, a goal and a button. An action is the hand's x, y, z, yaw and grip (1 is open).
 
     `count` is how many placements are asked for, or the least and most that a seed may choose. With
-    `lazy_images`, each image is a function that renders that step when it is called.
+    `lazy_images`, each image is a function that renders that step when it is called. `camera` makes the
+    stand-in misjudge where the cubes are.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": RATE}  # noqa: RUF012 (Gymnasium's own form)
@@ -43,12 +45,14 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         *,
         count: int | Sequence[int] = (1, 5),
         faults: Faults | Mapping[str, float] | float = 0.0,
+        camera: Miscalibration | Mapping[str, float] | None = None,
         lazy_images: bool = False,
         render_mode: str | None = None,
     ) -> None:
         if task not in TASKS:
             raise SimulatorError(f"There is no task {task!r}. Choose {' or '.join(TASKS)}.")
         self._make_task, self._counts, self._faults = TASKS[task], _counts(count), Faults.of(faults)
+        self.camera = Miscalibration.of(camera or {})
         self._lazy, self.render_mode = lazy_images, render_mode
         self.action_space = spaces.Box(_LOW, _HIGH, dtype=np.float64)
         shapes = {
@@ -70,12 +74,13 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         super().reset(seed=seed)
-        setting, luck, self._noise = map(np.random.default_rng, self.np_random.integers(2**63, size=3))
+        setting, luck, self._noise, looks = map(np.random.default_rng, self.np_random.integers(2**63, size=4))
         task = self._make_task(int(setting.choice(self._counts)), setting)
         layout = lay_out(task, setting)
         self._world = World(task, layout)
         self._referee = Referee(self._world)
         self._saboteur = Saboteur(self._faults, self._world, luck)
+        self._glances = Glances(self.camera, looks)
         self._command = self._before = np.array(HOME)
         self._steps_left = _STEPS_A_SUBGOAL * len(task.subgoals)
         start = np.concatenate([layout.goal, layout.button, layout.cubes[0, :2]])
@@ -113,7 +118,7 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
             "command": self._command.copy(),
             "command_change": self._command - self._before,
             "prompt": self._world.task.instruction,
-            "scene": Scene.of(self._world).pack(),
+            "scene": self._glances.at(Scene.of(self._world), self._command[4]).pack(),
         }
 
     def _info(self) -> dict[str, Any]:

@@ -64,12 +64,13 @@ def score(trial: Trial) -> Outcome:
     return Outcome(last.truth["success"], first.truth["start"], {"repetitions": last.truth["count"]})
 
 
-def play(trial: Trial) -> Iterator[Moment]:
-    """Run an episode. The trial's settings are the environment's."""
+def play(trial: Trial, agent: Agent | None = None) -> Iterator[Moment]:
+    """Run an episode. The trial's settings are the environment's. An `agent` that is given is used again."""
     env, policy = Tabletop(trial.task, lazy_images=True, **trial.settings), StandIn()
     robot = load_robot("tabletop")
     observation, truth = env.reset(seed=trial.seed)
-    agent = Agent(policy, robot, verify=_VERIFIERS[trial.arm]) if trial.arm in _VERIFIERS else None
+    if agent is None and trial.arm in _VERIFIERS:
+        agent = Agent(policy, robot, verify=_VERIFIERS[trial.arm])
     if agent:
         agent.reset(observation["prompt"])
     over = False

@@ -79,24 +79,23 @@ class Corrector:
 
     def note(self, event: Event, progress: Progress) -> None:
         """Poses are the measured ones, so a person's move counts like the policy's."""
-        effort, robot = self.efforts.get(event.subgoal), progress.robot
-        moment = event.start if event.kind in ("grasp", "place") else event.frame
-        frames = [*progress.history, *filter(None, [progress.history.latest])]
-        if effort is None or event.verdict == "unknown" or event.dropped or not frames:
+        effort, achieved = self.efforts.get(event.subgoal), event.verdict == "achieved"
+        if effort is None or event.verdict == "unknown" or event.dropped:
             return
-        there = pose(min(frames, key=lambda frame: abs(frame.index - moment)), robot)
-        achieved = event.verdict == "achieved"
+        moment = event.start if event.kind in ("grasp", "place") else event.frame
+        # A person's word alone does not say where it worked: they may have put things right by hand.
+        there = None if event.source == "person" and not self.person else _pose_at(moment, progress)
         if there is not None and not effort.failures and not self.person:
-            self._first_try(effort, there - self.ramp.offset(moment, robot), achieved)
+            self._first_try(effort, there - self.ramp.offset(moment, progress.robot), achieved)
         if not achieved:
             effort.failures += 1
             return
         del self.efforts[event.subgoal]
-        # Any farther, and what worked was another object or another plan.
-        if there is not None and effort.proposed and dist(there, effort.proposed) <= declared(robot)[1].limit:
+        limit = declared(progress.robot)[1].limit  # Any farther, and it was another object or another plan.
+        if there is not None and effort.proposed and dist(there, effort.proposed) <= limit:
             sample = Sample(effort.proposed, there.tolist(), retried=effort.failures > 0)
             self.found.append(
-                Found(progress.plan[event.subgoal], sample, "person" if self.person else event.source)
+                Found(progress.plan[event.subgoal], sample, "person" if self.person else "verifier")
             )
 
     def write(self, ledger: Ledger, episode: str) -> None:
@@ -109,6 +108,11 @@ class Corrector:
         effort.proposed = proposed.tolist()
         if effort.advice is not None and effort.advice.used:
             self.scored.append((effort.advice, success))
+
+
+def _pose_at(index: int, progress: Progress) -> Vector | None:
+    frames = [*progress.history, *filter(None, [progress.history.latest])]
+    return pose(min(frames, key=lambda frame: abs(frame.index - index)), progress.robot) if frames else None
 
 
 def _chunk(reply: Any, progress: Progress) -> Vector:

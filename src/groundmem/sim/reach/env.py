@@ -14,7 +14,6 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from groundmem.frame import Vector
-from groundmem.records import convert
 from groundmem.sim.arm import Arm
 from groundmem.sim.camera import Miscalibration
 from groundmem.sim.faults import SimulatorError
@@ -59,7 +58,7 @@ class Reach(gymnasium.Env[dict[str, Any], Vector]):
         if not isinstance(rounds, int) or rounds < 1:
             raise SimulatorError(f"rounds is a whole number from 1, not {rounds!r}.")
         self.task, self.arms, self.rounds, self._lazy = task, tuple(TASKS[task]), rounds, lazy_images
-        self.camera = convert(camera, Miscalibration, "camera", SimulatorError)  # type: ignore[arg-type]
+        self.camera = Miscalibration.of(camera)
         self._model = _build(TASKS[task])
         self._data = mujoco.MjData(self._model)
         self._arms = {name: Arm(self._model, self._data, f"{name}/") for name in self.arms}

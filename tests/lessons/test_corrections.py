@@ -1,0 +1,207 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from msgspec.structs import replace
+
+import groundmem as gm
+from groundmem.lessons.corrections.estimate import Sample, estimate
+from groundmem.lessons.corrections.ramp import Ramp
+from groundmem.sim.reach import Reach
+from groundmem.sim.reach.env import CAMERA
+from groundmem.sim.reach.practice import practise, unaided
+from tests.lessons.point import ERROR, GATES, GOAL, SPACES, STRIDE, TRY, Point, robot
+
+SPACE = robot().action.correction
+
+
+@pytest.fixture
+def memory():
+    with gm.Memory(":memory:") as memory:
+        yield memory
+
+
+def corrections(memory):
+    return memory.entries(where={"kind": "correction"})
+
+
+@pytest.mark.parametrize("space", SPACES)
+def test_a_verified_retry_becomes_the_next_first_try(memory, space):
+    point = Point(memory, space).learn_by_retry()
+    (stored,) = corrections(memory)
+    assert np.allclose([stored.data["proposed"], stored.data["worked"]], [GOAL + ERROR, GOAL])
+    assert point.run().agent.done and np.linalg.norm(point.miss) < 0.005
+    point.agent.finish()
+    card = next(card for card in memory.cards() if card.goal == "touch" and card.chosen)
+    assert (card.plan_changed, card.helped) == (True, True)
+
+
+@pytest.mark.parametrize("steps", [STRIDE, TRY], ids=["before a try", "after a miss"])
+def test_what_a_person_does_is_learned(memory, steps):
+    point = Point(memory).run(steps)
+    point.agent.take_over()
+    while not point.agent.done:
+        point.move([*GOAL, 0.5])
+    point.agent.finish()
+    assert [entry.source for entry in corrections(memory)] == ["person"]
+    assert point.start().run().agent.done
+
+
+def test_a_persons_word_alone_teaches_no_correction(memory):
+    point = Point(memory).run()
+    point.agent.confirm()
+    point.agent.finish()
+    assert point.agent.done and not corrections(memory)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"corrections": None},
+        {"corrections": gm.Corrections("weights-2", GATES.calibration)},
+        {"corrections": gm.Corrections(GATES.checkpoint, "tuesday")},
+        {"tags": {"scene": "kitchen"}},
+        {"space": "joint_position"},
+        {"shadow": True},
+    ],
+)
+def test_a_correction_stays_behind_its_gates(memory, options):
+    Point(memory).learn_by_retry()
+    assert np.allclose(Point(memory, **options).run().miss, ERROR)
+
+
+def test_tags_cannot_overrule_a_gate(memory):
+    Point(memory).learn_by_retry()
+    other = Point(memory, corrections=gm.Corrections("weights-2", "monday"), tags={"checkpoint": "weights-1"})
+    assert np.allclose(other.run().miss, ERROR)
+
+
+@pytest.mark.parametrize("undo", ["retire", "relabel"])
+def test_a_person_can_withdraw_a_correction(memory, undo):
+    point = Point(memory).learn_by_retry()
+    id = corrections(memory)[0].id
+    memory.retire(id) if undo == "retire" else memory.relabel(id, False)
+    assert np.allclose(point.run().miss, ERROR)
+
+
+def test_a_correction_that_keeps_failing_is_taken_back(memory):
+    point = Point(memory).learn_by_retry()
+    point.belief = GOAL
+    assert not point.run(4 * TRY).agent.done and point.run().agent.done
+
+
+@pytest.mark.parametrize("space", ["hand_pose", "hand_delta"])
+def test_a_restart_in_mid_ramp_changes_nothing(memory, space, tmp_path):
+    point = Point(memory, space).learn_by_retry().run(STRIDE)
+    point.agent.save(tmp_path / "episode")
+    again = Point(memory, space)
+    again.agent.resume(tmp_path / "episode")
+    again.pose, again.step = point.pose, point.step
+    assert np.allclose(again.run(TRY - STRIDE).pose, point.run(TRY - STRIDE).pose)
+    again.agent.finish()
+    assert len(corrections(memory)) == 2
+
+
+@pytest.mark.parametrize("damage", ["closed", "newer"])
+def test_the_policy_runs_on_when_recall_fails(memory, damage):
+    point = Point(memory).learn_by_retry()
+    (stored,) = corrections(memory)
+    memory.add(state=stored.state, tags=stored.tags, data={**stored.data, "version": 99})
+    if damage == "closed":
+        memory.close()
+    assert np.allclose(point.run().miss, ERROR)
+    assert any("without corrections" in fault for fault in point.agent.faults)
+
+
+@given(
+    st.sampled_from(list(SPACES)),
+    st.lists(
+        st.tuples(
+            arrays(float, (8, 4), elements=st.floats(-1.2, 1.2)),
+            arrays(float, 2, elements=st.floats(-1, 1)),
+            st.integers(1, 8),
+        ),
+        max_size=12,
+    ),
+)
+def test_a_correction_is_gradual_bounded_and_leaves_the_rest_alone(space, calls):
+    profile, ramp, index, total = robot(space), Ramp(), 0, np.zeros(2)
+    bounds = profile.action.correction
+    for chunk, goal, executed in calls:
+        chunk = chunk * bounds.high[0]
+        shifted = ramp.shift(chunk, goal, index, profile)
+        assert np.array_equal(shifted[:, 2:], chunk[:, 2:])
+        assert (np.abs(shifted) <= np.maximum(np.abs(chunk), bounds.high[0])).all()
+        for change in (shifted - chunk)[:executed, :2] * bounds.unit:
+            index += 1
+            total = change if profile.action.absolute else total + change
+            assert np.linalg.norm(total) <= bounds.limit + 1e-9
+            step = ramp.offset(index, profile) - ramp.offset(index - 1, profile)
+            assert np.linalg.norm(step) <= bounds.speed / profile.rate + 1e-9
+
+
+def test_the_estimate_follows_a_field_and_fades_away_from_it():
+    random = np.random.default_rng(0)
+    spots = random.uniform(-0.2, 0.2, (32, 2))
+    samples = [Sample(spot, spot + 0.2 * spot[::-1] + random.normal(0, 0.005, 2), True) for spot in spots]
+    assert np.allclose(estimate(np.array([0.1, -0.1]), samples, SPACE), [-0.02, 0.02], atol=0.005)
+    assert np.allclose(estimate(np.array([2.0, 0]), samples, SPACE), 0)
+
+
+def test_misses_that_are_pure_noise_are_seldom_acted_on():
+    random = np.random.default_rng(0)
+    buffers = [(random.uniform(-0.2, 0.2, (20, 2)), random.normal(0, 0.03, (20, 2))) for _ in range(100)]
+    shifts = [
+        estimate(np.zeros(2), [Sample(p, p + s, True) for p, s in zip(*b, strict=True)], SPACE)
+        for b in buffers
+    ]
+    assert np.any(shifts, axis=1).mean() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("tabletop", {"axes": [0, 4]}),
+        ("tabletop", {"axes": [0, 3]}),
+        ("tabletop", {"axes": [0, 0]}),
+        ("tabletop", {"low": [0]}),
+        ("tabletop", {"limit": float("inf")}),
+        ("droid", {"axes": [0]}),
+        (
+            "aloha",
+            {"axes": [6], "unit": 1, "low": [0], "high": [1]}
+            | dict.fromkeys(SPACE.__struct_fields__[4:8], 1),
+        ),
+    ],
+)
+def test_a_profile_must_declare_sound_limits_and_never_the_gripper(preset, changes):
+    with pytest.raises(gm.Error, match="correction"):
+        gm.load_robot(preset, action={"correction": changes})
+
+
+def test_wrong_configuration_fails_loudly(memory):
+    with pytest.raises(gm.Error, match=r"\[action.correction\]"):
+        gm.Agent(dict, "droid", memory, corrections=GATES)
+    with pytest.raises(gm.Error, match="memory"):
+        gm.Agent(dict, "tabletop", corrections=GATES)
+    with pytest.raises(gm.Error, match="calibration"):
+        gm.Corrections("weights", " ")
+    point = Point(memory)
+    point.agent.policy = lambda _: {"actions": np.zeros((8, 7))}
+    with pytest.raises(gm.Error, match=r"\(steps, 4\)"):
+        point.run()
+
+
+def test_on_the_simulator_it_learns_a_camera_and_then_its_successor():
+    env, turns = Reach(camera=replace(CAMERA, mount=900), lazy_images=True), []
+    with gm.Memory(":memory:", clock=lambda: len(turns)) as memory:
+        for seed in range(120):
+            if seed == 60:
+                env.camera = replace(CAMERA, mount=1400)
+            turns.append(practise(env, seed, memory)["only"])
+        shifts = [one.shifted_at for name, one in memory.environments().items() if name]
+    first = np.array([turn.success and turn.rounds == 1 for turn in turns])
+    assert first[40:60].mean() > 0.6 and first[100:].mean() > 0.6
+    assert np.mean([unaided(env, seed)["only"].rounds == 1 for seed in range(100, 120)]) < 0.2
+    assert shifts == [pytest.approx(60, abs=4)]
