@@ -64,7 +64,6 @@ def fill(path, data):
 
 def keep_adding(path, size, started, stop, added):
     rng = np.random.default_rng(2)
-    states = np.random.default_rng(3).uniform(0, 1, (len(rows), 3))
     with Memory(path) as memory:
         started.set()
         while not stop.is_set():

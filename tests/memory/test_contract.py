@@ -255,6 +255,8 @@ BAD_CALLS = {
     "the limit is": lambda m: m.add([1, 0], data={"a": "x" * 200_000}),
     "JPEG": lambda m: m.add([1, 0], images={"a": np.ones((2, 2))}),
     "two values or a range": lambda m: m.recall([1, 0], where={"kg": (1, 2)}),
+    "lists over": lambda m: m.recall([1, 0], where={"kg": range(10**12)}),
+    "now is 1": lambda m: m.recall([1, 0], now=10**400),
     "k is 0": lambda m: m.recall([1, 0], k=0),
     "no memory 'x'": lambda m: m.relabel("x", True),
     "no memory 'y'": lambda m: m.retire("a", superseded_by="y"),

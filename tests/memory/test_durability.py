@@ -42,6 +42,12 @@ def newer_store(path):
         connection.execute("UPDATE store SET format = 2")
 
 
+def garbled_store(path):
+    with Memory(path) as memory:
+        memory.add([1, 0], tags={"arm": "panda"})
+    path.write_bytes(path.read_bytes().replace(b'"panda"}', b"????????"))
+
+
 def cut_store(path):
     with Memory(path) as memory:
         memory.add_many(np.ones((500, 64)))
@@ -56,6 +62,7 @@ def cut_store(path):
         (other_database, "not a groundmem store"),
         (newer_store, "has format 2.*Upgrade"),
         (cut_store, "damaged"),
+        (garbled_store, "damaged"),
     ],
 )
 def test_a_wrong_file_is_refused_and_left_as_it_is(tmp_path, make, message):

@@ -34,8 +34,10 @@ def test_feedback_finds_the_one_look_alike_that_helps(location):
 def test_utility_and_risk_are_posterior_means_for_each_goal(memory):
     memory.add([1, 0], utility=0.5, risk=0.1)
     for success, changed in [(True, True), (False, True), (False, False), (None, True)]:
-        use(memory, success, goal="pour", plan_changed=changed)
-    [pour], [other] = (memory.recall([1, 0], goal=goal, scoring=MEANS).chosen for goal in ("pour", "stack"))
+        use(memory, success, goal="pour " * 2000, plan_changed=changed)
+    [pour], [other] = (
+        memory.recall([1, 0], goal=goal, scoring=MEANS).chosen for goal in ("pour " * 2000, "stack")
+    )
     assert (pour.trials, pour.utility, pour.risk) == pytest.approx((3, (1 + 1) / 5, (0.2 + 1) / 5))
     assert (other.trials, other.utility, other.risk) == (0, 0.5, 0.1)
     assert pour.uncertainty < other.uncertainty

@@ -11,7 +11,7 @@ from groundmem.errors import StoreError
 from groundmem.memory import cards, checks, copying, gates, learning
 from groundmem.memory.cards import CardQueue
 from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
-from groundmem.memory.schema import Backend, Header, Session
+from groundmem.memory.schema import Backend, Header, Session, damaged
 from groundmem.memory.writes import missing
 
 _OUTCOMES = {"success": "success = 1", "failure": "success = 0", "unknown": "success IS NULL"}
@@ -171,7 +171,10 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[tuple[int, 
         f"superseded_by, state, key FROM memories {clauses}",
         *parameters,
     )
-    return [(seq, _entry(*fields)) for seq, *fields in rows]
+    try:
+        return [(seq, _entry(*fields)) for seq, *fields in rows]
+    except ValueError as error:
+        raise damaged(error) from error
 
 
 def _entry(id: str, time: float, success: int | None, *rest: Any) -> Entry:

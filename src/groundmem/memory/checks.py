@@ -79,7 +79,7 @@ def name(what: str, value: object) -> str:
 
 
 def number(what: str, value: object, low: float = -1e18, high: float = 1e18) -> float:
-    if not isinstance(value, int | float | np.integer | np.floating) or not low <= float(value) <= high:
+    if not isinstance(value, int | float | np.integer | np.floating) or not low <= value <= high:
         raise refuse(what, value, f"a number from {low:g} to {high:g}")
     return float(value)
 

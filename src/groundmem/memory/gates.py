@@ -11,6 +11,8 @@ from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.records import Floats, Tag
 
+MAX_VALUES = 1_000_000
+
 
 @dataclass(frozen=True, slots=True)
 class Between:
@@ -84,7 +86,11 @@ def _allowed(name: str, value: object) -> Allowed:
             f"The gate {name}={value} could mean two values or a range. "
             f"Write {{{value[0]}, {value[1]}}} or Between{value}."
         )
-    values = value if isinstance(value, Set | list | tuple | range | np.ndarray) else [value]
+    if isinstance(value, np.ndarray):
+        value = value.ravel().tolist()
+    values = value if isinstance(value, Set | list | tuple | range) else [value]
+    if len(values) > MAX_VALUES:
+        raise StoreError(f"The gate {name!r} lists over {MAX_VALUES:,} values. Use Between for a range.")
     return tuple(None if one is None else checks.tag(name, one) for one in values)
 
 

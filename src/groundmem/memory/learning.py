@@ -1,5 +1,6 @@
 """What feedback teaches. Each use of a memory is kept as a trial, and every estimate derives from those."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ def evidence(session: Session, ids: Sequence[str], goal: str, since: float) -> d
         f"WHERE memory IN ({marks(len(ids))}) AND goal = ? AND time >= ? AND success IS NOT NULL "
         "GROUP BY memory",
         *ids,
-        goal,
+        _short(goal),
         since,
     )
     return {id: Evidence(*sums) for id, *sums in rows}
@@ -71,6 +72,11 @@ def overrule(session: Session, episode: str, success: int | None) -> None:
     _settle(session, [id for (id,) in rows])
 
 
+def _short(goal: str) -> str:
+    """A whole prompt may serve as a goal, but would not fit in the database's index."""
+    return goal if len(goal) <= 150 else hashlib.sha256(goal.encode()).hexdigest()
+
+
 def _open_trials(session: Session, card: Decision, used: list[str] | None) -> None:
     weights = {one.id: RUNNER_UP_WEIGHT if rank else 1.0 for rank, one in enumerate(card.chosen)}
     if used is not None:
@@ -85,7 +91,10 @@ def _open_trials(session: Session, card: Decision, used: list[str] | None) -> No
     session.many(
         "INSERT INTO trials (decision, memory, goal, environment, time, age, weight) "
         "SELECT ?, id, ?, environment, ?, ? - time, ? FROM memories WHERE id = ? ON CONFLICT DO NOTHING",
-        [(card.id, card.goal or "", card.time, card.time, weight, id) for id, weight in weights.items()],
+        [
+            (card.id, _short(card.goal or ""), card.time, card.time, weight, id)
+            for id, weight in weights.items()
+        ],
     )
 
 

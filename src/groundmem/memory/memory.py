@@ -173,7 +173,7 @@ class Memory(Catalogue):
         size = max(k, checks.count("shortlist", shortlist, 1, MAX_SHORTLIST))
         min_successes = checks.count("min_successes", min_successes, 0, k)
         now = checks.number("now", self._clock() if now is None else now)
-        goal = None if goal is None else checks.text("The goal", goal, checks.MAX_NAME)
+        goal = None if goal is None else checks.text("The goal", goal)
         episode = None if episode is None else checks.name("The episode", episode)
         candidates: tuple[Candidate, ...] = ()
         chosen: tuple[Candidate, ...] = ()

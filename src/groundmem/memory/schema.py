@@ -133,5 +133,9 @@ def check_format(session: Session, name: str) -> None:
         raise StoreError(f"{name} has format {found}, but this groundmem reads {FORMAT}. Upgrade groundmem.")
 
 
+def damaged(error: Exception) -> StoreError:
+    return StoreError(f"The store is damaged: a memory cannot be read ({error}). Restore a backup.")
+
+
 def marks(count: int) -> str:
     return ",".join("?" * count)

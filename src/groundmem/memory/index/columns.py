@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from groundmem.memory.gates import Allowed, Between, Gate
 from groundmem.memory.index.codes import Codes, Rows
 from groundmem.memory.records import Tag
+from groundmem.memory.schema import damaged
 
 Block = dict[str, NDArray[Any]]
 """Some rows of each column. A column that none of them has a value for is left out."""
@@ -123,7 +124,10 @@ def to_block(rows: Sequence[Any]) -> Block:
     for size in {len(state) for state in states if state}:
         block[f"has state {size // 4}"] = np.array([len(state or b"") == size for state in states])
         block[f"state {size // 4}"] = _matrix(states, size)
-    named = msgspec.json.decode(f"[{','.join(tags)}]")
+    try:
+        named = msgspec.json.decode(f"[{','.join(tags)}]")
+    except msgspec.DecodeError as error:
+        raise damaged(error) from error
     for name in set().union(*named):
         values = [row.get(name) for row in named]
         block[f"tag {name}"] = prints = np.array(list(map(fingerprint, values)), np.int64)
