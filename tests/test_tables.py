@@ -56,6 +56,14 @@ def test_the_sheet_with_the_expected_columns_is_read(tmp_path):
     book.save(tmp_path / "book.xlsx")
     table = read_table(tmp_path / "book.xlsx", expect=["arm"])
     assert (table.text("success"), table.lines) == (["True", "0.5"], [4, 6])
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(TableError, match="Several sheets"):
+        read_table(tmp_path / "book.xlsx", expect=["arm", "success"])
+
+
+def test_a_label_that_recurs_is_data_and_not_a_total(read):
+    assert read("pooling,x\nsum,1\nmean,2\nsum,3\n").numbers("x").tolist() == [1, 2, 3]
 
 
 def test_missing_cells_are_nan(read):
@@ -69,6 +77,7 @@ def test_missing_cells_are_nan(read):
         ("title\n\na,b\n1,about 2\n", "row 4: b is 'about 2'"),
         ("a;b\n1;1,500\n", "row 2: .* thousands or a decimal"),
         ("a,b\n1,2\n1,2,5\n", "row 3: 3 cells"),
+        ('a,b,note\n1,2,"slipped\n3,4,\n', "'slipped.* never ends"),
         ("a,c\n1,2\n", "no column 'b'. Its columns are 'a', 'c'"),
         ("a,b,B\n1,2,3\n", "2 columns named 'b'"),
         (b"PK\3\4 cut short", "not a readable xlsx"),

@@ -126,12 +126,7 @@ def read_table(path: str | Path, expect: Collection[str] = ()) -> Table:
         _check_size(path, len(data))
         readings = _sheets(path, data) if data.startswith(b"PK\3\4") else _dialects(_decode(path, data))
         wanted = {fold(name) for name in expect}
-        heads = [(list(islice(rows, _HEADER_WITHIN)), rows) for rows in readings]
-        places = [(head, at, rest) for head, rest in heads for at in range(len(head))]
-        if not places:
-            raise TableError(f"{path} is empty. Save the table again.")
-        head, at, rest = max(places, key=lambda place: _likeness_to_header(place[0][place[1]][1], wanted))
-        return _tabulate(path, head[at][1], chain(head[at + 1 :], rest))
+        return _tabulate(path, *_find_header(path, readings, wanted))
     except OSError as error:
         raise TableError(f"Cannot read {path}: {error.strerror}.") from error
     except csv.Error as error:
@@ -174,8 +169,12 @@ def _dialects(text: str) -> list[Iterator[_Row]]:
     lines = io.StringIO(text.replace("\0", ""), newline=None).readlines()
 
     def rows(delimiter: str) -> Iterator[_Row]:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(chain(lines, "\n"), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
+            if cells and reader.line_num > len(
+                lines
+            ):  # An open quote has swallowed the blank line added above.
+                raise csv.Error(f"the cell {cells[-1][:20]!r} never ends")
             if cells and (cells[0].strip("` \t") not in ("", "csv") or "".join(cells[1:]).strip()):
                 yield reader.line_num, cells
 
@@ -197,6 +196,24 @@ def _sheets(path: Path, data: bytes) -> list[Iterator[_Row]]:
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
         raise TableError(f"{path} is not a readable xlsx workbook. Save it again as xlsx or CSV.") from error
     return sheets
+
+
+def _find_header(
+    path: Path, readings: list[Iterator[_Row]], wanted: set[str]
+) -> tuple[list[str], Iterable[_Row]]:
+    """The likeliest header in any reading, and the rows below it."""
+    found = []
+    for rows in readings:
+        if head := list(islice(rows, _HEADER_WITHIN)):
+            likeness = [_likeness_to_header(cells, wanted) for _, cells in head]
+            at = likeness.index(max(likeness))
+            found.append((likeness[at], head[at][1], chain(head[at + 1 :], rows)))
+    if not found:
+        raise TableError(f"{path} is empty. Save the table again.")
+    (matches, _), header, body = max(found, key=lambda each: each[0])
+    if matches > 1 and sum(each[0][0] == matches for each in found) > 1:
+        raise TableError(f"Several sheets of {path} hold such a table. Join them, or save one as CSV.")
+    return header, body
 
 
 def _likeness_to_header(cells: list[str], wanted: set[str]) -> tuple[int, int]:
@@ -222,6 +239,7 @@ def _tabulate(path: Path, header: list[str], body: Iterable[_Row]) -> Table:
         cells += row
     if all(_UNIT.fullmatch(cell.strip()) for cell in cells[:width]):
         del lines[:1], cells[:width]
-    if re.fullmatch(r"((grand )?totals?|sum):?", fold(next(filter(str.strip, cells[-width:]), ""))):
+    label = next(filter(str.strip, cells[-width:]), "")
+    if re.fullmatch(r"((grand )?totals?|sum):?", fold(label)) and cells.count(label) == 1:
         del lines[-1], cells[-width:]
     return Table(path, tuple(map(fold, header)), lines, cells)

@@ -22,10 +22,11 @@ def pins(study: Study) -> dict[str, str]:
     look_in(study.folder)
     imports = {"groundmem:", study.trial, *named("environment", "policy")}
     modules = {path.partition(":")[0] for path in imports if ":" in path and "://" not in path}
+    profiles = sorted(name for name in named("robot") if (study.folder / name).is_file())
     return (
         {f"code {name}": _digest(files) for name, files in map(_sources, sorted(modules))}
         | {f"buffer {name}": _buffer(name, study.folder) for name in sorted(named("memory") - {""})}
-        | {f"file {name}": _digest(_files(study.folder / name)) for name in study.pin}
+        | {f"file {name}": _digest(_files(study.folder / name)) for name in [*study.pin, *profiles]}
     )
 
 
