@@ -44,6 +44,8 @@ def first_tries(moments):
             took.setdefault(placed, False)
         if not picking and closings.get(placed) == 1:
             took[placed] = True
+        if picking and moment.events and moment.events[-1].stuck:  # It would hold still until time is up.
+            break
     return list(took.values()), moment.truth["success"]
 
 
