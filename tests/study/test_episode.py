@@ -6,6 +6,7 @@ from websockets.sync.server import serve
 from groundmem import Agent, Memory
 from groundmem.errors import StudyError
 from groundmem.models.wire import pack, unpack
+from groundmem.sim import StandIn
 from groundmem.study import Trial
 from groundmem.study.episode import run_episodes
 
@@ -87,3 +88,15 @@ def test_a_buffer_stays_frozen_and_a_run_learns_in_a_copy(tmp_path, monkeypatch)
     assert sizes == [(1, 123), (2, 123), (3, 123)]
     with Memory(tmp_path / "b.mem") as memory:
         assert memory.content_hash() == before
+
+
+def test_an_arm_turns_lessons_on_from_plain_settings(monkeypatch):
+    prompts, infer = [], StandIn.infer
+    monkeypatch.setattr(
+        StandIn, "infer", lambda self, seen: prompts.append(str(seen.get("past"))) or infer(self, seen)
+    )
+    play(TABLETOP, episodes=2, agent={"lessons": {"key": "past", "k": 1, "min_successes": 1, "images": 0}})
+    assert "subgoals done" not in prompts[0]
+    assert "subgoals done" in prompts[-1]
+    with pytest.raises(StudyError, match="Corrections need the checkpoint's name"):
+        play(TABLETOP, episodes=2, agent={"corrections": {"checkpoint": "", "calibration": "May"}})

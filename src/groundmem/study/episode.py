@@ -13,6 +13,7 @@ from msgspec import Meta, field
 
 from groundmem.agent import Agent
 from groundmem.errors import Error, StudyError, require
+from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.memory import Memory
 from groundmem.models.remote import RemotePolicy
 from groundmem.records import Record, convert
@@ -106,7 +107,11 @@ def _actor(settings: _Settings, seed: int, stack: ExitStack) -> Any:
         return policy
     if settings.robot is None:
         raise StudyError("An agent needs `robot`. For the bare policy, set agent = false.")
-    options = {} if settings.agent is True else settings.agent
+    options = {} if settings.agent is True else dict(settings.agent)
+    if "lessons" in options:
+        options["lessons"] = _lessons(json.dumps(options["lessons"]))
+    if "corrections" in options:
+        options["corrections"] = Corrections(**options["corrections"])
     return stack.enter_context(Agent(policy, settings.robot, _memory(settings, seed, stack), **options))
 
 
@@ -121,6 +126,14 @@ def _local_policy(import_path: str, options: str) -> Any:
         if not keywords and not isinstance(named, type):  # It wants an observation, so it is the policy.
             return named
     return named(**keywords)
+
+
+@cache
+def _lessons(table: str) -> Lessons:
+    """A file gives the encoder as the name of a DINOv2, and the VLM as its address."""
+    fields = json.loads(table)
+    models: dict[str, Any] = {"encoder": Dinov2, "vlm": Chat}
+    return Lessons(**fields | {name: model(fields[name]) for name, model in models.items() if name in fields})
 
 
 def _memory(settings: _Settings, seed: int, stack: ExitStack) -> Memory | None:
