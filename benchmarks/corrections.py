@@ -164,8 +164,9 @@ def main():
     parser.add_argument("--journal", help="A file that lets a stopped run resume.")
     options = parser.parse_args()
     arms, tasks = PARTS[options.part]
+    runs = range(10, 20) if options.part == "grasps" else range(10)  # Camera 0 has been used to find a fault.
     study = Study(
-        arms={arm: {} for arm in arms}, tasks=tasks, seeds=range(10), trial="corrections:trial", folder=HERE
+        arms={arm: {} for arm in arms}, tasks=tasks, seeds=runs, trial="corrections:trial", folder=HERE
     )
     results = run(study, workers=options.workers, journal=options.journal)
     if crashed := [result.note for result in results if result.flag]:

@@ -23,7 +23,7 @@ class Effort:
     aim: list[float] | None = None
     """Where the policy's last chunk ended, before any correction."""
     proposed: list[float] | None = None
-    """Where its first try would have been."""
+    """Where its first try, or its latest missed grasp, would have been without any correction."""
     failures: int = 0
 
 
@@ -74,7 +74,7 @@ class Corrector:
     def take_over(self, progress: Progress) -> None:
         self.person, self.ramp = True, Ramp()
         if (effort := self.efforts.get(progress.pointer.index)) and effort.aim and not effort.failures:
-            self._first_try(effort, np.array(effort.aim), success=False)
+            self._tried(effort, np.array(effort.aim), None, achieved=False)
             effort.failures = 1
 
     def note(self, event: Event, progress: Progress) -> None:
@@ -85,8 +85,8 @@ class Corrector:
         moment = event.start if event.kind in ("grasp", "place") else event.frame
         # A person's word alone does not say where it worked: they may have put things right by hand.
         there = None if event.source == "person" and not self.person else _pose_at(moment, progress)
-        if there is not None and not effort.failures and not self.person:
-            self._first_try(effort, there - self.ramp.offset(moment, progress.robot), achieved)
+        if there is not None and not self.person:
+            self._tried(effort, there - self.ramp.offset(moment, progress.robot), event.kind, achieved)
         if not achieved:
             effort.failures += 1
             return
@@ -104,10 +104,12 @@ class Corrector:
         if self.found:
             ledger.write(self.found, episode)
 
-    def _first_try(self, effort: Effort, proposed: Vector, success: bool) -> None:
-        effort.proposed = proposed.tolist()
-        if effort.advice is not None and effort.advice.used:
-            self.scored.append((effort.advice, success))
+    def _tried(self, effort: Effort, proposed: Vector, kind: str | None, achieved: bool) -> None:
+        if not effort.failures and effort.advice is not None and effort.advice.used:
+            self.scored.append((effort.advice, achieved))
+        # A missed grasp may knock the object aside, and then earlier aims say nothing of where it lies.
+        if not effort.failures or (kind == "grasp" and not achieved):
+            effort.proposed = proposed.tolist()
 
 
 def _pose_at(index: int, progress: Progress) -> Vector | None:
