@@ -9,9 +9,9 @@ from groundmem.distill.settings import Settings, Teacher
 
 @pytest.fixture(scope="session")
 def buffer(tmp_path_factory):
-    """Ten episodes of the stand-in teacher, some won and some lost."""
+    """Ten episodes of the stand-in teacher."""
     path = tmp_path_factory.mktemp("collected") / "buffer.mem"
-    teacher = Teacher(episodes=10, rounds=2, images=False)
+    teacher = Teacher(episodes=10, rounds=4, images=False)
     settings = Settings(str(path), Recipe("unused"), "teacher", camera={"size": 0.05}, teacher=teacher)
     collect(settings, path, lambda news: None)
     return path

@@ -162,9 +162,12 @@ def test_an_export_needs_rounds_and_a_new_folder(memory, tmp_path):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
-def test_tags_select_episodes(memory, tmp_path):
-    left, _ = (add(memory, a_round(), tags={"arm": arm}) for arm in ("left", "right"))
-    assert [one.episode for one in export(memory, tmp_path / "pool", {"arm": "left"}).examples] == [left]
+def test_tags_select_episodes(cli, tmp_path):
+    with gm.Memory(tmp_path / "store.mem") as memory:
+        left, _ = (add(memory, a_round(), tags={"arm": arm}) for arm in ("left", "right"))
+    done = cli("distill", "export", "store.mem", "--where", "arm=left", cwd=tmp_path)
+    assert [one.episode for one in Pool(tmp_path / "pool").examples] == [left]
+    assert "flagged no gist" in done.stdout
 
 
 @given(st.lists(st.booleans(), max_size=40), st.integers(2, 9), st.integers(1, 3))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from groundmem.cli import study
+from groundmem.cli.memory import _parse_where
 from groundmem.cli.options import Json
 from groundmem.cli.terminal import plain, print_lines
 
@@ -21,6 +22,7 @@ app = typer.Typer(no_args_is_help=True, help="Test whether experience belongs in
 def export(
     store: Annotated[str, typer.Argument(help="A store with episodes of a VLM policy's rounds.")],
     out: Annotated[Path, typer.Option(help="A new folder for the pool.")] = Path("pool"),
+    where: Annotated[list[str] | None, typer.Option(help="TAG=VALUE. Repeatable.")] = None,
     as_json: Json = False,
 ) -> None:
     """Write a store's rounds as a pool that is pinned by its hash."""
@@ -28,7 +30,7 @@ def export(
     from groundmem.memory import Memory
 
     with Memory(store, read_only=True) as memory:
-        summary = distill.export(memory, out).summary()
+        summary = distill.export(memory, out, _parse_where(where or [])).summary()
     if as_json:
         print(json.dumps(summary | {"pool": str(out)}))
         return
