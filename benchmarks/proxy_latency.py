@@ -7,6 +7,7 @@ The policy answers at once. Client, policy, relays and proxy are processes of th
 
 import asyncio
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -117,6 +118,7 @@ def main():
         for socket in sockets.values():
             socket.recv()
         ms = measure(sockets)
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
     print(f"{ROUNDS * CALLS} round trips each, in ms. The tuned relay keeps its heap, as the proxy does.")
     print(f"{'':17}{'median':>8}{'p99':>8}{'added':>8}{'/ bare':>8}{'/ tuned':>8}")
     for name, (median, p99) in ms.items():

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import groundmem as gm
@@ -34,7 +33,7 @@ def test_a_carry_between_two_calls_is_seen_and_the_server_sees_none_of_it(ends):
 
 @pytest.mark.parametrize(
     ("note", "reason"),
-    [({"version": 2, "new": 1}, "Upgrade"), ({"steps": [np.zeros(2)]}, "steps"), (3, "object")],
+    [({"version": 2, "new": 1}, "Upgrade"), ({"steps": [3]}, "steps"), (3, "object")],
 )
 def test_a_note_that_cannot_be_read_is_refused(ends, note, reason):
     with pytest.raises(gm.Error, match=reason):

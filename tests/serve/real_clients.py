@@ -22,7 +22,7 @@ from websockets.asyncio.server import serve
 from groundmem.adapters import ProxyClient
 from groundmem.sim import StandIn, Tabletop
 
-EPISODES = [{"task": "PickXtimes", "seed": 1000}, {"task": "BinFill", "seed": 1001}]
+EPISODES = [{"task": "PickXtimes", "seed": 1000, "count": 2}, {"task": "BinFill", "seed": 1001, "count": 1}]
 
 
 def openpi(port, dense=False):
@@ -30,7 +30,7 @@ def openpi(port, dense=False):
     client = ProxyClient(client, images_every=2) if dense else client
     broker = ActionChunkBroker(client, action_horizon=8)
     for episode in EPISODES:
-        env = Tabletop(episode["task"], count=2)
+        env = Tabletop(episode["task"], count=episode["count"])
         (observation, info), over = env.reset(seed=episode["seed"]), False
         broker.reset()
         while not over:
@@ -48,7 +48,7 @@ class Benchmark(StepBenchmark):
         return EPISODES
 
     def reset(self, task):
-        self.env = Tabletop(task["task"], count=2)
+        self.env = Tabletop(task["task"], count=task["count"])
         return self.env.reset(seed=task["seed"])[0]
 
     def step(self, action):

@@ -40,7 +40,7 @@ def test_two_episodes(command, cleanup, tmp_path, client, outcome):
     printed = subprocess.check_output([*SCRIPT, client, str(proxy.port)], env=ENVIRONMENT, timeout=600)
     log = proxy.stop()
     assert json.loads(printed) == [True, True]
-    assert [line["pointer"] >= 4 for line in log if line["event"] == "episode_end"] == [True, True]
+    assert [line["pointer"] // 2 for line in log if line["event"] == "episode_end"] == [2, 1]
     with gm.Memory(tmp_path / "robot.mem") as memory:
         told = [entry.success if entry.source == "environment" else None for entry in memory]
     assert told == [outcome] * 2

@@ -1,4 +1,4 @@
-"""Storing finished episodes behind the clients' backs, so that a slow or locked store stalls no robot."""
+"""Storing finished episodes in the background, so that a slow or locked store stalls no robot."""
 
 import logging
 import threading

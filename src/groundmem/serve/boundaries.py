@@ -39,7 +39,8 @@ class Boundaries:
     def crossed(self, observation: Observation, attempted: bool) -> str | None:
         """Why this observation begins another episode, if it does. `attempted`: this one has verdicts."""
         gap = time.monotonic() - self._replied
-        paused = gap >= self._pause and gap - median(self._gaps or [0]) * bool(self._pause) >= self._pause
+        # A slow simulator is long silent between any two calls, so the usual gap is taken off.
+        paused = gap >= self._pause and (not self._pause or gap - median(self._gaps or [0]) >= self._pause)
         self._gaps.append(gap)
         if self._flagged(observation) or _id(observation) not in (None, self._id):
             return "key"

@@ -23,8 +23,8 @@ from groundmem.serve.upstream import GLANCE
 MAX_CLIENTS = 256
 MAX_MESSAGE_MB = 512
 """The challenge interface sends a whole demonstration at once: 1,000 steps are 375 MiB."""
-_GRACE = 8.0
-"""Seconds that stopping may take. Docker kills after 10."""
+_GRACE = 5.0
+"""Seconds that stopping waits for clients and the store. Docker kills after 10."""
 
 
 class Proxy:

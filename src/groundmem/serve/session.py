@@ -49,7 +49,7 @@ class _Episode:
             stored = agent.finish(success)
             self.log_verdicts()
             progress = {"pointer": agent.pointer, "done": agent.done, "stuck": agent.stuck}
-            note("episode_end", cause=cause, **progress, success=success, seconds=seconds, stored=stored)
+            note("episode_end", cause=cause, **progress, reported=success, seconds=seconds, stored=stored)
 
 
 class Session:
