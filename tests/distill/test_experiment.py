@@ -77,6 +77,7 @@ def test_episodes_played_together_are_those_played_alone():
 def test_one_command_collects_locks_and_evaluates(cli, tmp_path):
     (study := tmp_path / "study.toml").write_text(STUDY)
     done = cli("distill", "run", study, "--json")
+    assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["flags"] == {}
     assert {"buffer buffer.mem", "file pool"} < set(StudyFile(study).revisions[0].pins)
     table = read_table(tmp_path / "study.results.csv")

@@ -202,5 +202,6 @@ def test_the_whole_experiment_runs_from_its_file(cli, toy, tmp_path):
         """
     )
     done = cli("distill", "run", tmp_path / "study.toml", "--json")
-    assert json.loads(done.stdout)["flags"] == {}, done.stderr
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["flags"] == {}
     assert read_table(tmp_path / "study.results.csv").text("arm") == ["base", *STUDENTS] * 2

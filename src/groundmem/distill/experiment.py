@@ -38,7 +38,7 @@ def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> No
             collect(settings, buffer, say)
         _require_pool(buffer, folder / settings.pool)
     for out, settings in {cell.students: cell for cell in cells if cell.player in STUDENTS}.items():
-        students: set[str] = {cell.player for cell in cells if cell.students == out} - {"base", "teacher"}
+        students = {cell.player for cell in cells if cell.students == out} - {"base", "teacher"}
         pool = Pool(folder / settings.pool)
         with enrolled(pool, settings.recipe, folder / out, students, watch) as courses:
             file.lock()

@@ -1,6 +1,6 @@
 """Students on disk: each a folder with the record of what it was trained on, and an adapter a stage."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -69,7 +69,7 @@ def train(
 
 @contextmanager
 def enrolled(
-    pool: Pool, recipe: Recipe, out: Path, students: set[str], watch: Watcher
+    pool: Pool, recipe: Recipe, out: Path, students: Set[str], watch: Watcher
 ) -> Iterator[list["Course"]]:
     """Load the model and make every check, but write nothing."""
     recipe = convert(msgspec.to_builtins(recipe), Recipe, "The recipe", DistillError)
