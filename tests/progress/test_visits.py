@@ -34,7 +34,8 @@ class Hand:
         return self
 
     def to(self, place, height=0.1):
-        for self.position in np.linspace(self.position, [*PLACES[place], height], 9)[1:]:
+        for position in np.linspace(self.position, [*PLACES[place], height], 9)[1:]:
+            self.position = position
             self.fingers(self.opening, 1)
         return self.fingers(self.opening, 3)
 

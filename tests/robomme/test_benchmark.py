@@ -17,7 +17,7 @@ pytestmark = [
 
 @pytest.fixture
 def official(monkeypatch):
-    """The benchmark's own wrappers. They are only told to render on the CPU, and as its fork of ManiSkill does."""
+    """The benchmark's own wrappers, told only to use the CPU and the wrist camera's size in its fork."""
     import gymnasium
     import robomme.robomme_env  # noqa: F401
     from robomme.env_record_wrapper import BenchmarkEnvBuilder

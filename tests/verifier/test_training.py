@@ -79,7 +79,7 @@ def test_the_head_finds_a_faint_and_rare_signal():
 
 
 @pytest.mark.full
-def test_train_then_judge_with_siglip(cli, collected, tmp_path):
+def test_train_then_judge_with_siglip(cli, collected, episodes, tmp_path):
     out = tmp_path / "head.safetensors"
     measured = json.loads(cli("verifier", "train", collected, "--out", out, "--json").stdout)["learned"]
     assert set(measured) == {"grasp", "place in a container"}
@@ -88,3 +88,11 @@ def test_train_then_judge_with_siglip(cli, collected, tmp_path):
     assert all(kind["failed"]["achieved"] == kind["achieved"]["failed"] == 0 for kind in refitted.values())
     (event,) = placements(LearnedVerifier.load(out), {})
     assert "learned verifier" in event.reason
+    untargeted = (
+        episodes / "BinFill-train-05",
+        "--robot",
+        "robomme",
+        "--instruction",
+        "put a block in the box",
+    )
+    assert "learned verifier" in cli("track", *untargeted, "--verifier", out, "--json").stdout

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,7 +14,8 @@ from rich.text import Text
 from groundmem.cli.episodes import reporting, task_of
 from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
 from groundmem.cli.terminal import plain
-from groundmem.progress import Progress
+from groundmem.errors import PlanError
+from groundmem.progress import LearnedVerifier, Progress, backed_by
 from groundmem.progress.readiness import blind_spots
 
 _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
@@ -31,15 +33,22 @@ def track(
     verify: Annotated[
         Literal["evidence", "attempts", "proprioception"], typer.Option(help="What moves the pointer.")
     ] = "evidence",
+    verifier: Annotated[
+        Path | None,
+        typer.Option(help="Weights from `verifier train`, to judge what the evidence leaves unknown."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Replay recorded episodes through the progress loop, and print each verdict."""
     from groundmem.logs import Episode, map_log
 
     task = task_of(robot, instruction, plan, target)
+    if verifier and verify != "evidence":
+        raise PlanError(f"--verifier backs up the evidence, so it cannot go with --verify {verify}.")
+    verifiers = backed_by(LearnedVerifier.load(verifier)) if verifier else verify
 
     def replay(episode: Episode) -> tuple[str, Progress]:
-        progress = Progress(task.plan(episode), task.robot, task.targets, verify)
+        progress = Progress(task.plan(episode), task.robot, task.targets, verifiers)
         for blind_spot in blind_spots(progress, next(episode.frames(task.robot))):
             print(plain(f"warning: {episode.name}: {blind_spot}"), file=sys.stderr)
         progress.replay(episode.frames(task.robot, every))

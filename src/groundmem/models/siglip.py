@@ -49,7 +49,7 @@ class Siglip:
             names, batch = zip(*new[start : start + _BATCH], strict=True)
             pixels = self._torch.from_numpy(np.stack(batch)).permute(0, 3, 1, 2) / 127.5 - 1
             rows.update(zip(names, self._run(self._model.vision_model, pixels), strict=True))
-        self._known.update(rows)
+        self._known.update(rows.items())
         while len(self._known) > _REMEMBERED:
             self._known.popitem(last=False)
         return np.stack([rows[digest] for digest in digests])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
@@ -77,6 +78,7 @@ class Head:
 
 def _is_whole(weights: Mapping[str, Weights]) -> bool:
     sizes = (*np.shape(weights.get("0.weight", ()))[-1:], *HIDDEN, 2)
-    shapes = {f"{layer}.weight": (sizes[layer + 1], sizes[layer]) for layer in range(len(sizes) - 1)}
-    shapes |= {f"{layer}.bias": (size,) for layer, size in enumerate(sizes[1:])}
+    shapes: dict[str, tuple[int, ...]] = {}
+    for layer, (inputs, outputs) in enumerate(pairwise(sizes)):
+        shapes |= {f"{layer}.weight": (outputs, inputs), f"{layer}.bias": (outputs,)}
     return shapes == {name: w.shape for name, w in weights.items() if np.isfinite(w).all()}

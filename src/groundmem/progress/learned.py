@@ -52,7 +52,7 @@ def threshold(irreversible: bool, rules: Rules) -> float:
 
 
 def features(clips: Sequence[Clip], encoder: DualEncoder) -> Weights:
-    """A row a clip: both views after, their change, the query, its product with the views, and the signals."""
+    """A row a clip: both views after, their change, the query, it times the views, and the signals."""
     views = encoder.encode([image for cut in clips for image in cut.images]).reshape(len(clips), 2, 2, -1)
     before, after = views[:, 0], views[:, 1]
     query = np.stack([encoder.encode_text(cut.query) for cut in clips])

@@ -116,7 +116,8 @@ def _outline_stays(views: Sequence[Image], inside: np.ndarray) -> bool:
     """
     kernel = np.ones((3, 3), np.uint8)
     first, last = (
-        spread([cv2.dilate(view, kernel), cv2.erode(view, kernel)]) for view in (views[0], views[-1])
+        spread([np.asarray(cv2.dilate(view, kernel)), np.asarray(cv2.erode(view, kernel))])
+        for view in (views[0], views[-1])
     )
     edges = np.minimum(first, last) > 40
     plain = cv2.morphologyEx(

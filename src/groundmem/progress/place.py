@@ -109,10 +109,17 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     if aim is None:
         return _by_vanishing(attempt, region, sight, now)
     if 1 < aim < _RIM and _for_good(attempt, region):
-        if sight.bare(now, *_AROUND) > 0.8:
-            return _Belief(_TUMBLED, f"let go over the rim of the {name}, and all around it is bare")
-        return _Belief(0.0 if attempt.final else None, f"let go over the rim of the {name}, out of sight")
+        return _by_rim(attempt, sight, now)
     return _by_release(attempt, region)
+
+
+def _by_rim(attempt: Attempt, sight: Sight, now: Frame) -> _Belief:
+    over = f"let go over the rim of the {attempt.subgoal.target}"
+    if sight.fell_back(now):
+        return _Belief(0.0, f"{over}, and back where it was taken from")
+    if sight.bare(now, *_AROUND) > 0.8:
+        return _Belief(_TUMBLED, f"{over}, and all around it is bare")
+    return _Belief(0.0 if attempt.final else None, f"{over}, out of sight")
 
 
 def _by_release(attempt: Attempt, region: Region) -> _Belief:

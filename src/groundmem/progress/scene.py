@@ -16,7 +16,8 @@ from groundmem.progress.locate import ALL_SIZES, SIMILAR_SIZES, Sighting, find, 
 from groundmem.robot import Robot, Target
 from groundmem.robot.target import TargetLike
 
-_FOUND = 0.6
+_FOUND, _GLIMPSED = 0.6, 0.4
+"""The likeness that a sighting needs. Less will do for a target whose light will confirm it."""
 _UNCHANGED = 0.7
 _METRES = 0.05
 _WIDTHS = 0.05
@@ -118,7 +119,8 @@ class Scene:
         self, name: str, target: Target, background: Image, frames: Sequence[Frame]
     ) -> tuple[Sighting | None, bool]:
         if name not in self._sightings:
-            self._sightings[name] = next((s for s in _find(target, background) if s.score > _FOUND), None)
+            enough = _GLIMPSED if target.lights_up else _FOUND
+            self._sightings[name] = next((s for s in _find(target, background) if s.score > enough), None)
         known = self._sightings[name]
         for age, frame in enumerate(reversed(frames)):
             image = self.image(frame)

@@ -46,6 +46,14 @@ class Sight:
         before, after = (blobs(self._new(frame) & ~self._bystanders) for frame in (earlier, now))
         return [Blob(pixel, any(_rested(was, blob) for _, was in before)) for pixel, blob in after]
 
+    def fell_back(self, now: Frame) -> bool:
+        """Whether it lies where it was taken from. A short carry never shows that spot bare."""
+        taken, image = self._scene.pixel(self._carry[0].position), self._scene.image(now)
+        if taken is None or self._palette is None:
+            return False
+        objects = blobs(self._changed(now) & self._coloured(image))
+        return any(np.hypot(*(pixel - taken)) < IN_HAND / 2 * image.shape[1] for pixel, _ in objects)
+
     def last_seen(self) -> list[Vector]:
         """Where the object may have been when it was let go."""
         return [pixel for frame in self._carry[-1:] for pixel, _ in blobs(self._new(frame))]

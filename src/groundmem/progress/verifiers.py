@@ -61,7 +61,7 @@ class _Cascade:
 
 
 def backed_by(*costly: Verifier) -> dict[str, Verifier]:
-    """For `verify=`: the default verifiers of grasps and placements, then each of these while it is `unknown`."""
+    """For `verify=`: a grasp or a placement that the default leaves `unknown` goes to these in turn."""
     default = choose("evidence")
     return {kind: _Cascade((default[kind], *costly)) for kind in ("grasp", "place")}
 

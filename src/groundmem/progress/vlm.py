@@ -14,7 +14,7 @@ _ANSWER = re.compile(r"\W*(?:answer\W*)?(yes|no)\b", re.IGNORECASE)
 
 @dataclass
 class VlmVerifier:
-    """It is asked once an attempt. Anything but a plain yes or no is `unknown`, and so is a failed request."""
+    """Asked once an attempt. Anything but a plain yes or no is `unknown`, and so is a failed request."""
 
     model: ChatModel
     delay: float = DELAY

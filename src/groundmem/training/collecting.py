@@ -9,8 +9,8 @@ from groundmem.progress import Event, Plan, parse_instruction
 from groundmem.progress.clip import clip, ends
 from groundmem.progress.head import VerifierError
 from groundmem.robot import Robot, load_robot
-from groundmem.sim import TASKS
 from groundmem.sim import experiment as tabletop
+from groundmem.sim.env import TASKS
 from groundmem.sim.robomme import experiment as robomme
 from groundmem.sim.scene import Scene
 from groundmem.study import Trial
@@ -62,7 +62,7 @@ def _examples(
     attempts = list({event.start: event for event in events if event.kind in ("grasp", "place")}.values())
     starts = [0, *(event.start for event in attempts), len(steps) - 1]
     for event, previous, following in zip(attempts, starts, starts[2:], strict=False):
-        if found := ends(event.kind, frames[event.start :], delay, robot.rules):
+        if found := ends(event.kind, frames[event.start : following + 1], delay, robot.rules):
             counted = steps[following].placed > steps[previous].placed
             achieved = counted if event.kind == "place" else steps[found[1].index].holding
             yield Example.of(clip(plan[event.subgoal], *found), achieved, event.verdict, event.dropped)
