@@ -75,16 +75,17 @@ class Writers:
 
 
 def crash(location, folder, count, kills, server=None):
-    """Kill a writer at a random moment so many times, each time crashing the server too if there is one."""
+    """Kill a writer at a random moment so many times. With every tenth, a server crashes too."""
     chance = random.Random(0)
     writers = Writers(location, folder, count)
     writers.wait_for_receipts()
-    for _ in range(kills):
-        time.sleep(chance.uniform(0, 1 if server else 0.3))
-        if server:
+    for kill in range(kills):
+        outage = server and kill % 10 == 0
+        time.sleep(chance.uniform(0, 0.3))
+        if outage:
             server.stop()
         writers.kill(chance.randrange(count))
-        if server:
+        if outage:
             server.start()
     for slot in range(count):
         writers.kill(slot, replace=False)

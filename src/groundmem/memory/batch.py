@@ -44,6 +44,8 @@ def make_batch(given: Mapping[str, Any], now: float) -> Batch:
     if any(key is None and state is None for key, state in zip(batch["key"], batch["state"], strict=True)):
         raise StoreError("A memory needs a key, a state or both; otherwise nothing could recall it.")
     batch["environment"] = [str(tags.get("environment", "")) for tags in batch["tags"]]
+    for environment in set(batch["environment"]):
+        checks.text("The tag 'environment'", environment, checks.MAX_NAME)
     batch["tags"] = [msgspec.json.encode(tags).decode() for tags in batch["tags"]]
     batch["has_trace"] = [int(trace is not None) for trace in batch["trace"]]
     return batch

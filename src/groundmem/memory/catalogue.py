@@ -55,7 +55,7 @@ class Catalogue:
         rows = self._query("SELECT trace FROM memories LEFT JOIN traces ON memory = id WHERE id = ?", _id(id))
         if not rows:
             raise missing(id)
-        return rows[0][0] and json.loads(rows[0][0])  # type: ignore[no-any-return]
+        return None if rows[0][0] is None else dict(json.loads(rows[0][0]))
 
     def images(self, id: str) -> list[str]:
         """The names of a memory's images, sorted."""

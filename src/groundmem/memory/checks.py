@@ -17,7 +17,7 @@ from groundmem.memory.records import Floats, Tag
 
 MAX_VECTOR = 16_000  # pgvector's limit, kept for both back ends so that any store can be copied
 MAX_MAGNITUDE = 1e15  # squares must stay finite in float32
-MAX_NAME = 500
+MAX_NAME = 300  # two names must fit in one entry of a PostgreSQL index
 MAX_TEXT = 1_000_000
 MAX_TAGS = 64
 

@@ -44,13 +44,14 @@ class Postgres:
                 raise
             self.header = header
             self._lose(error)
-        if self._sending:
+        else:
             self._deliver(ROBOT_PATIENCE)
+        if self._sending:
             threading.Thread(target=self._keep_delivering, name="groundmem-outbox", daemon=True).start()
 
     def reading(self) -> AbstractContextManager[Session]:
         if self._away:
-            self._deliver(ROBOT_PATIENCE, retry=True)  # so that a caller reads its own writes
+            self._deliver(ROBOT_PATIENCE)  # so that a caller reads its own writes
         return self._server.transaction(_SNAPSHOT, PATIENCE)
 
     @contextmanager
@@ -80,8 +81,9 @@ class Postgres:
             except UnreachableError as error:
                 self._lose(error)
             else:
-                return self._note(header)
-        return self._outbox.put(write, arguments)
+                self._note(header)
+                return
+        self._outbox.put(write, arguments)
 
     def condition(self, tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
         return sql.condition(tag, allowed)
@@ -102,7 +104,7 @@ class Postgres:
     def close(self) -> None:
         self._closed.set()
         try:
-            self._deliver(ROBOT_PATIENCE, retry=True)
+            self._deliver(ROBOT_PATIENCE)
         finally:
             self._sending = False
             self._server.close()
@@ -136,15 +138,15 @@ class Postgres:
         pause = RETRY_SECONDS
         while not self._closed.wait(pause):
             try:
-                self._deliver(PATIENCE, retry=True)
+                self._deliver(PATIENCE)
                 pause = RETRY_SECONDS
             except StoreError as error:
                 if not self._closed.is_set():
                     log.warning("Queued writes cannot be sent: %s", error)
                 pause = 10
 
-    def _deliver(self, patience: float, *, retry: bool = False) -> None:
-        if self._sending and self._outbox and (retry if self._away else not self._outbox.is_empty()):
+    def _deliver(self, patience: float) -> None:
+        if self._sending and self._outbox and (self._away or not self._outbox.is_empty()):
             with suppress(UnreachableError):
                 while self._deliver_one(self._outbox, patience):
                     pass

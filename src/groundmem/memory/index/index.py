@@ -37,7 +37,7 @@ class Index:
         if not self.columns.size:
             return []
         rows = search.nearest(self.columns, self.cells, query, self.columns.passing(gate), count)
-        return self.columns["seq"][rows].tolist()  # type: ignore[no-any-return]
+        return list(self.columns["seq"][rows].tolist())
 
     def catch_up(self, session: Session) -> None:
         [(epoch, revision, indexed, newest)] = session.query(
@@ -75,9 +75,8 @@ class Index:
                 return Update(epoch, columns, blocks, None)
             codes = Codes(columns["code"], columns["scale"], columns["place"])
             rng = np.random.default_rng(self._seed)
-            grown = (cells and cells.extended(codes)) or search.calibrated(
-                Cells.train(codes, rng), codes, rng
-            )
+            grown = cells.extended(codes) if cells else None
+            grown = grown or search.calibrated(Cells.train(codes, rng), codes, rng)
             return Update(epoch, columns, blocks, grown)
 
         return work

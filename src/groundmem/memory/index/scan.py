@@ -14,9 +14,10 @@ FEW = 2500
 GATHER_COST = 3
 """How many rows are read in sequence in the time that it takes to fetch one from anywhere."""
 FIRST_ROUND = 200
+"""Survivors to read in a walk's first round; each later round reads `GROWTH` times as many."""
+GROWTH = 3
 WORTH_WALKING = 0.4
 """Past this share of the store in one round, it is quicker to read every survivor."""
-GROWTH = 3
 MIN_SAMPLE = 50
 REACH = 4.2
 """In standard deviations: how far above its centre's cosine a cell's best member is thought to lie."""
@@ -97,10 +98,10 @@ class Scan:
         scores = cosines if self._bonus is None else self._weight * cosines + self._bonus[rows]
         if len(self._rows):
             kept = (scores >= self.bar).nonzero()[0]
-            rows, scores = (
-                np.concatenate([self._rows, rows[kept]]),
-                np.concatenate([self._scores, scores[kept]]),
-            )
+            if not len(kept):
+                return
+            rows = np.concatenate([self._rows, rows[kept]])
+            scores = np.concatenate([self._scores, scores[kept]])
         if len(rows) >= self._count:
             kth = kth_best(scores, self._count)
             self.bar = kth - self._rounding(kth)
