@@ -93,7 +93,7 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     sight = Sight(scene, scene.background, attempt.before, region)
     arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in sight.arrivals(since[-2:][0], now)]
     aim = _aim(attempt, region)
-    if aim is not None and aim < _SQUARELY and attempt.subgoal.recoverable is False:
+    if aim is not None and aim < _SQUARELY and attempt.subgoal.recoverable is False and not attempt.dropped:
         arrivals = [arrival for arrival in arrivals if arrival[0] < _BOUNCE]
     if arrivals:
         offset, resting = min(arrivals)
@@ -142,17 +142,21 @@ def _by_vanishing(attempt: Attempt, region: Region, sight: Sight, now: Frame) ->
     return _Belief(None, "the object is not in sight")
 
 
-def _aim(attempt: Attempt, region: Region) -> float | None:
-    """How many radii beside the target the object should have landed, going by the hand alone."""
+def _landing(attempt: Attempt, region: Region) -> Vector | None:
+    """Where the object should have come down, going by the hand alone."""
     held, free = attempt.before[-1], attempt.after[0]
     if region.position is None or held.position is None or free.position is None:
         return None
-    landings = [held.position, free.position]
-    if attempt.dropped:  # A hand stops to let go, but what slips flies on at the hand's speed.
-        start = (held.position + free.position) / 2
-        fall = np.sqrt(2 * max(start[2] - region.position[2], 0) / _GRAVITY)
-        landings = [start + (free.position - held.position) / (free.time - held.time) * fall]
-    return min(float(np.hypot(*(landing - region.position)[:2])) for landing in landings) / region.radius
+    if not attempt.dropped:  # A hand stops to let go.
+        return min(held.position, free.position, key=region.radii)
+    start = (held.position + free.position) / 2  # What slips flies on at the hand's speed.
+    fall = np.sqrt(2 * max(start[2] - region.position[2], 0) / _GRAVITY)
+    return np.asarray(start + (free.position - held.position) / (free.time - held.time) * fall)
+
+
+def _aim(attempt: Attempt, region: Region) -> float | None:
+    landing = _landing(attempt, region)
+    return None if landing is None else region.radii(landing)
 
 
 def _set_down(attempt: Attempt, region: Region) -> bool:
@@ -167,14 +171,23 @@ def _offset(attempt: Attempt, region: Region, pixel: Vector) -> float:
     assert region.pixel is not None and region.reach is not None
     if region.position is None:
         return float(np.hypot(*((pixel - region.pixel) / region.reach)))
-    # How high it lies: where it was let go if it has not fallen, else as low as it was taken from.
-    hand, held = attempt.before[-1].position, attempt.scene.pixel(attempt.before[-1].position)
-    heights = [f.position[2] for f in attempt.before if f.position is not None]
-    if hand is not None and held is not None and np.hypot(*(pixel - held)) < 0.4 * region.reach.max():
-        heights = [hand[2]]
-    elif heights and attempt.subgoal.recoverable is not False:
-        heights = [max(min(heights), region.position[2])]
-    else:
-        heights = [*sorted(heights)[:1], region.position[2]]
-    points = [attempt.scene.position(pixel, height) for height in heights]
-    return min(float(np.hypot(*(p - region.position)[:2])) for p in points if p is not None) / region.radius
+
+    def at(height: float) -> Vector:
+        point = attempt.scene.position(pixel, height)
+        assert point is not None
+        return point
+
+    # One camera gives only a line of sight. The hand tells how high on it the object lies.
+    level, landing = region.position[2], _landing(attempt, region)
+    taken_at = min((f.position[2] for f in attempt.before if f.position is not None), default=level)
+    if attempt.subgoal.recoverable is not False:
+        hand, held = attempt.before[-1].position, attempt.scene.pixel(attempt.before[-1].position)
+        if hand is not None and held is not None and np.hypot(*(pixel - held)) < 0.4 * region.reach.max():
+            return region.radii(at(hand[2]))  # It has not fallen.
+        return region.radii(at(max(taken_at, level)))
+    low = min(region.radii(at(taken_at)), region.radii(at(level)))
+    if landing is None:
+        return low
+    # An object on the near rim shows in front of the inside, but lies under where it was let go.
+    line = map(at, np.linspace(taken_at, level + region.radius, 8))
+    return max(low, region.radii(min(line, key=lambda point: float(np.hypot(*(point - landing)[:2])))))

@@ -36,6 +36,11 @@ class Region:
     confirmed: bool = True
     """False for a picture that was not seen in the latest frame, and so may have moved."""
 
+    def radii(self, point: Vector) -> float:
+        """How far beside its centre a point of the world lies."""
+        assert self.position is not None
+        return float(np.hypot(*(point - self.position)[:2])) / self.radius
+
 
 class Spot(NamedTuple):
     time: float
