@@ -42,5 +42,5 @@ $(BIN)/python:
 	touch $@ .venv/.demo
 
 .venv/.full: .venv/.dev
-	$(INSTALL) torch==2.13.0 --editable '.[vision,train]'
+	$(INSTALL) torch==2.13.0 trl==1.20.0 --editable '.[vision,train]'
 	touch $@
