@@ -1,0 +1,16 @@
+import pytest
+from typer.main import get_command
+
+from groundmem.cli import app
+
+
+def commands(command, path="groundmem"):
+    yield pytest.param(command, id=path)
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, f"{path} {name}")
+
+
+@pytest.mark.parametrize("command", list(commands(get_command(app))))
+def test_every_command_and_parameter_has_help(command):
+    assert command.help
+    assert [parameter.name for parameter in command.params if not parameter.help] == []
