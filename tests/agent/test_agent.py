@@ -59,6 +59,40 @@ def test_a_velocity_is_held_at_zero():
     assert np.array_equal(actions, [[0] * 7 + [1]] * 10)
 
 
+JOINTS, HAND = [0.1, 0.2, 0.3, -1.5, 0.5, 1.6, 0.7], [0.0, 0.1, 0.2, 3.1, 0.0, -0.7]
+CHALLENGE = {"joint_state_list": [JOINTS], "eef_state_list": [HAND], "gripper_state_list": [[0.04, 0.04]]}
+
+
+@pytest.mark.parametrize(
+    ("preset", "observation", "last", "held"),
+    [
+        ("robomme", CHALLENGE, [9] * 7 + [1], [*JOINTS, 1]),
+        ("robomme", CHALLENGE, [9] * 6 + [1], [*HAND, 1]),
+        ("robomme", {"observation/state": [*JOINTS, 0.018]}, [9] * 7 + [-1], [*JOINTS, -1]),
+        ("robomme", {"observation/state": [*JOINTS, 0.018]}, [9] * 6 + [-1], [9] * 6 + [-1]),
+        ("robomme", {"state": [*JOINTS, 0.04]}, [9] * 7 + [1], [*JOINTS, 1]),
+        ("robomme", {"gripper_width": np.nan, "joint_state": JOINTS}, [np.nan] * 8, [*JOINTS, -1]),
+        ("droid", {"observation/gripper_position": 0.2}, [9] * 7 + [1], [0] * 7 + [1]),  # On a wide box.
+        ("droid", {"observation/gripper_position": 0.0}, [9] * 7 + [1], [0] * 8),
+        ("libero", {"observation/state": [*HAND, 0.036, -0.036]}, [9] * 6 + [1], [0] * 6 + [1]),
+        ("aloha", {"state": [*HAND, 0.3, *HAND, 1]}, [9] * 6 + [0] + [9] * 6 + [1], [*HAND, 0, *HAND, 1]),
+        ("so101", {"observation.state": [1, 2, 3, 4, 5, 10]}, [9] * 5 + [1], [1, 2, 3, 4, 5, 1]),
+    ],
+)
+def test_each_preset_holds_in_the_terms_of_the_last_reply(preset, observation, last, held):
+    agent = gm.Agent(lambda _: {"actions": np.array([last] * 2)}, preset)
+    agent.reset(TASK)
+    agent.infer(observation)
+    assert np.allclose(agent.hold(observation)["actions"], [held] * 2)
+
+
+def test_after_a_take_over_the_arm_is_held_where_the_person_left_it():
+    agent = started()
+    agent.hold({"width": 1, "hand": [0.1, 0.2, 0.3]})
+    agent.take_over()
+    assert np.allclose(agent.hold({"width": 1, "hand": [0.4, 0.5, 0.6]})["actions"][0], [0.4, 0.5, 0.6, 1])
+
+
 def test_stuck_holds_the_arm_but_keeps_listening():
     stage, agent = Stage().pick(miss=True).pick(miss=True), started(robot(max_rejections=2))
     run(agent, stage.steps)

@@ -178,6 +178,7 @@ class Agent:
         """A person has the arm until the next `infer`. Keep calling `observe`, to learn what works."""
         episode = self._current()
         episode.corrector.take_over(episode.progress)
+        self._hold.unlatch()
 
     def finish(self, success: bool | None = None) -> str | None:
         """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.

@@ -11,6 +11,9 @@ from groundmem.frame import Frame, Observation, Vector
 from groundmem.robot import Robot
 from groundmem.robot.selector import describe_keys, select
 
+_WIDE = 0.95
+"""Fingers that are further open than this hold nothing."""
+
 
 class Hold:
     """Replies are shaped like the policy's last one, so the client cannot tell them apart."""
@@ -24,12 +27,16 @@ class Hold:
 
     def note(self, reply: Any, index: int) -> None:
         """The policy has answered, so the arm may move again."""
-        self._latched = None
+        self.unlatch()
         if self._robot.action is not None:
             self._bare = isinstance(reply, np.ndarray)
             actions = np.array(reply.get(self._robot.action.key) if isinstance(reply, Mapping) else reply)
             if actions.dtype.kind in "fiu" and actions.size and actions.ndim:
                 self._last, self._last_index = actions, index
+
+    def unlatch(self) -> None:
+        """The arm is being moved, so the next hold must not send it back to where the last one was."""
+        self._latched = None
 
     def commanded(self, index: int) -> Vector | None:
         """The action of the policy's last chunk that led to step `index`."""
@@ -64,10 +71,12 @@ class Hold:
         settings, last = self._robot.action, self.commanded(frame.index)
         assert settings is not None
         action = np.zeros(settings.size if last is None else len(last))
+        last = last if last is not None and np.isfinite(last).all() else None
         arm = np.arange(len(action)) != settings.gripper % len(action)
         if settings.absolute:
             poses = [p[0] for s in settings.latch if (p := select(observation, [s])) is not None]
-            poses = [pose[arm] if len(pose) == len(arm) else pose for pose in poses]
+            # Only a whole action has a gripper to leave out. Seven joints are no hand pose with a gripper.
+            poses = [pose[arm] if len(pose) == len(arm) == settings.size else pose for pose in poses]
             # A measured pose may be NaN; the last action sent is the next best.
             poses += [] if last is None else [last[arm]]
             pose = next((p for p in poses if len(p) == arm.sum() and np.isfinite(p).all()), None)
@@ -90,6 +99,8 @@ class Hold:
         closed = frame.opening < gripper.close_below
         if last is not None:
             asked = float(gripper.commanded(np.array(last)))
-            if asked < min(frame.opening + 0.05, 0.5) if closed else asked > gripper.close_below:
+            # A wide object stops the fingers before they count as closed.
+            gripping = frame.opening < _WIDE and asked < min(frame.opening + 0.05, 0.5)
+            if gripping or (not closed and asked > gripper.close_below):
                 return last
         return gripper.command(0.0 if closed else 1.0)

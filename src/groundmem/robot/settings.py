@@ -158,14 +158,16 @@ class Correctable(Record, frozen=True):
     """Over what distance the policy's error stays alike."""
     readings: Choices = ()
     """The keys under which the policy is told the arm's pose, with the same axes."""
+    explore: Annotated[float, Meta(ge=0)] = 0.0
+    """How far aside a missed grasp is retried, in a random direction. Set it where misses move objects."""
 
     def __post_init__(self) -> None:
         if not len(self.low) == len(self.high) == len(self.axes) == len(set(self.axes)):
             raise ValueError("axes must differ, and low and high must each give a value for every axis")
         if not np.less(self.low, self.high).all():
             raise ValueError("low must lie below high on every axis")
-        if not np.isfinite([self.unit, self.limit, self.speed, self.tolerance, self.reach]).all():
-            raise ValueError("unit, limit, speed, tolerance and reach must be finite")
+        if not np.isfinite([self.unit, self.limit, self.speed, self.tolerance, self.reach, self.explore]).all():
+            raise ValueError("every length must be finite")
 
 
 class Action(Record, frozen=True):
