@@ -164,7 +164,7 @@ def main():
     parser.add_argument("--journal", help="A file that lets a stopped run resume.")
     options = parser.parse_args()
     arms, tasks = PARTS[options.part]
-    runs = range(10, 20) if options.part == "grasps" else range(10)  # Camera 0 has been used to find a fault.
+    runs = range(20, 30) if options.part == "grasps" else range(10)  # Earlier cameras served to find faults.
     study = Study(
         arms={arm: {} for arm in arms}, tasks=tasks, seeds=runs, trial="corrections:trial", folder=HERE
     )

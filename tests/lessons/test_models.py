@@ -4,13 +4,14 @@ import json
 import socket
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import groundmem as gm
-from groundmem.lessons import Notebook
+from groundmem.lessons import Notebook, Preamble
 from groundmem.lessons.rounds import VlmPolicy, check
 from groundmem.sim.reach import Reach, play
 
@@ -51,7 +52,8 @@ def test_the_model_sees_the_image(smolvlm, name, colour):
 
 
 def test_a_recap_is_written_and_then_read_by_the_policy(smolvlm):
-    env, policy = Reach(rounds=1), VlmPolicy(smolvlm)
+    """A model this small may ramble until it is cut off, which costs the policy its round and no more."""
+    env, policy = Reach(rounds=1), VlmPolicy(replace(smolvlm, max_tokens=24, retries=0))
     with gm.Memory(":memory:") as memory:
         notebook = Notebook(memory, gm.Lessons(vlm=smolvlm, images=1))
         first = play(env, policy, 0, notebook)["only"]
@@ -63,7 +65,14 @@ def test_a_recap_is_written_and_then_read_by_the_policy(smolvlm):
     (lesson,) = second.experience.preamble.lessons
     assert (lesson.text, len(lesson.images)) == (recap, 1)
     check(second.rounds[0].prompt)
-    assert second.rounds[0].reply
+    assert second.rounds[0].distance is not None
+
+
+def test_the_model_reads_the_preamble(smolvlm):
+    with gm.Memory(":memory:") as memory:
+        memory.add(state=[0], lesson="The key is hidden in the teapot.")
+        preamble = Preamble.of(memory, memory.recall(state=[0]), gm.Lessons())
+    assert "teapot" in smolvlm.ask([*preamble.parts, "Where is the key hidden? Answer briefly."]).lower()
 
 
 def test_dinov2_gives_the_keys_of_transformers_own_model():

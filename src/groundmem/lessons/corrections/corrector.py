@@ -1,5 +1,6 @@
 """One episode's corrections: recalled for each subgoal, and learned from its verdicts."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import dist
@@ -12,6 +13,7 @@ from groundmem.frame import Vector
 from groundmem.lessons.corrections.estimate import Sample
 from groundmem.lessons.corrections.ledger import Advice, Found, Ledger
 from groundmem.lessons.corrections.ramp import Ramp, declared, pose
+from groundmem.memory.records import Source
 from groundmem.progress import Event, Progress
 
 
@@ -23,7 +25,7 @@ class Effort:
     aim: list[float] | None = None
     """Where the policy's last chunk ended, before any correction."""
     proposed: list[float] | None = None
-    """Where its first try, or its latest missed grasp, would have been without any correction."""
+    """Where its first try would have been without any correction."""
     failures: int = 0
 
 
@@ -60,13 +62,11 @@ class Corrector:
         """A reply like the policy's own, with its actions shifted. That one is not changed."""
         robot, frame, effort = progress.robot, progress.history.latest, self.efforts[progress.pointer.index]
         assert frame is not None
-        (action, space), chunk = declared(robot), _chunk(reply, progress)
-        # The later half of the tries are the policy's own, so a bad correction cannot keep it from working.
-        trusted = effort.failures < robot.rules.max_rejections / 2
-        advised = effort.advice.shift if effort.advice and trusted else None
-        if not np.isfinite(chunk).all() or not (np.any(advised) or np.any(self.ramp.offsets)):
+        action, chunk = declared(robot)[0], _chunk(reply, progress)
+        goal = _goal(effort, progress)
+        if not np.isfinite(chunk).all() or not (goal.any() or np.any(self.ramp.offsets)):
             return reply
-        shifted = self.ramp.shift(chunk, np.array(advised or [0.0] * len(space.axes)), frame.index, robot)
+        shifted = self.ramp.shift(chunk, goal, frame.index, robot)
         own = np.asarray(reply[action.key] if isinstance(reply, Mapping) else reply)
         actions = shifted.reshape(own.shape).astype(np.result_type(own.dtype, np.float32))
         return {**reply, action.key: actions} if isinstance(reply, Mapping) else actions
@@ -74,7 +74,7 @@ class Corrector:
     def take_over(self, progress: Progress) -> None:
         self.person, self.ramp = True, Ramp()
         if (effort := self.efforts.get(progress.pointer.index)) and effort.aim and not effort.failures:
-            self._tried(effort, np.array(effort.aim), None, achieved=False)
+            self._tried(effort, np.array(effort.aim), achieved=False)
             effort.failures = 1
 
     def note(self, event: Event, progress: Progress) -> None:
@@ -85,18 +85,22 @@ class Corrector:
         moment = event.start if event.kind in ("grasp", "place") else event.frame
         # A person's word alone does not say where it worked: they may have put things right by hand.
         there = None if event.source == "person" and not self.person else _pose_at(moment, progress)
+        space, offset = declared(progress.robot)[1], self.ramp.offset(moment, progress.robot)
         if there is not None and not self.person:
-            self._tried(effort, there - self.ramp.offset(moment, progress.robot), event.kind, achieved)
+            self._tried(effort, there - offset, achieved)
         if not achieved:
             effort.failures += 1
             return
         del self.efforts[event.subgoal]
-        limit = declared(progress.robot)[1].limit  # Any farther, and it was another object or another plan.
-        if there is not None and effort.proposed and dist(there, effort.proposed) <= limit:
+        if there is not None and event.kind == "grasp" and space.explore and not self.person:
+            # A miss may have pushed the object, so only the offset of a try that explored is known to matter.
+            explored = effort.failures and effort.advice and _trusted(effort, progress)
+            effort.proposed = (there - offset).tolist() if explored else None
+        # Any farther, and it was another object or another plan.
+        if there is not None and effort.proposed and dist(there, effort.proposed) <= space.limit + 1e-9:
             sample = Sample(effort.proposed, there.tolist(), retried=effort.failures > 0)
-            self.found.append(
-                Found(progress.plan[event.subgoal], sample, "person" if self.person else "verifier")
-            )
+            source: Source = "person" if self.person else "verifier"
+            self.found.append(Found(progress.plan[event.subgoal], sample, source))
 
     def write(self, ledger: Ledger, episode: str) -> None:
         for advice, success in self.scored:
@@ -104,12 +108,30 @@ class Corrector:
         if self.found:
             ledger.write(self.found, episode)
 
-    def _tried(self, effort: Effort, proposed: Vector, kind: str | None, achieved: bool) -> None:
-        if not effort.failures and effort.advice is not None and effort.advice.used:
-            self.scored.append((effort.advice, achieved))
-        # A missed grasp may knock the object aside, and then earlier aims say nothing of where it lies.
-        if not effort.failures or (kind == "grasp" and not achieved):
+    def _tried(self, effort: Effort, proposed: Vector, achieved: bool) -> None:
+        if not effort.failures:
             effort.proposed = proposed.tolist()
+            if effort.advice is not None and effort.advice.used:
+                self.scored.append((effort.advice, achieved))
+
+
+def _trusted(effort: Effort, progress: Progress) -> bool:
+    """The later half of the tries are the policy's own, so a bad correction cannot keep it from working."""
+    return effort.failures < progress.robot.rules.max_rejections / 2
+
+
+def _goal(effort: Effort, progress: Progress) -> Vector:
+    """The offset that this try should have."""
+    space, subgoal = declared(progress.robot)[1], progress.subgoal
+    goal = np.zeros(len(space.axes))
+    if effort.advice is None or not _trusted(effort, progress):
+        return goal
+    if effort.failures and subgoal is not None and subgoal.kind == "grasp":
+        # Seeded by the aim, so that a seed or a saved episode plays out alike.
+        die = np.random.default_rng([zlib.crc32(np.array(effort.advice.aim).tobytes()), effort.failures])
+        direction = die.normal(size=len(goal))
+        goal += space.explore * direction / np.linalg.norm(direction)
+    return goal + effort.advice.shift
 
 
 def _pose_at(index: int, progress: Progress) -> Vector | None:
