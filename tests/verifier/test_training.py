@@ -47,7 +47,7 @@ def test_features_are_computed_once(collected, encoder, tmp_path):
 
 def test_delays_are_never_mixed(cli, collected, head, tmp_path):
     head(delay=0.5).save(tmp_path / "head")
-    assert "0.5 s, not 1 s" in cli("verifier", "eval", collected, "--weights", tmp_path / "head").stderr
+    assert "0.5 s, not 1 s" in cli("verifier", "eval", collected, "--verifier", tmp_path / "head").stderr
     again = cli("verifier", "collect", "--out", collected, "--task", "BinFill", "--delay", 0.5)
     assert "Use another folder" in again.stderr
     episode = Events.load(collected).episodes[0]
@@ -84,7 +84,7 @@ def test_train_then_judge_with_siglip(cli, collected, episodes, tmp_path):
     measured = json.loads(cli("verifier", "train", collected, "--out", out, "--json").stdout)["learned"]
     assert set(measured) == {"grasp", "place in a container"}
     assert sum(weights.size for weights in Head.load(out).weights.values()) == 2_434_946
-    refitted = json.loads(cli("verifier", "eval", collected, "--weights", out, "--json").stdout)["learned"]
+    refitted = json.loads(cli("verifier", "eval", collected, "--verifier", out, "--json").stdout)["learned"]
     assert all(kind["failed"]["achieved"] == kind["achieved"]["failed"] == 0 for kind in refitted.values())
     (event,) = placements(LearnedVerifier.load(out), {})
     assert "learned verifier" in event.reason

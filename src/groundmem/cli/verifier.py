@@ -85,7 +85,7 @@ def train(
 @app.command("eval")
 def evaluate(
     folder: Folder,
-    weights: Annotated[Path | None, typer.Option(help="A file that `train` wrote.")] = None,
+    verifier: Annotated[Path | None, typer.Option(help="A file that `train` wrote.")] = None,
     vlm: Annotated[str | None, typer.Option(help="An OpenAI-compatible server, to judge as well.")] = None,
     vlm_model: Annotated[str | None, typer.Option(help="Which of its models.")] = None,
     as_json: Json = False,
@@ -102,8 +102,8 @@ def evaluate(
         own = [e for episode in events.episodes if episode.controller == controller for e in episode.examples]
         tables[controller] = confusion(own, (example.verdict for example in own))
     examples = events.examples
-    if weights:
-        head = Head.load(weights)
+    if verifier:
+        head = Head.load(verifier)
         head.check(delay=events.delay)
         verdicts = learned_verdicts(head, examples, _features(events, head.encoder, as_json))
         tables["learned"] = confusion(examples, verdicts)
@@ -128,8 +128,8 @@ def _print(tables: Mapping[str, "Confusion"], as_json: bool) -> None:
     table = Table(
         "verifier", "event", "truly", "said achieved", "failed", "unknown", box=None, header_style="dim"
     )
-    for verifier, kinds in tables.items():
+    for name, kinds in tables.items():
         for kind, truths in kinds.items():
             for truth, verdicts in truths.items():
-                table.add_row(verifier, kind, truth, *map(str, verdicts.values()))
+                table.add_row(name, kind, truth, *map(str, verdicts.values()))
     Console(highlight=False).print(table)
