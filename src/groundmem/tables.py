@@ -22,7 +22,7 @@ from groundmem.errors import Error, require
 MAX_BYTES = 200_000_000
 """Of a file, or of a workbook once unpacked. At 20 Hz that is a day of signals."""
 
-_HEADER_WITHIN = 50
+_HEADER_WITHIN, _FOOTER_WITHIN = 50, 10
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _UNIT = re.compile(r"|-|%|#|[\[(].*[\])]|([mc]?m|m?s|rad|deg|°|n)(/s)?|units?|count", re.IGNORECASE)
 _LETTER = re.compile(r"[^\W\deE]")  # An e alone may be an exponent.
@@ -115,7 +115,7 @@ def fold(text: str) -> str:
 
 
 def read_table(path: str | Path, expect: Collection[str] = ()) -> Table:
-    """Read the table in a file, without the titles, units, blank rows and totals around it.
+    """Read the table in a file, without the titles, units, blank rows, totals and notes around it.
 
     `expect` names columns that help to find the header, the delimiter and the sheet. They may be absent.
     """
@@ -237,9 +237,25 @@ def _tabulate(path: Path, header: list[str], body: Iterable[_Row]) -> Table:
             row = (row + [""] * width)[:width]
         lines.append(line)
         cells += row
-    if all(_UNIT.fullmatch(cell.strip()) for cell in cells[:width]):
+    if _starts_with_units(cells, width):
         del lines[:1], cells[:width]
-    label = next(filter(str.strip, cells[-width:]), "")
-    if re.fullmatch(r"((grand )?totals?|sum):?", fold(label)) and cells.count(label) == 1:
+    fewest = len(lines) - _FOOTER_WITHIN
+    while len(lines) > fewest and _ends_with_footer(cells, width):
         del lines[-1], cells[-width:]
     return Table(path, tuple(map(fold, header)), lines, cells)
+
+
+def _starts_with_units(cells: list[str], width: int) -> bool:
+    """Units stand once. An arm named M, or an N for no, comes again in its column."""
+    return all(
+        _UNIT.fullmatch(cell.strip()) and not (cell.strip().isalpha() and cell in cells[width + at :: width])
+        for at, cell in enumerate(cells[:width])
+    )
+
+
+def _ends_with_footer(cells: list[str], width: int) -> bool:
+    """A total, or a few words alone in their row."""
+    label, *rest = [cell for cell in cells[-width:] if cell.strip()] or [""]
+    total = re.fullmatch(r"((grand )?totals?|sum):?", fold(label))
+    note = width > 1 and not rest and _LETTER.search(label) and " " in fold(label)
+    return bool(total or note) and cells.count(label) == 1

@@ -34,8 +34,9 @@ def spreadsheet(text):
         CLEAN.replace("gripper_width", "Gripper Width"),
         "\n".join([CLEAN.splitlines()[0], *CLEAN.splitlines()[:0:-1]]),
         CLEAN.replace("\n", ",looks fine\n").replace("width,looks fine", "width,Notes"),
+        CLEAN.replace("width\n", "width\n,m,m,m,m\n") + "\nExported by the rig\n",
     ],
-    ids=["clean", "spreadsheet", "words", "sorted", "notes"],
+    ids=["clean", "spreadsheet", "words", "sorted", "notes", "units and a footer"],
 )
 def test_signals_as_people_save_them(saved, tmp_path):
     (tmp_path / "Signals.CSV").write_text(saved, encoding="utf-8", newline="")
@@ -173,3 +174,10 @@ def test_nothing_is_decoded_until_someone_looks(tmp_path, monkeypatch):
     every = frames(writers.folder(tmp_path / "log", Recording.numbered()))
     every[7].image("front")
     assert decoded == [7]
+
+
+@pytest.mark.parametrize("cell", ["2025-01-02T10:00:00.05", "10:00:00", "1/2/25", "02.01.2025", "L", "a1"])
+def test_dates_and_codes_are_no_signals(cell, tmp_path):
+    (tmp_path / "signals.csv").write_text(f"time,x,y\n{cell},1e-05,n/a\n{cell},-1.5,N/A\n")
+    (episode,) = read_log(tmp_path)
+    np.testing.assert_equal(dict(episode.signals), {"x": [1e-5, -1.5], "y": [np.nan, np.nan]})

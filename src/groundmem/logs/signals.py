@@ -12,8 +12,9 @@ from groundmem.tables import MAX_BYTES, Table, read_table
 
 _USUAL_COLUMNS = ("frame", "time", "x", "y", "z", "gripper", "gripper_width", "gripper_position")
 _PLAIN_START = re.compile(rb"((?:[a-z][a-z\d_./]*,)+[a-z][a-z\d_./]*)\r?\n-?\d")
-_WORD = re.compile(r"[^\W\d]{2}")
-_NO_WORD = re.compile(r"\W*(nan?|null|none|inf(inity)?)\W*", re.IGNORECASE)
+_WORD = re.compile(r"[^\W\d]{2}|(?<!\S)[^\W\d]|\d:\d\d|\d[-/.]\d\d?[-/.]\d")
+"""Also a code such as L or a1, a time of day, or a date."""
+_NO_WORD = re.compile(r"\W*(n/a|nan?|null|none|inf(inity)?)\W*", re.IGNORECASE)
 
 
 def read_signals(path: Path) -> tuple[Columns, int]:
@@ -44,7 +45,7 @@ def _as_programs_write_it(path: Path) -> tuple[Columns, int] | None:
 
 
 def _is_text(table: Table, column: str) -> bool:
-    """Notes and names are no signals. A column of numbers with a bad cell is one, and names the cell."""
+    """Notes, names and dates are no signals. Numbers with a bad cell are one, and name the cell."""
     cells = table.cells[table.columns.index(column) : 50 * len(table.columns) : len(table.columns)]
     if not _WORD.search(" ".join(cells)):
         return False
