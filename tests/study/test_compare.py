@@ -96,3 +96,28 @@ def test_written_results_read_back(tmp_path):
     ]
     write_results(tmp_path / "r.csv", results)
     assert read_results(tmp_path / "r.csv", ["=a", "-b"]).results == results
+
+
+def test_a_first_trial_that_looks_like_units_is_kept(read):
+    found = read("arm,success\nM,N\nN,Y\nM,Y\n").results
+    assert [(result.arm, result.success) for result in found] == [("M", 0), ("N", 1), ("M", 1)]
+
+
+def test_a_note_below_the_table_is_no_arm_but_a_trial_without_its_outcome_is_refused(read):
+    text = "arm,success\nwith memory,1\nnone,0\n"
+    assert read(text + "Total,1\n\nNote: new gripper,\n").arms == ["with memory", "none"]
+    with pytest.raises(Error, match="row 4: success is empty"):
+        read(text + "with memory,\n")
+
+
+def test_trials_without_a_score_are_owned_up_to(command, tmp_path):
+    rows = "a,1,3,\nb,1,1,\na,2,4,\nb,2,3,\na,3,,crashed\nb,3,5,\n"
+    (tmp_path / "r.csv").write_text(f"arm,seed,blocks,flag\n{rows}")
+    found = command("compare", tmp_path / "r.csv", "--score", "blocks", "--json")
+    assert found["trials"] == [2, 2]
+    assert found["pairing"].endswith("2 trials are left out, since they or their partners have no blocks")
+
+
+def test_an_interval_ends_at_100_points(command, tmp_path):
+    (tmp_path / "r.csv").write_text("arm,success\n" + "a,1\nb,0\n" * 9)
+    assert command("compare", tmp_path / "r.csv", "--json")["interval"][1] == 1

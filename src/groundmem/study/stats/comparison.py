@@ -76,7 +76,8 @@ def compare(
     """
     if not 0 < alpha < 1:
         raise StudyError(f"alpha is {alpha}. It must lie between 0 and 1.")
-    results = without([r for r in results if r.arm in (a, b)], lambda r: r.value(score or "success") is None)
+    given = [result for result in results if result.arm in (a, b)]
+    results = without(given, lambda result: result.value(score or "success") is None)
     first, second = ([result for result in results if result.arm == arm] for arm in (a, b))
     graded = score is not None or any(result.curve for result in results)
     for arm, trials in ((a, first), (b, second)):
@@ -84,6 +85,8 @@ def compare(
             raise StudyError(f"Arm {arm!r} has {len(trials)} trials with a {score or 'result'}. Run more.")
     pairs = pair(results, a, b)
     paired, pairing = _gate(pairs, len(results))
+    if lost := len(given) - len(results):
+        pairing += f"; {lost} trials are left out, since they or their partners have no {score}"
     if graded and sequential:
         raise StudyError("The sequential test takes successes and failures, not graded scores.")
     if graded:

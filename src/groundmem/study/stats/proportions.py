@@ -40,7 +40,7 @@ def floor_test(count: Count, floor: float) -> tuple[float, float]:
 def newcombe(a: Count, b: Count) -> tuple[float, float]:
     """The 95% interval of a's rate minus b's."""
     low, high = proportion.confint_proportions_2indep(*a, *b, method="newcomb")
-    return float(low), float(high)
+    return max(float(low), -1.0), min(float(high), 1.0)  # Rounding may pass the ends.
 
 
 def wilson(count: Count) -> tuple[float, float]:
