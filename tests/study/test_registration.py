@@ -28,6 +28,7 @@ def registered_after_running(path):
         (("seeds = 12", "seeds = [1, 1]"), "listed twice"),
         (("seeds = 12", "seeds = 900_000"), "the limit is 1,000,000"),
         (("seeds = 12", "seeds = 12\nversion = 2"), "version 2"),
+        (("seeds = 12", "seeds = 12\nteacher = 90"), "write 90% as 0.9"),
         (("seeds = 12", "seeds = "), "not valid TOML"),
         (('"memory", "none"', '"memory", "nome"'), "'nome', which is not among 'none', 'memory'"),
         (('"memory", "none"', '"memory"'), "one arm and a floor"),

@@ -69,6 +69,10 @@ class Study:
         _check(0 < self.alpha < 1, f"alpha is {self.alpha}. It must lie between 0 and 1.")
         _check(self.timeout is None or 0 < self.timeout < 1e9, "timeout must be a positive time in seconds.")
         _known("teacher", [self.teacher] if isinstance(self.teacher, str) else [], self.arms)
+        _check(
+            not isinstance(self.teacher, int | float) or 0 <= self.teacher <= 1,
+            f"teacher is {self.teacher}. Name an arm, or write 90% as 0.9.",
+        )
         for name, part in (*self.arms.items(), *self.tasks.items()):
             share = part.get("seeds", 1)
             _check(isinstance(share, int) and share > 0, f"{name}: seeds must be a count, such as 20.")

@@ -31,7 +31,6 @@ class Journal:
         self.salt = secrets.token_hex(16)
         """The secret behind the order of blinded trials."""
         self.entries: list[Entry] = []
-        self._length = 0
         if self.path and self.path.exists():
             self._read(self.path)
         self._index = {_key(entry.result, entry.settings): entry.result for entry in reversed(self.entries)}
@@ -44,9 +43,11 @@ class Journal:
         if not self.path:
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("ab") as file:
-            file.truncate(self._length)  # A kill may have left half a line.
-        if not self._length:
+        self.path.touch()
+        whole = _whole_lines(self.path)  # Read again, since another run may have added to it meanwhile.
+        if len(whole) < self.path.stat().st_size:
+            os.truncate(self.path, len(whole))
+        if not whole:
             self._append({"version": VERSION, "salt": self.salt})
 
     def add(self, trial: Trial, outcome: Outcome) -> Result:
@@ -59,14 +60,12 @@ class Journal:
     def _append(self, record: dict[str, Any]) -> None:
         if self.path:
             with self.path.open("ab") as file:
-                self._length += file.write(json.dumps(record).encode() + b"\n")
+                file.write(json.dumps(record).encode() + b"\n")
                 file.flush()
                 os.fsync(file.fileno())
 
     def _read(self, path: Path) -> None:
-        data = path.read_bytes()
-        self._length = data.rfind(b"\n") + 1
-        for number, line in enumerate(data[: self._length].splitlines(), 1):
+        for number, line in enumerate(_whole_lines(path).splitlines(), 1):
             try:
                 record = json.loads(line)
                 if number > 1:
@@ -81,6 +80,12 @@ class Journal:
 
 def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
+
+
+def _whole_lines(path: Path) -> bytes:
+    """A kill may have left half a line."""
+    data = path.read_bytes()
+    return data[: data.rfind(b"\n") + 1]
 
 
 def _key(trial: Trial | Result, settings: str) -> tuple[object, ...]:

@@ -40,12 +40,14 @@ class Outcome:
     note: str = ""
 
     def __post_init__(self) -> None:
-        # Numpy's scalars and arrays become plain values, which compare and serialise.
+        # Numpy's scalars and arrays, None and exceptions become plain values, which compare and serialise.
         measures = {name: float(value) for name, value in self.measures.items() if math.isfinite(value)}
         object.__setattr__(self, "success", float(self.success))
         object.__setattr__(self, "start", tuple(map(float, self.start)))
         object.__setattr__(self, "curve", tuple(map(float, self.curve)))
         object.__setattr__(self, "measures", measures)
+        object.__setattr__(self, "flag", str(self.flag or ""))
+        object.__setattr__(self, "note", str(self.note or ""))
         if not (0 <= self.success <= 1 if self.curve else self.success in (0, 1)):
             raise StudyError(f"A trial's success is {self.success}. Put graded scores in `measures`.")
         if taken := set(RESERVED) & set(measures):
