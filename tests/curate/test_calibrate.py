@@ -157,3 +157,8 @@ def test_the_command_writes_a_profile_that_loads_and_keeps_the_old_one(cli, tmp_
         -1,
         ("x, y, z",),
     )
+
+
+def test_a_named_gripper_is_not_its_own_command(tmp_path):
+    log = save(tmp_path, frame=np.arange(90), jaw=np.repeat([0.08, 0, 0.08], 30))
+    assert not curate.calibrate(log, gripper="jaw").robot.signals.command

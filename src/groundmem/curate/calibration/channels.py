@@ -76,6 +76,9 @@ class Channel:
         returns = max((peaks > 0.95).sum(), (troughs < 0.05).sum()) / max(len(peaks), len(troughs), 1)
         return float(resting.mean() * counts[-4:].sum() / counts.sum() * np.sqrt(moving * returns))
 
+    def repeats(self, other: "Channel") -> bool:
+        return np.array_equal(np.concatenate(self.runs), np.concatenate(other.runs), equal_nan=True)
+
     def correlation(self, other: "Channel") -> float:
         both = np.array([np.concatenate(self.runs), np.concatenate(other.runs)])
         both = both[:, np.isfinite(both).all(axis=0)]
