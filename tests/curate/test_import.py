@@ -69,3 +69,9 @@ def test_a_store_that_fails_ends_the_import(tmp_path):
     gm.Memory(tmp_path / "a.mem").close()
     with gm.Memory(tmp_path / "a.mem", read_only=True) as memory, pytest.raises(StoreError):
         list(map_log(tmp_path / "log", lambda episode: curate.import_episode(episode, TASK, memory), print))
+
+
+def test_a_mistyped_log_makes_no_store(cli, tmp_path):
+    done = cli("memory", "import", tmp_path / "lgo", "--robot", "robomme", "--memory", tmp_path / "m.mem")
+    assert "lgo does not exist" in done.stderr
+    assert not list(tmp_path.iterdir())

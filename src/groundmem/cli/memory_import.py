@@ -32,13 +32,15 @@ def memory_import(
 
     task = task_of(robot, instruction, plan, target)
     lessons = Lessons(encoder=Dinov2(encoder)) if encoder else None
-    with reporting() as report, Memory(memory) as store:
+    with reporting() as report:
+        # Asked for first, so that a mistyped log leaves no empty store behind.
+        imports = map_log(log, lambda episode: import_episode(episode, task, store, lessons=lessons), report)
         added = known = 0
-        for imported in map_log(
-            log, lambda episode: import_episode(episode, task, store, lessons=lessons), report
-        ):
-            added, known = added + imported.new, known + (not imported.new)
-            line = f"{imported.episode}: {OUTCOMES[imported.success] if imported.new else 'already stored'}"
-            print(msgspec.json.encode(imported).decode() if as_json else plain(line), flush=True)
+        with Memory(memory) as store:
+            for imported in imports:
+                added, known = added + imported.new, known + (not imported.new)
+                outcome = OUTCOMES[imported.success] if imported.new else "already stored"
+                line = plain(f"{imported.episode}: {outcome}")
+                print(msgspec.json.encode(imported).decode() if as_json else line, flush=True)
         if not as_json:
             print(f"Added {added} episodes; {known} were there already.")

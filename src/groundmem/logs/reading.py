@@ -46,6 +46,10 @@ def map_log(
     path = Path(path).expanduser()
     if not path.exists():
         raise LogError(f"{path} does not exist. Give {_KNOWN}.")
+    return _mapped(path, work, on_error)
+
+
+def _mapped(path: Path, work: Callable[[Episode], T], on_error: OnError | None) -> Iterator[T]:
     found = False
     for place, opener in _openers(path):
         found = True
