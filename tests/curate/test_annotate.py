@@ -7,10 +7,12 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec import structs
 
 import groundmem as gm
 from benchmarks.annotation import compare
 from groundmem import curate
+from groundmem.curate.skimming import telling_rows
 from groundmem.errors import LogError, PlanError
 from groundmem.logs import Episode, read_log
 from groundmem.logs.video import Video
@@ -212,3 +214,16 @@ def test_the_lerobot_package_loads_the_copy(version, cameras, robot, tmp_path):
     ]
     assert loaded["stats"]["mean"] == pytest.approx(state.mean(axis=0), abs=1e-5)
     assert loaded["stats"]["std"] == pytest.approx(state.std(axis=0), abs=1e-4)
+
+
+def test_skimming_stops_once_nothing_left_can_be_judged(tmp_path):
+    widths = np.repeat([0.08, 0.037, 0.08, *[0, 0.08] * 20], 20)
+    episode = Episode("a", tmp_path, len(widths), {"gripper_width": widths})
+    plan = curate.Task(ROBOMME, "put the cube in the bin, then press the button").plan(episode)
+    progress = Progress(plan, structs.replace(ROBOMME, targets={}), verify="proprioception")
+    frames, rows = list(episode.frames(ROBOMME)), []
+    for row in telling_rows(progress, episode.read(ROBOMME), episode.clock(ROBOMME)):
+        rows.append(row)
+        progress.update(frames[row])
+    assert progress.pointer.index == 2
+    assert [row for row in rows if row > 70] == [len(widths) - 1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from groundmem.frame import Vector
-from groundmem.progress import Progress
+from groundmem.progress import Progress, Subgoal
 from groundmem.robot.profile import Readings
 
 _STEP = 0.04
@@ -22,14 +22,24 @@ def telling_rows(progress: Progress, readings: Readings, times: Vector) -> Itera
     last_moved = np.maximum.accumulate(np.where(moved, times, -np.inf))
     busy = np.append(True, times[:-1] <= last_moved[1:] + gripper.persistence)
     busy[:-1] |= moved[1:]
-    busy[-1] = True
-    for row, is_busy in enumerate(busy.tolist()):
-        if is_busy or (progress.state.pending and _can_be_judged(progress)):
+    for row, is_busy in enumerate(busy[:-1].tolist()):
+        awaited = progress.state.pending and progress.subgoal
+        if awaited and not _can_be_judged(awaited, progress):
+            if _is_settled(progress):
+                break
+            awaited = None
+        if is_busy or awaited:
             yield row
+    yield len(times) - 1
 
 
-def _can_be_judged(progress: Progress) -> bool:
-    subgoal = progress.subgoal
-    return subgoal is not None and (
-        subgoal.kind in ("grasp", "place") or progress.scene.target(subgoal.target) is not None
+def _can_be_judged(subgoal: Subgoal, progress: Progress) -> bool:
+    return subgoal.kind in ("grasp", "place") or progress.scene.target(subgoal.target) is not None
+
+
+def _is_settled(progress: Progress) -> bool:
+    """Whether the hand is empty, and nothing that is left of the plan can be judged."""
+    plan, index = progress.plan, progress.pointer.index
+    return plan.carrying(index) is None and not any(
+        _can_be_judged(subgoal, progress) for subgoal in plan.subgoals[index:]
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -44,6 +44,7 @@ class Columns(Mapping[str, Vector]):
         return len(self._names)
 
 
+@lru_cache(4096)
 def _spelling(name: str) -> str:
     return fold(name).replace(" ", "_")
 
@@ -133,8 +134,12 @@ def frames_of(
     """As `Readings.frame` would give them, but checked a column at a time, which is several times faster."""
     opening, command, position, joints = map(_by_row, readings)
     for row in rows:
-        pictures = {name: Picture(partial(footage.__getitem__, row)) for name, footage in views.items()}
+        pictures = _pictures(views, row) if views else {}
         yield Frame(times.item(row), opening(row), command(row), position(row), joints(row), pictures, row)
+
+
+def _pictures(views: Mapping[str, Footage], row: int) -> dict[str, Picture]:
+    return {name: Picture(partial(footage.__getitem__, row)) for name, footage in views.items()}
 
 
 def _by_row(signal: Vector | None) -> Callable[[int], Any]:
