@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,6 +67,14 @@ def test_binfill(counts, joint):
         ("put the apple in the bowl and the pear on the plate", 2, "the pear", "plate"),
         ("put 2 cubes in bin 3", 2, "the second cube", "bin 3"),
         ("pick up 2 cubes and put them in the box", 2, "the second cube", "box"),
+        ("Can you put 3 cubes in the bin, one at a time?", 3, "the third cube", "bin"),
+        ("slowly put the cube on the plate three times in a row", 3, "the cube for the third time", "plate"),
+        ("please, put the cube gently in the bin, thanks", 1, "the cube", "bin"),
+        ("put down the cube on the table", 1, "the cube", "table"),
+        ("put the toy away in the box", 1, "the toy", "box"),
+        ("take out the pen and put it on the table", 1, "the pen", "table"),
+        ("put 2 kiwis in the bowl", 2, "the second kiwi", "bowl"),
+        ("put the butterfly on the back burner", 1, "the butterfly", "back burner"),
     ],
 )
 def test_wordings_as_people_type_them(instruction, count, last_grasp, target):
@@ -101,6 +110,21 @@ def test_wordings_as_people_type_them(instruction, count, last_grasp, target):
         "put the black and white cup in the sink",
         "put 2 cubes in the bin 3 times",
         "pick up two cubes",
+        "put the 10 mm bolt in the tray",
+        "put 10 mm bolts in the tray",
+        "put the 7 up can in the bin",
+        "put the cubes carefully in the bin",
+        "put the cubes together in the box",
+        "put the cubes left on the table",
+        "put the blocks that are red in the bin",
+        "put the kiwis in the bowl",
+        "put neither cube in the bin",
+        "put the cube in the bin forever",
+        "put the cube in the bin continuously",
+        "put the cube in the bin with the left hand",
+        "put the apple in the bowl and the pear on the plate twice",
+        "move the gripper to the cube",
+        "press each button",
         "put the cube in the bin " * 100,
     ],
 )
@@ -115,6 +139,27 @@ def test_any_words_give_a_plan_or_a_clear_error(words):
         assert len(gm.parse_instruction(" ".join(words))) > 0
     except gm.Error as error:
         assert "Write the plan" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("thing", "colour"),
+    [
+        ("orange cup", "orange"),
+        ("red can of soda", "red"),
+        ("orange juice", None),
+        ("lid of the red pot", None),
+    ],
+)
+def test_only_a_things_own_colour_is_held_against_a_grasp(thing, colour):
+    assert gm.parse_instruction(f"put the {thing} in the sink")[0].colour == colour
+
+
+def test_a_closing_press_is_not_repeated():
+    text = "put the cube in the bin, then press the button"
+    agent = gm.Agent(None, "robomme")
+    for instruction in (text, gm.parse_instruction(text)):
+        agent.reset(instruction, times=np.int64(2))
+        assert [subgoal.kind for subgoal in agent.plan.subgoals] == ["grasp", "place"] * 2 + ["press"]
 
 
 def test_ordinals():

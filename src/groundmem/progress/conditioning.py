@@ -41,10 +41,10 @@ class Conditioning:
 
     def plan(self, instruction: str | Plan, times: int = 1) -> Plan:
         """The plan to follow. A policy that cannot be told to press is held at the count instead."""
-        if not isinstance(instruction, Plan):
-            plan = parse_instruction(instruction, times)
+        if isinstance(instruction, Plan):
+            plan = instruction.times_over(times)
         else:
-            plan = Plan.repeat(instruction.task, instruction.subgoals, times)
+            plan = parse_instruction(instruction, times)
         if self._settings.mode == "repeat" and len(plan) > 1 and plan[-1].kind == "press":
             return Plan(plan.task, plan.subgoals[:-1])
         return plan

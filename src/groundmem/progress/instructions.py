@@ -4,7 +4,6 @@ import re
 
 from groundmem.errors import PlanError
 from groundmem.progress import phrases
-from groundmem.progress.colours import colour_in
 from groundmem.progress.numbers import NUMBER, value
 from groundmem.progress.phrases import Item, UnclearError
 from groundmem.progress.plan import Plan, Subgoal, repeated
@@ -12,8 +11,15 @@ from groundmem.progress.routines import routine
 
 MAX_LENGTH = 1000
 
-_TAKE = "(?:pick up|pick|grab|grasp|take|lift)"
+_TAKE = "(?:pick|grab|grasp|take|lift)(?: up| out)?"
 _PUT = "(?:put|place|drop|move|set|stack|transfer)"
+_ASIDE = "(?: down| back| away| off)?"
+_MANNERS = re.compile(
+    r"^(?:(?:can|could|would|will) you |(?:first|now),? )+|,? (?:thanks|thank you|for me)$"
+    r"|,? ?\b(?:please|slowly|carefully|gently|quickly|one at a time|one by one|(?<=times )in a row)\b"
+    r"(?:,(?! then| and))?"
+)
+"""Words that change nothing about what goes where, or how often."""
 _THEN = "(?:[,;.] (?:and |then |and then |finally )?| (?:and then|and|then) )"
 _WHERE = (
     "(?P<how>on top of|onto|on to|into|in to|inside of|inside|on|in(?! front of)|(?<!next )(?<!close )to)"
@@ -25,10 +31,10 @@ _TIMES = (
 )
 _PRESS = re.compile("press (?:the )?(?P<button>(?:\\w+ )?button)(?: to stop)?")
 _TAKE_AND_PUT = re.compile(
-    f"{_TAKE} (?P<what>.+?)(?: up)?{_SOURCE}{_THEN}"
-    f"{_PUT} (?:it|them)(?: down| back)? {_WHERE} (?P<where>.+?){_TIMES}"
+    f"{_TAKE} (?P<what>.+?)(?: up| out)?{_SOURCE}{_THEN}"
+    f"{_PUT} (?:it|them){_ASIDE} {_WHERE} (?P<where>.+?){_TIMES}"
 )
-_PUT_ALONE = re.compile(f"{_PUT} (?P<what>.+?)(?: down| back)?{_SOURCE} {_WHERE} (?P<where>.+?){_TIMES}")
+_PUT_ALONE = re.compile(f"{_PUT}{_ASIDE} (?P<what>.+?){_ASIDE}{_SOURCE} {_WHERE} (?P<where>.+?){_TIMES}")
 _TAKE_ALONE = re.compile(f"{_TAKE} (?P<what>.+?)(?: up)?{_SOURCE}")
 _PUSH = re.compile("push (?P<what>.+?) (?P<how>onto|into|to) (?P<where>.+)")
 _NEXT_CLAUSE = re.compile(f"{_THEN}(?=press |push |{_TAKE} |{_PUT} (?!it |them ))")
@@ -49,14 +55,13 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
     if len(instruction) > MAX_LENGTH:
         raise PlanError(f"The instruction is longer than the limit of {MAX_LENGTH} characters.")
     words = " ".join(instruction.lower().replace(",", ", ").replace("_", " ").split()).replace(" ,", ",")
-    words = re.sub(r"^(please|first),? |,? please$", "", words.strip(" .!\"'"))
+    words = _MANNERS.sub("", words.strip(" .!?\"'")).strip()
     words = _SECOND_OBJECT.sub(r"\1 and put ", words)
     try:
         subgoals = routine(words) or []
         for clause in [] if subgoals else _NEXT_CLAUSE.split(words):
             subgoals += _clause(clause, subgoals)
-        then = [subgoals.pop()] if len(subgoals) > 1 and subgoals[-1].kind == "press" else []
-        return Plan.repeat(instruction.strip(), subgoals, times, then)
+        return Plan(instruction.strip(), tuple(subgoals)).times_over(times)
     except (UnclearError, PlanError) as cause:
         reason = str(cause).rstrip(".")
         raise PlanError(f"Cannot make a plan of {instruction!r}: {reason}.\n{_HOW_TO_WRITE}") from cause
@@ -66,7 +71,8 @@ def _clause(clause: str, earlier: list[Subgoal]) -> list[Subgoal]:
     if match := _PRESS.fullmatch(clause):
         # RoboMME says "to stop" after PickXtimes, and not after BinFill.
         stop = " to stop" if earlier and earlier[-1].text.startswith("place ") else ""
-        return [Subgoal("press", f"press the {match['button']}{stop}", match["button"])]
+        button = phrases.name(match["button"])
+        return [Subgoal("press", f"press the {button}{stop}", button)]
     if match := _PUSH.fullmatch(clause):
         (thing, count), *others = phrases.items(match["what"])
         if others or count not in (None, 1):
@@ -81,7 +87,9 @@ def _clause(clause: str, earlier: list[Subgoal]) -> list[Subgoal]:
     if match.re is _TAKE_ALONE:
         if len(items) > 1 or items[0].count not in (None, 1):
             raise UnclearError(f"{clause!r} does not say where they go")
-        return [Subgoal("grasp", f"pick up the {items[0].name}", colour=colour_in(items[0].name))]
+        return [Subgoal("grasp", f"pick up the {items[0].name}", colour=phrases.colour(items[0].name))]
+    if earlier and (match["times"] or match["few"]):
+        raise UnclearError("it does not say which steps are repeated")
     return _moves(match, items)
 
 
@@ -93,11 +101,11 @@ def _moves(match: re.Match[str], items: list[Item]) -> list[Subgoal]:
 
     recoverable = None if match["how"] == "to" else not inside
     # Things that are listed together may come in any order, if they can be told apart.
-    group = where if len(items) > 1 and all(colour_in(item.name) for item in items) else None
+    group = where if len(items) > 1 and all(phrases.colour(item.name) for item in items) else None
 
     def pair(grasp: str, place: str) -> list[Subgoal]:
         return [
-            Subgoal("grasp", grasp, colour=colour_in(grasp), group=group),
+            Subgoal("grasp", grasp, colour=phrases.colour(grasp), group=group),
             Subgoal("place", place, target, recoverable, group=group),
         ]
 

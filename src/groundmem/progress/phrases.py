@@ -3,21 +3,35 @@
 import re
 from typing import NamedTuple
 
+from groundmem.progress.colours import colour_in
 from groundmem.progress.numbers import NUMBER, value
+from groundmem.robot.target import Colour
 
 _NOT_IN_A_NAME = re.compile(
     r"\b(and|or|but|then|not|no|without|except|until|unless|if|while|when|after|before|again|"
-    r"all|each|every|everything|any|some|few|several|many|more|most|both|couple|pairs?|dozen|half|rest|bunch|lots?|handful|pile|"
+    r"that|which|these|those|is|are|there|here|now|too|also|only|forever|together|away|down|off|out|"
+    r"all|each|every|everything|any|some|few|several|many|more|most|both|either|neither|another|multiple|"
+    r"couple|pairs?|dozen|half|rest|bunch|lots?|handful|pile|\w+(?:ful|ous|ent|ant|al|ate|ive)ly|"
     r"hundred|thousand|times?|once|twice|thrice|repeat\w*|it|them|x\d+|\d+x|"
-    r"in|into|inside|on|onto|to|at|from|under|behind|beside|between|near|over|"
+    r"in|into|inside|on|onto|to|at|from|under|behind|beside|between|near|over|above|below|for|by|using|"
     rf"put|place|pick|take|move|press|push|pull|{NUMBER})\b(?!-)|[^\w '\u2019-]|^-|^(the|an?)$"
+)
+_NOT_A_THING = re.compile(
+    r"^(?:(?:left|right|robot|robot's) )?(?:arm|gripper|hand|robot|end[ -]effector)$"
+    r"|^(?:left|right|up|forward)$"
+    r"|(?<=[^s]s) (?:left|remaining|lying|standing|upright|with)\b"
+)
+"""The robot itself, a direction, or things of which no number is given."""
+_MEASURE = re.compile(
+    r"(?:[mck]?[mgl]|oz|lbs?|inch|(?:milli|centi)?(?:met|lit)(?:er|re)|gram|ounce|cent|pin) "
 )
 _COUNTED = re.compile(
     rf"(?:(?:the |all |exactly )*(?P<count>{NUMBER}|both)(?: ?x)?(?: of)?(?: the)? )?(?P<rest>.+)"
 )
 _ARTICLE = re.compile(r"^(the|an?|this|that|my|your) ")
 _COLOUR = re.compile("red|orange|yellow|green|blue|purple|pink|brown|black|white|gr[ae]y")
-_ONE_THING = re.compile(r"(ss|us|is|lens|canvas|scissors|pliers|tongs|tweezers|headphones)$")
+_NO_COLOUR = re.compile(r" (?:of|with) .*|\w+ (?:juice|tea|wine|cheese|soda|bull)\b")
+_ONE_THING = re.compile(r"(ss|us|chassis|axis|iris|lens|canvas|scissors|pliers|tongs|tweezers|headphones)$")
 _SINGULARS = [
     (r"(cook|brown|smooth|vegg|sharp|\bp|\bt)ies$", r"\1ie"),
     (r"ies$", "y"),
@@ -42,9 +56,16 @@ class Item(NamedTuple):
 def name(phrase: str) -> str:
     """A place or a thing, without its article."""
     bare = _ARTICLE.sub("", phrase)
+    if re.search(r"(?<! of) (?:the|an?) ", bare):
+        raise UnclearError(f"{phrase!r} is more than a name")
     if found := _NOT_IN_A_NAME.search(re.sub(r"(?<=[a-z]{3}) \d+$", "", bare)):  # "bin 3" is a name.
         raise UnclearError(f"{found[0]!r} in {phrase!r} is not understood")
     return bare
+
+
+def colour(thing: str) -> Colour | None:
+    """The thing's own colour. "Orange juice" and "the lid of the red pot" give none."""
+    return colour_in(_NO_COLOUR.sub("", thing))
 
 
 def items(phrase: str) -> list[Item]:
@@ -62,8 +83,8 @@ def items(phrase: str) -> list[Item]:
 
 
 def _elided(first: str, last: Item) -> bool:
-    colour, _, noun = last.name.partition(" ")
-    return bool(noun and _COLOUR.fullmatch(first) and _COLOUR.fullmatch(colour))
+    adjective, _, noun = last.name.partition(" ")
+    return bool(noun and _COLOUR.fullmatch(first) and _COLOUR.fullmatch(adjective))
 
 
 def _item(phrase: str) -> Item:
@@ -72,11 +93,17 @@ def _item(phrase: str) -> Item:
         raise UnclearError("a thing to move is missing")
     head, of, tail = name(match["rest"]).partition(" of ")
     singular = head if _ONE_THING.search(head) else _singular(head)
+    if _NOT_A_THING.search(head):
+        raise UnclearError(f"{phrase!r} is not a thing to move, or does not say how many")
     if match["count"] is None:
         if singular != head and not phrase.startswith(("a ", "an ")):
             raise UnclearError(f"{phrase!r} does not say how many")
         return Item(head + of + tail, None)
-    return Item(singular + of + tail, 2 if match["count"] == "both" else value(match["count"]))
+    count = 2 if match["count"] == "both" else value(match["count"])
+    one = count > 1 and singular == head and phrase.startswith("the ") and not _COLOUR.fullmatch(head)
+    if one or _MEASURE.match(head):  # "the 7 up can", "10 mm bolts"
+        raise UnclearError(f"the number in {phrase!r} may be part of a name")
+    return Item(singular + of + tail, count)
 
 
 def _singular(noun: str) -> str:

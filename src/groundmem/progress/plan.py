@@ -1,6 +1,7 @@
 """A task as a sequence of typed subgoals."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import get_args
@@ -83,6 +84,11 @@ class Plan(Record, frozen=True):
         steps, end = self.subgoals, self._end(start)
         return Plan(self.task, (*steps[:index], *steps[start:end], *steps[index:start], *steps[end:]))
 
+    def times_over(self, times: int) -> "Plan":
+        """All but a closing press, so many times over."""
+        body = len(self) - (len(self) > 1 and self[-1].kind == "press")
+        return Plan.repeat(self.task, self.subgoals[:body], times, self.subgoals[body:])
+
     def _end(self, start: int) -> int:
         if self[start].kind != "grasp":
             return start + 1
@@ -116,7 +122,7 @@ class _PlanFile(Record, frozen=True):
 
 
 def repeated(subgoals: Sequence[Subgoal], times: int) -> list[Subgoal]:
-    if not isinstance(times, int) or not 1 <= times <= MAX_TIMES:
+    if not isinstance(times, Integral) or not 1 <= times <= MAX_TIMES:
         raise PlanError(f"A count must be a whole number from 1 to {MAX_TIMES}, not {times}.")
     return [
         replace(subgoal, text=subgoal.text.replace("{ordinal}", ordinal(turn + 1)))
