@@ -26,8 +26,12 @@ class Picture:
     """
 
     def __init__(self, source: ArrayLike | Callable[[], ArrayLike]) -> None:
-        # Camera drivers reuse their buffers, so an array is copied now.
-        self._source = source if callable(source) else np.array(source)
+        self._source = source if callable(source) else _kept(source)
+
+    @property
+    def size(self) -> tuple[int, ...] | None:
+        """Height and width, unless it is made on demand. What is no image raises."""
+        return None if callable(self._source) else _channels_last(self._source).shape[:2]
 
     @cached_property
     def rgb(self) -> Image:
@@ -59,7 +63,30 @@ class Frame:
 
 def to_rgb(source: ArrayLike) -> Image:
     """Bring an image to HWC uint8 RGB. Floats may span 0..1, -1..1 or 0..255."""
-    pixels = np.asarray(source)
+    pixels = _channels_last(np.asarray(source))
+    if pixels.dtype.kind == "f":
+        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
+        if pixels.max() < 1.5:
+            pixels = (pixels + 1) * 127.5 if pixels.min() < -0.1 else pixels * 255
+        pixels = pixels.round()
+    if pixels.dtype != np.uint8:
+        pixels = pixels.clip(0, 255)
+    colour = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3]
+    return np.ascontiguousarray(colour, dtype=np.uint8)
+
+
+def _kept(source: ArrayLike) -> NDArray[Any]:
+    """A copy, since camera drivers reuse their buffers. Bytes off the wire never change, and need none."""
+    base: object = source
+    while isinstance(base, np.ndarray):
+        base = base.base
+    try:
+        return np.asarray(source) if isinstance(base, bytes) else np.array(source)
+    except (TypeError, ValueError) as cause:
+        raise ObservationError(f"Cannot read an image as an array: {cause}") from cause
+
+
+def _channels_last(pixels: NDArray[Any]) -> NDArray[Any]:
     shape = pixels.shape
     while pixels.ndim > 3 and len(pixels) == 1:
         pixels = pixels[0]
@@ -71,12 +98,4 @@ def to_rgb(source: ArrayLike) -> Image:
         raise ObservationError(f"An image has shape {shape}; expected (H, W, 3) or (3, H, W).")
     if pixels.dtype.kind not in "fiu":
         raise ObservationError(f"An image holds {pixels.dtype}; expected uint8 or float.")
-    if pixels.dtype.kind == "f":
-        pixels = np.nan_to_num(pixels, posinf=0, neginf=0)
-        if pixels.max() < 1.5:
-            pixels = (pixels + 1) * 127.5 if pixels.min() < -0.1 else pixels * 255
-        pixels = pixels.round()
-    if pixels.dtype != np.uint8:
-        pixels = pixels.clip(0, 255)
-    colour = pixels.repeat(3, axis=2) if pixels.shape[2] == 1 else pixels[..., :3]
-    return np.ascontiguousarray(colour, dtype=np.uint8)
+    return pixels

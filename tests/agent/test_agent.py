@@ -179,12 +179,49 @@ def test_calls_alone_are_a_stride_apart(steps):
     assert agent.events[-1].frame > len(steps) - 12
 
 
-@pytest.mark.parametrize("time", [4.0, float("nan")])
+@pytest.mark.parametrize("time", [4.0, float("nan"), "noon"])
 def test_bad_time_is_refused(steps, time):
     agent = started()
     agent.observe(steps[0], 5.0)
     with pytest.raises(gm.Error, match="time"):
         agent.observe(steps[1], time)
+
+
+@pytest.mark.parametrize("camera", ["front", "wrist"])
+@pytest.mark.parametrize("resumed", [False, True])
+def test_an_image_of_another_size_counts_as_missing(steps, camera, resumed, tmp_path):
+    resized, blind = started(), started()
+    run(resized, steps[:40])
+    if resumed:
+        resized.save(tmp_path / "episode")
+        resized.resume(tmp_path / "episode")
+    run(resized, [{**step, camera: step[camera][::2, ::2]} for step in steps[40:70]])
+    run(blind, steps[:40] + [{**step, camera: None} for step in steps[40:70]])
+    assert resized.events == blind.events
+    assert f"The {camera} image changed" in resized.faults[-1]
+
+
+@pytest.mark.parametrize("image", [np.zeros((0, 0, 3)), "front.png", b"JFIF", [[1, 2], [3]]])
+def test_what_is_no_image_is_refused_at_once_and_spoils_nothing(steps, image):
+    agent = started()
+    with pytest.raises(gm.Error, match="image"):
+        agent.observe({**steps[0], "front": image})
+    run(agent, steps[:45])
+    assert [event.verdict for event in agent.events] == ["failed", "achieved"]
+
+
+@pytest.mark.parametrize(("width", "cause"), [(np.nan, "not a number"), (80, "80 times its range")])
+def test_a_gripper_reading_that_cannot_be_right_is_reported(steps, width, cause):
+    agent = started()
+    agent.observe({**steps[0], "width": width})
+    assert cause in agent.faults[0]
+
+
+def test_a_target_of_numpy_numbers_can_be_saved(tmp_path):
+    started(targets={"bowl": gm.Target(position=np.ones(3), radius=np.float32(1))}).save(tmp_path / "episode")
+    agent = gm.Agent(Policy(), robot())
+    agent.resume(tmp_path / "episode")
+    assert agent.subgoal == "pick up the first block"
 
 
 def test_resuming_at_any_step_gives_the_same_verdicts(steps, tmp_path):

@@ -62,6 +62,14 @@ def test_a_missing_key_lists_those_that_came():
         gm.load_robot("droid").frame({"qpos": [0], "images": {"top": RGB}})
 
 
+def test_lists_are_steps_only_if_the_gripper_is_among_them():
+    agent = gm.Agent(None, "robomme")
+    agent.reset("put the cube in the bin")
+    agent.observe({"gripper_width": 0.08, "object_list": ["cube", "bin"]})
+    with pytest.raises(gm.Error, match="came: task_goal, front_rgb_list"):
+        agent.observe({"task_goal": ["put the cube in the bin"], "front_rgb_list": [RGB]})
+
+
 def test_a_short_state_says_how_short():
     with pytest.raises(gm.Error, match="'state' holds only 7 values"):
         gm.load_robot("aloha").frame({"state": np.zeros(7)})

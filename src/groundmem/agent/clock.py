@@ -20,8 +20,9 @@ class Clock:
 
     def given(self, time: float, steps: int, robot: Robot) -> list[float]:
         """The times of a call's steps, the last of which the caller dates. None, if it came before."""
-        if not isfinite(time):
-            raise ObservationError(f"time must be a number of seconds, not {time}.")
+        if not (hasattr(time, "__float__") and isfinite(time)):
+            raise ObservationError(f"time must be a number of seconds, not {time!r}.")
+        time = float(time)
         last = -1 / robot.rate if self.now is None else self.now
         # After a restart the caller's clock may stand anywhere.
         jumped = self.origin is None or not 0 <= time - self.origin - last <= robot.rules.patience

@@ -26,6 +26,9 @@ class Episode:
     finished: bool = False
     _last_call_inferred: bool | None = None
 
+    def __post_init__(self) -> None:
+        self._sizes = {camera: first.rgb.shape[:2] for camera, first in self.progress.scene.first.items()}
+
     @property
     def started(self) -> bool:
         return bool(self.trace.samples)
@@ -34,11 +37,11 @@ class Episode:
         """The observation's steps that are new, or that bring a camera which they lacked before."""
         robot, clock, last = self.progress.robot, self.clock, self.progress.history.latest
         steps = robot.steps(observation)
-        frames = [robot.frame(step) for step in steps]
+        frames = [self._comparable(robot.frame(step)) for step in steps]
         alternating = self._last_call_inferred not in (None, inferring)
         self._last_call_inferred = inferring
         if time is not None:
-            times = clock.given(float(time), len(frames), robot)
+            times = clock.given(time, len(frames), robot)
         elif last is not None and alternating and _same_signals(last, frames[-1]):
             times = []
             self._last_call_inferred = None  # A step comes twice at most, however still the arm stands.
@@ -71,6 +74,15 @@ class Episode:
     def fault(self, message: str) -> None:
         if self.trace.fault(message):
             log.warning(message)
+
+    def _comparable(self, frame: Frame) -> Frame:
+        """The frame without the images that differ in size from their camera's first."""
+        pictures = dict(frame.pictures)
+        for camera, picture in frame.pictures.items():
+            if (size := picture.size) and size != (first := self._sizes.setdefault(camera, size)):
+                self.fault(f"The {camera} image changed from {first} to {size}, so it counts as missing.")
+                del pictures[camera]
+        return frame if len(pictures) == len(frame.pictures) else replace(frame, pictures=pictures)
 
     def _logged(self, events: list[Event]) -> list[Event]:
         for event in events:

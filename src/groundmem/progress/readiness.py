@@ -12,6 +12,10 @@ def blind_spots(progress: Progress, frame: Frame) -> Iterator[str]:
     robot, scene = progress.robot, progress.scene
     if robot.untested:
         yield f"The {robot.name} profile is untested: it has never met a recording of its robot."
+    if frame.opening is None:
+        yield "The gripper's reading is not a number at the first step. Nothing is judged until it is one."
+    elif not -1 <= frame.opening <= 3:  # An SO-101 can open three times as far as people open it.
+        yield f"The gripper reads {frame.opening:.3g} times its range. Check the profile's open and shut."
     for view, camera in robot.cameras.items():
         if view not in frame.pictures:
             yield f"No {view} image came with the first step, under {' or '.join(camera.keys)}."

@@ -86,7 +86,7 @@ class Robot(Record, frozen=True):
 
     def pictures(self, observation: Observation) -> dict[str, Picture]:
         images = {name: _first(observation, camera.keys) for name, camera in self.cameras.items()}
-        return {name: _picture(image) for name, image in images.items() if image is not None}
+        return {name: Picture(image) for name, image in images.items() if image is not None}
 
     def instruction(self, observation: Observation) -> str | None:
         """The instruction that an observation carries, or the first of its wordings."""
@@ -105,7 +105,8 @@ class Robot(Record, frozen=True):
             for key, value in observation.items()
             if suffix and isinstance(key, str) and key.endswith(suffix) and _length(value)
         }
-        if not lists:
+        # Lists without the gripper are not steps. If it is nowhere, the error names the keys as they came.
+        if not lists or select({name: lists[name][0] for name in lists}, self.signals.gripper) is None:
             return [observation]
         lengths = {name: len(values) for name, values in lists.items()}
         if len(set(lengths.values())) > 1:
@@ -127,14 +128,6 @@ class Robot(Record, frozen=True):
 
 def _first(observation: Observation, keys: tuple[str, ...]) -> Any:
     return next((value for key in keys if (value := lookup(observation, key)) is not None), None)
-
-
-def _picture(image: Any) -> Picture:
-    """An array that views immutable bytes, as one off the wire does, need not be copied."""
-    base = image
-    while isinstance(base, np.ndarray):
-        base = base.base
-    return Picture((lambda: image) if isinstance(base, bytes) and base is not image else image)
 
 
 def _length(value: object) -> int:

@@ -1,10 +1,12 @@
 """Where an object should go, or where the hand should act."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Literal, get_args
 
 import numpy as np
+from msgspec.structs import force_setattr
 
 from groundmem.errors import PlanError
 from groundmem.records import Record
@@ -12,6 +14,7 @@ from groundmem.records import Record
 Colour = Literal["red", "orange", "yellow", "green", "blue", "purple", "pink"]
 TargetLike = Any
 """A `Target`, its fields in a mapping, (x, y, z), an (x, y) pixel, a picture or a picture's path."""
+_SHAPES = {"position": (3,), "pixel": (2,), "within": (4,), "radius": (), "height": (), "headroom": ()}
 
 
 class Target(Record, frozen=True):
@@ -37,11 +40,10 @@ class Target(Record, frozen=True):
     def __post_init__(self) -> None:
         if sum(way is not None for way in (self.position, self.pixel, self.picture)) != 1:
             raise PlanError("A target needs exactly one of position, pixel and picture.")
-        for name, length in (("position", 3), ("pixel", 2)):
-            value = getattr(self, name)
-            if value is not None and (np.shape(value) != (length,) or not np.isfinite(value).all()):
-                raise PlanError(f"A target's {name} is {length} finite numbers, not {value!r}.")
-        if self.radius is not None and not 0 < self.radius < np.inf:
+        for name, shape in _SHAPES.items():
+            if (value := getattr(self, name)) is not None:
+                force_setattr(self, name, _plain(name, value, shape))
+        if self.radius is not None and self.radius <= 0:
             raise PlanError(f"A target's radius must be above 0, not {self.radius}.")
         left, top, right, bottom = self.within
         if not (0 <= left <= right - 0.05 <= 0.95 and 0 <= top <= bottom - 0.05 <= 0.95):
@@ -66,3 +68,13 @@ class Target(Record, frozen=True):
             raise PlanError(
                 f"{given!r} is no target. Give (x, y, z) in metres, an (x, y) pixel or a picture."
             ) from cause
+
+
+def _plain(name: str, value: Any, shape: tuple[int, ...]) -> Any:
+    """NumPy's numbers as Python's, which can be saved."""
+    with suppress(TypeError, ValueError):
+        numbers = np.asarray(value, dtype=float)
+        if numbers.shape == shape and np.isfinite(numbers).all():
+            return tuple(numbers.tolist()) if shape else float(numbers)
+    wanted = f"{shape[0]} finite numbers" if shape else "a finite number"
+    raise PlanError(f"A target's {name} is {wanted}, not {value!r}.")
