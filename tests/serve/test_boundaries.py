@@ -28,6 +28,18 @@ def test_a_finished_plan_holds_until_the_next_boundary(rig, logged, cause, messa
     assert [(end["cause"], end["done"]) for end in until(lambda: logged("episode_end"))] == [(cause, True)]
 
 
+@pytest.mark.parametrize(
+    ("ending", "success"), [({"groundmem": {"end": True}}, False), ({"reset": True}, None)]
+)
+def test_falling_short_is_a_failure_only_if_the_last_steps_came(rig, logged, tmp_path, ending, success):
+    client = rig(door={"memory": tmp_path / "robot.mem"}).client()
+    client.actions(droid(), *carry())
+    client.infer(ending)
+    (end,) = until(lambda: logged("episode_end"))
+    with gm.Memory(tmp_path / "robot.mem") as memory:
+        assert memory.get(end["stored"]).success is success
+
+
 def test_with_no_pause_asked_for_the_start_pose_alone_begins_an_episode(rig):
     ends = rig(pause=0)
     ends.client().actions(droid(), droid(), *carry(), droid())

@@ -44,7 +44,8 @@ class _Episode:
     def finish(self, cause: str, success: bool | None) -> None:
         if (agent := self.agent) is not None:
             seconds = round(time.monotonic() - self.began, 3)
-            if success is None:
+            # Other clients never send their last steps, so falling short of the plan proves no failure.
+            if success is None and cause != "client":
                 agent.close(wait=0)
             stored = agent.finish(success)
             self.log_verdicts()
