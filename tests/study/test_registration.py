@@ -136,3 +136,10 @@ def test_locking_after_the_run_registers_nothing(study_file):
     assert not registered_after_running(study_file())
     StudyFile(study_file()).lock()
     assert not registered_after_running(study_file())
+
+
+def test_a_study_cannot_pin_its_own_folder(study_file):
+    path = study_file(("seeds = 12", "seeds = 12\npin = ['.']"))
+    with pytest.raises(StudyError, match="writes its results there"):
+        StudyFile(path).lock()
+    assert not path.with_name("s.lock.json").exists()

@@ -19,6 +19,11 @@ def pins(study: Study) -> dict[str, str]:
     def named(*keys: str) -> set[str]:
         return {value for cell in cells for key in keys if isinstance(value := cell.get(key), str)}
 
+    for name in study.pin:
+        if study.folder.resolve().is_relative_to((study.folder / name).resolve()):
+            raise StudyError(
+                f"Cannot pin {name!r}: the study writes its results there. List the files instead."
+            )
     look_in(study.folder)
     imports = {"groundmem:", study.trial, *named("environment", "policy")}
     modules = {path.partition(":")[0] for path in imports if ":" in path and "://" not in path}
