@@ -88,10 +88,6 @@ def _print_climb(stages: "list[Stage]", cameras: int) -> None:
         bar = "\N{FULL BLOCK}" * round(30 * recalled)
         table.add_row(f"{first} to {last}", f"{none:4.0%}", f"{recalled:4.0%} [green]{bar}")
     console = Console(highlight=False)
-    console.print(
-        "\nA stand-in reaches for a ball, with a camera that is wrong in a different way at each spot."
-    )
-    console.print(f"First tries that succeed as an empty memory fills, over {cameras} such cameras:", table)
-    console.print(
-        "The policy never changes. Its actions are shifted by what worked in its own verified retries."
-    )
+    console.print("\nA stand-in reaches for a ball. Its camera is off, differently at each spot.")
+    console.print(f"First tries that succeed as an empty memory fills, over {cameras} cameras:", table)
+    console.print("The policy is frozen. Its actions are shifted by its own verified retries.")
