@@ -166,7 +166,9 @@ class Correctable(Record, frozen=True):
             raise ValueError("axes must differ, and low and high must each give a value for every axis")
         if not np.less(self.low, self.high).all():
             raise ValueError("low must lie below high on every axis")
-        if not np.isfinite([self.unit, self.limit, self.speed, self.tolerance, self.reach, self.explore]).all():
+        if not np.isfinite(
+            [self.unit, self.limit, self.speed, self.tolerance, self.reach, self.explore]
+        ).all():
             raise ValueError("every length must be finite")
 
 
