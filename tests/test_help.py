@@ -14,3 +14,15 @@ def commands(command, path="groundmem"):
 def test_every_command_and_parameter_has_help(command):
     assert command.help
     assert [parameter.name for parameter in command.params if not parameter.help] == []
+
+
+def test_a_wrong_option_gets_one_line(cli):
+    done = cli("track", "log", "--robot", "droid", "--every", "0")
+    assert done.returncode == 2
+    assert [line[:35] for line in done.stderr.splitlines()] == ["error: Invalid value for '--every':"]
+
+
+def test_no_command_gets_the_help(cli):
+    done = cli()
+    assert "track" in done.stdout
+    assert not done.stderr

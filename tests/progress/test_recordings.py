@@ -110,3 +110,11 @@ def test_track_reports_a_bad_episode_and_reads_the_rest(cli, episodes, tmp_path)
     assert done.returncode == 1
     assert "signals.csv" in done.stderr
     assert json.loads(done.stdout)["episode"] == "PickXtimes-train-04"
+
+
+def test_a_release_during_a_gap_in_the_readings_is_not_called_a_failure(episodes):
+    def change(frame):
+        return replace(frame, opening=None, command=None) if 85 <= frame.index < 120 else frame
+
+    events = replay(episodes / "BinFill-train-05", "robomme", change=change)
+    assert next(event.verdict for event in events if event.kind == "place") == "unknown"

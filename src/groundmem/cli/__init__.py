@@ -51,6 +51,12 @@ def _options(
 
 def main() -> None:
     try:
-        app()
+        sys.exit(app(standalone_mode=False))
     except (Error, OSError) as error:
         sys.exit(f"error: {error}")
+    except typer.Abort:
+        sys.exit("error: stopped before the end.")
+    except typer.TyperException as error:
+        if message := error.format_message():  # A bare command has none, and has printed its help.
+            print(f"error: {' '.join(message.split())} See --help.", file=sys.stderr)
+        sys.exit(2)

@@ -6,6 +6,7 @@ good, and strictly for a surface, where a retry costs little.
 """
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -147,6 +148,11 @@ def _landing(attempt: Attempt, region: Region) -> Vector | None:
     held, free = attempt.before[-1], attempt.after[0]
     if region.position is None or held.position is None or free.position is None:
         return None
+    blind = [
+        f.position for f in takewhile(lambda f: f.opening is None, attempt.after) if f.position is not None
+    ]
+    if any(np.linalg.norm(hand - held.position) > region.radius / 2 for hand in blind):
+        return None  # It was let go somewhere along a stretch with no readings.
     if not attempt.dropped:  # A hand stops to let go.
         return min(held.position, free.position, key=region.radii)
     start = (held.position + free.position) / 2  # What slips flies on at the hand's speed.
