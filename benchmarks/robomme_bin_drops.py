@@ -1,0 +1,96 @@
+"""Can a failed bin drop be told from a good one, when both are let go at the same height?
+
+    python benchmarks/robomme_bin_drops.py collect FOLDER              needs RoboMME
+    python benchmarks/robomme_bin_drops.py measure FOLDER [--vlm URL]  needs the vision extra
+
+The learned verifier is fitted on RoboMME's train split. Every verifier is then measured, alone, on the bin
+drops of its validation split, with the stand-in policy. Writes results/robomme-bin-drops.json.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from groundmem.models.chat import Chat
+from groundmem.models.siglip import Siglip
+from groundmem.progress import VlmVerifier
+from groundmem.progress.clip import DELAY
+from groundmem.progress.learned import features
+from groundmem.training import collecting
+from groundmem.training.confusion import confusion, learned_verdicts
+from groundmem.training.events import Events
+from groundmem.training.fitting import fit
+
+RESULTS = Path(__file__).with_name("results") / "robomme-bin-drops.json"
+MIXED, MISPLACED = {"faults": 0.25}, {"faults": {"misplace": 0.45}}
+TRIALS = [
+    *collecting.trials(["BinFill", "PickXtimes"], range(3, 9), {"split": "train", **MIXED}, ["verified"]),
+    *collecting.trials(["BinFill", "PickXtimes"], range(9, 13), {"split": "train", **MIXED}, ["attempts"]),
+    *collecting.trials(["BinFill"], range(13, 25), {"split": "train", **MISPLACED}, ["verified"]),
+    *collecting.trials(["BinFill"], range(28), {"split": "val", **MISPLACED}, ["verified"]),
+]
+
+
+def collect(folder):
+    for trial in TRIALS:
+        collecting.collect("robomme", trial, DELAY, folder / trial.settings["split"])
+
+
+def cpu_seconds(work):
+    start = time.process_time()
+    work()
+    return round(time.process_time() - start, 2)
+
+
+def measure(folder, vlm):
+    encoder, train = Siglip(), Events.load(folder / "train")
+    labels = np.array([example.achieved for example in train.examples])
+    head = fit(train.features(encoder), labels, encoder.name, train.delay)
+    episodes = [
+        replace(episode, examples=tuple(example for example in episode.examples if example.kind == "place"))
+        for episode in Events.load(folder / "val").episodes
+    ]
+    held_out = Events(folder / "val", episodes)
+    drops, rows = held_out.examples, held_out.features(encoder)
+    verdicts = {
+        "default": [drop.verdict for drop in drops],
+        "proprioception": ["failed" if drop.dropped else "achieved" for drop in drops],
+        "learned": learned_verdicts(head, drops, rows),
+        "learned, at 0.5": ["achieved" if belief >= 0.5 else "failed" for belief in head.belief(rows)],
+    }
+    seconds = {"learned": cpu_seconds(lambda: head.belief(features([train.examples[0].clip], encoder)))}
+    if vlm:
+        judge, start = VlmVerifier(Chat(vlm, max_tokens=30)), time.perf_counter()
+        verdicts["vlm"] = [judge.ask(drop.clip)[0] for drop in drops]
+        seconds["vlm"] = round((time.perf_counter() - start) / len(drops), 2)
+    heights = {
+        name: np.percentile([d.signals[2] for d in drops if d.achieved == good], [0, 50, 100])
+        .round(3)
+        .tolist()
+        for name, good in (("good", True), ("failed", False))
+    }
+    figures = {
+        "trained on": {"events": len(labels), "failures": int((~labels).sum())},
+        "release heights, least, median and most": heights,
+        "seconds a verdict": seconds,
+        **{name: confusion(drops, said)["place in a container"] for name, said in verdicts.items()},
+    }
+    RESULTS.write_text(json.dumps(figures, indent=2) + "\n")
+    for name, figure in figures.items():
+        print(f"{name}: {figure}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("step", choices=["collect", "measure"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--vlm", metavar="URL")
+    options = parser.parse_args()
+    if options.step == "collect":
+        collect(options.folder)
+    else:
+        measure(options.folder, options.vlm)
