@@ -71,8 +71,17 @@ def keep_adding(path, size, started, stop, added):
             added.value += 1
 
 
-def ours(path, queries, cases, truth):
+def cache_file(path):
+    """The peers search from memory, so the store's file is put in the system's cache too."""
+    with path.open("rb") as file:
+        while file.read(1 << 22):
+            pass
+
+
+def ours(path, queries, cases, truth, cold):
     """In a process of its own, so that the time to open and the memory are those of a fresh start."""
+    if not cold:
+        cache_file(path)
     start = time.perf_counter()
     with Memory(path, read_only=True) as reader:
         reader.entries(), reader.count()
@@ -149,7 +158,8 @@ def main():
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--keys", type=Path)
     parser.add_argument("--queries", type=int, default=200)
-    parser.add_argument("--alone", action="store_true", help="skip the peers, and write no results")
+    parser.add_argument("--alone", action="store_true", help="skip the peers")
+    parser.add_argument("--cold", action="store_true", help="do not read the store's file beforehand")
     options = parser.parse_args()
     name = "dinov2" if options.keys else str(options.rows)
     cache = Path(tempfile.gettempdir(), "groundmem-benchmark", f"{name}-{options.queries}")
@@ -163,7 +173,7 @@ def main():
     result = {"rows": len(data.keys), "raw_keys_mb": round(data.keys.nbytes / 1e6)} | bandwidth(data.keys)
     result |= fill(cache / "store.mem", data)
     with ProcessPoolExecutor(1, FRESH) as pool:
-        result |= pool.submit(ours, cache / "store.mem", data.queries, cases, truth).result()
+        result |= pool.submit(ours, cache / "store.mem", data.queries, cases, truth, options.cold).result()
     result["peers"] = {}
     if not options.alone:
         from benchmarks.store_peers import PEERS
@@ -173,9 +183,8 @@ def main():
             result["peers"][title] = {
                 one.name: peer(searches, data.queries, one, truth[one.name]) for one in cases
             }
-        (Path(__file__).parent / "results" / f"store-{name}.json").write_text(
-            json.dumps(result, indent=1) + "\n"
-        )
+    name += "-cold" * options.cold + "-alone" * options.alone
+    (Path(__file__).parent / "results" / f"store-{name}.json").write_text(json.dumps(result, indent=1) + "\n")
     print_table(result)
 
 

@@ -31,6 +31,7 @@ class Columns:
         self.size = 0
         self._capacity = 0
         self._arrays: Block = {}
+        self._plan = np.empty(0, np.int32)
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
@@ -53,20 +54,30 @@ class Columns:
                 self._allocate(name, used)[: self.size] = used
 
     def append(self, block: Block) -> None:
-        end = self.size + len(block["seq"])
-        self.reserve(end)
-        for name, values in (block | {"place": np.arange(self.size, end, dtype=np.int32)}).items():
+        rows = slice(self.size, self.size + len(block["seq"]))
+        self.reserve(rows.stop)
+        place, planned = np.arange(rows.start, rows.stop, dtype=np.int32), self._plan[rows]
+        place[: len(planned)] = planned
+        for name, values in (block | {"place": place}).items():
             array = self._arrays[name] if name in self._arrays else self._allocate(name, values)
-            array[self.size : end] = values
-        self.size = end
+            array[place if name == "code" else rows] = values
+        self.size = rows.stop
 
-    def arrange(self, first: Rows) -> None:
-        """Lay these rows' codes side by side, as memory is read fastest in sequence. No row is renumbered."""
-        others = np.ones(self.size, bool)
+    def arrange(self, first: Rows, among: int) -> None:
+        """Lay these rows' codes side by side, as memory is read fastest in sequence. No row is renumbered.
+
+        Done before the rows are loaded, it costs nothing: each is put straight in its place.
+        """
+        others = np.ones(max(among, self.size), bool)
         others[first] = False
         order = np.concatenate([first, others.nonzero()[0]])
+        self._plan = np.empty(len(order), np.int32)
+        self._plan[order] = np.arange(len(order))
+        if not self.size:
+            self.reserve(among)
+            return
         codes = self.codes
-        self._allocate("place", self["place"])[order] = np.arange(self.size)
+        self._allocate("place", self._plan)[: self.size] = self._plan
         arranged = self._allocate("code", codes.bytes)
         for start in range(0, self.size, 65536):
             rows = order[start : start + 65536]

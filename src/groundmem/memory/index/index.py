@@ -46,6 +46,9 @@ class Index:
         if epoch != self._epoch:
             self._restart(epoch)
             self.columns.reserve(indexed)
+        if indexed > self._indexed:
+            self._load_cells(session)
+            self._indexed = indexed
         while self._newest < newest:
             self._load_block(session, indexed)
         if revision > self._revision:
@@ -55,12 +58,6 @@ class Index:
             for seq, status in amended:
                 self.columns["status"][self.columns["seq"].searchsorted(seq)] = status
             self._revision = revision
-        if indexed > self._indexed:
-            fields = saved.load(session, epoch, CELLS)
-            if fields:
-                self._use(Cells(Codes(*fields[0]), *fields[1:]), arrange=not self._indexed)
-            self._lost += [CELLS] * (fields is None)
-            self._indexed = indexed
 
     def due(self) -> Callable[[], Update] | None:
         """The work, if any, that would put the newest rows in cells and replace what was found damaged."""
@@ -84,14 +81,18 @@ class Index:
     def adopt(self, update: Update) -> None:
         if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
             self._indexed, self._lost = size, []
-            if update.cells:
-                self._use(update.cells, arrange=update.cells.trained == size)
+            self.cells = update.cells
+            if update.cells and update.cells.trained == size:
+                self.columns.arrange(update.cells.members, size)
 
-    def _use(self, cells: Cells, *, arrange: bool) -> None:
-        """Arranging takes a while, so it is not done when a recall happens upon another process's cells."""
-        self.cells = cells
-        if arrange:
-            self.columns.arrange(cells.members)
+    def _load_cells(self, session: Session) -> None:
+        fields = saved.load(session, self._epoch, CELLS)
+        if fields is None:
+            self._lost.append(CELLS)
+        elif fields:
+            self.cells = Cells(Codes(*fields[0]), *fields[1:])
+            if not self.columns.size:  # moving rows that are loaded would hold up a recall
+                self.columns.arrange(self.cells.members, self.cells.covered)
 
     def _restart(self, epoch: int) -> None:
         self.columns = Columns()
