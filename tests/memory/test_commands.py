@@ -57,9 +57,9 @@ def test_stats_and_check(store):
 
 def test_a_copy_in_each_direction_keeps_everything(new_store, tmp_path):
     original, middle = fill(tmp_path / "robot.mem"), new_store()
-    assert run("copy", original, middle) == {"added": 2}
-    assert run("copy", original, middle) == {"added": 0}
-    run("copy", middle, tmp_path / "back.mem")
+    assert run("copy", original, "--into", middle) == {"added": 2}
+    assert run("copy", original, "--into", middle) == {"added": 0}
+    run("copy", middle, "--into", tmp_path / "back.mem")
     run("backup", middle, "--out", tmp_path / "backup.mem")
     assert (
         content(original)
@@ -104,7 +104,7 @@ def test_a_frozen_buffer_never_changes(store, tmp_path):
         assert buffer.recall([1, 0], now=0).candidates == first.candidates
         with pytest.raises(StoreError, match="frozen"):
             buffer.add([1, 0])
-    for command in (["prune", path, "--outcome", "failure"], ["copy", store, path]):
+    for command in (["prune", path, "--outcome", "failure"], ["copy", store, "--into", path]):
         with pytest.raises(StoreError, match="frozen"):
             run(*command)
     assert (path.read_bytes(), list(folder.iterdir()), run("check", path)["ok"]) == (before, [path], True)

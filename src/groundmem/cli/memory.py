@@ -21,6 +21,7 @@ app = typer.Typer(no_args_is_help=True, help="Look after a store of memories.")
 Store = Annotated[str, typer.Argument(help="A store's file, or a postgresql:// URL.")]
 Id = Annotated[str, typer.Argument(help="The memory's id.")]
 Out = Annotated[Path, typer.Option("--out", help="The file to write. It must not exist yet.")]
+Into = Annotated[str, typer.Option("--into", help="The store to add to. It is created if need be.")]
 Outcome = Literal["success", "failure", "unknown"]
 
 
@@ -92,7 +93,7 @@ def export(store: Store, out: Out, as_json: Json = False) -> None:
 @app.command()
 def merge(
     sources: Annotated[list[str], typer.Argument(help="Files or postgresql:// URLs. They are only read.")],
-    into: Annotated[str, typer.Option("--into", help="The store to add to. It is created if need be.")],
+    into: Into,
     as_json: Json = False,
 ) -> None:
     """Add other stores' memories, cards and outcomes to one. Repeating it adds nothing twice."""
@@ -103,9 +104,9 @@ def merge(
 
 
 @app.command()
-def copy(source: Store, target: Store, as_json: Json = False) -> None:
+def copy(source: Store, into: Into, as_json: Json = False) -> None:
     """Copy a file to a server, or a server to a file. Run it again to bring over what is new."""
-    merge([source], target, as_json)
+    merge([source], into, as_json)
 
 
 @app.command()
@@ -133,7 +134,12 @@ def prune(
 
 
 @app.command()
-def relabel(store: Store, id: Id, outcome: Outcome, as_json: Json = False) -> None:
+def relabel(
+    store: Store,
+    id: Id,
+    outcome: Annotated[Outcome, typer.Argument(help="How it ended.")],
+    as_json: Json = False,
+) -> None:
     """Say how an episode really ended. What was learned from its decisions is recomputed."""
     with _memory(store, write=True) as memory:
         memory.relabel(id, None if outcome == "unknown" else outcome == "success")
