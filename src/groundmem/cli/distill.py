@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from groundmem.cli import study
-from groundmem.cli.memory import _parse_where
-from groundmem.cli.options import Json
+from groundmem.cli.options import Json, parse_where
 from groundmem.cli.terminal import plain, print_lines
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ def export(
     from groundmem.memory import Memory
 
     with Memory(store, read_only=True) as memory:
-        summary = distill.export(memory, out, _parse_where(where or [])).summary()
+        summary = distill.export(memory, out, parse_where(where)).summary()
     if as_json:
         print(json.dumps(summary | {"pool": str(out)}))
         return

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from groundmem.cli.options import Json
+from groundmem.cli.options import Json, parse_where
 from groundmem.cli.terminal import plain, print_lines
 from groundmem.errors import StoreError
 
@@ -124,7 +124,7 @@ def prune(
     from groundmem.memory import upkeep
 
     before = None if older_than is None else time.time() - older_than * 86400
-    selection = upkeep.Selection(before, _parse_where(where or []), outcome, retired)
+    selection = upkeep.Selection(before, parse_where(where), outcome, retired)
     if not selection and keep_cards is None:
         raise StoreError("Say what to erase: --older-than, --where, --outcome, --retired or --keep-cards.")
     with _backend(store, write=not dry_run) as backend:
@@ -196,21 +196,6 @@ def _label(tags: dict[str, Any]) -> str:
 def _support(group: dict[str, Any]) -> str:
     nearest = "" if group["nearest"] is None else f"; the nearest is typically at {group['nearest']:.2f}"
     return f"{group['uncovered']:4.0%} of {group['memories']}{nearest}"
-
-
-def _parse_where(options: list[str]) -> dict[str, set[Any]]:
-    """A shell cannot tell 3 from "3", so both pass."""
-    where: dict[str, set[Any]] = {}
-    for option in options:
-        name, equals, text = option.partition("=")
-        if not (name and equals):
-            raise StoreError(f"--where takes TAG=VALUE, not {option!r}.")
-        try:
-            value = json.loads(text.lower(), parse_constant=str)
-        except ValueError:
-            value = text
-        where.setdefault(name, set()).update([text, value] if isinstance(value, int | float) else [text])
-    return where
 
 
 def _report(as_json: bool, line: str, **fields: object) -> None:

@@ -1,11 +1,12 @@
 """Options that several commands share, so that like things have like names."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from groundmem.errors import PlanError
+from groundmem.errors import PlanError, StoreError
 from groundmem.robot import Target, presets
 
 Log = Annotated[
@@ -38,3 +39,18 @@ def parse_targets(options: list[str] | None) -> dict[str, Target]:
         except ValueError:
             targets[name] = Target(picture=where)
     return targets
+
+
+def parse_where(options: list[str] | None) -> dict[str, set[Any]]:
+    """A shell cannot tell 3 from "3", so both pass."""
+    where: dict[str, set[Any]] = {}
+    for option in options or []:
+        name, equals, text = option.partition("=")
+        if not (name and equals):
+            raise StoreError(f"--where takes TAG=VALUE, not {option!r}.")
+        try:
+            value = json.loads(text.lower(), parse_constant=str)
+        except ValueError:
+            value = text
+        where.setdefault(name, set()).update([text, value] if isinstance(value, int | float) else [text])
+    return where
