@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from msgspec.structs import replace
+from scipy import stats
 
 from groundmem import Agent, Memory, Scoring
 from groundmem.sim import StandIn, experiment
@@ -23,7 +24,6 @@ from groundmem.sim.reach import Reach
 from groundmem.sim.reach.env import CAMERA
 from groundmem.sim.reach.practice import STAND_IN, practise, unaided
 from groundmem.study import Outcome, Study, Trial, run, write_results
-from groundmem.study.stats.diagnostics import estimate
 
 HERE = Path(__file__).parent
 SCORINGS = {"full": Scoring(), "similarity": Scoring(utility=0, staleness=0, risk=0)}
@@ -137,24 +137,27 @@ PARTS = {
 }
 
 
+def spread(rates):
+    """A mean over runs, with Student's interval."""
+    margin = stats.t.ppf(0.975, len(rates) - 1) * stats.sem(rates)
+    return f"{rates.mean():.1%} ({rates.mean() - margin:.1%} to {rates.mean() + margin:.1%})", margin
+
+
 def failures(results, measure):
     """Prints each arm's rate and their difference, and returns the ratio and whether the first is worse."""
     arms = list(dict.fromkeys(result.arm for result in results))
-    flip = (lambda rate: 1 - rate) if measure == "success" else (lambda rate: rate)
-    rates = [np.array([flip(r.value(measure)) for r in results if r.arm == arm]) for arm in arms]
-    draws = np.random.default_rng(0).integers(len(rates[0]), size=(10_000, len(rates[0])))
-    ratios = rates[0][draws].mean(axis=1) / np.maximum(rates[1][draws].mean(axis=1), 1e-9)
-    ratio, gap = rates[0].mean() / rates[1].mean(), estimate(rates[0] - rates[1])
+    rates = np.array([[result.value(measure) for result in results if result.arm == arm] for arm in arms])
+    ours, theirs = 1 - rates if measure == "success" else rates
     print(f"  {'failed episodes' if measure == 'success' else 'failed first tries'}")
-    for arm, found in zip(arms, map(estimate, rates), strict=True):
-        print("    {:11}{:.1%} ({:.1%} to {:.1%})".format(arm, found.mean, *found.interval))
-    print("    difference {:+.1%} ({:+.1%} to {:+.1%})".format(gap.mean, *gap.interval))
-    print(
-        "    ratio      {:.2f} ({:.2f} to {:.2f}, bootstrap)".format(
-            ratio, *np.percentile(ratios, [2.5, 97.5])
-        )
-    )
-    return ratio, gap.interval[0] > 0
+    for name, values in zip([*arms, "difference"], [ours, theirs, ours - theirs], strict=True):
+        print(f"    {name:11}{spread(values)[0]}")
+    worse = (ours - theirs).mean() > spread(ours - theirs)[1]
+    if not theirs.any():
+        return np.inf, ours.any()
+    draws = np.random.default_rng(0).integers(len(ours), size=(10_000, len(ours)))
+    low, high = np.percentile(ours[draws].sum(axis=1) / theirs[draws].sum(axis=1).clip(1e-9), [2.5, 97.5])
+    print(f"    ratio      {ours.sum() / theirs.sum():.2f} ({low:.2f} to {high:.2f}, bootstrap)")
+    return ours.sum() / theirs.sum(), worse
 
 
 def main():
