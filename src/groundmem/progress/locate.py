@@ -5,6 +5,7 @@ its rim alone, since a container looks different inside as it fills.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -64,17 +65,23 @@ def find(picture: Image, image: Image, sizes: Sequence[float] = ALL_SIZES) -> li
 
 def likeness(picture: Image, patch: Image) -> float:
     """How alike two images of one size are in colour and pattern, from 0 to 1."""
-    first, second = (cv2.blur(image, (3, 3)).astype(np.float32) for image in (picture, patch))
-    height, width = picture.shape[:2]
-    rim = np.hypot(np.linspace(-1, 1, width), np.linspace(-1, 1, height)[:, None]) > 0.6
-    whole = _agreement(first.reshape(-1, 3), second.reshape(-1, 3))
-    return max(whole, 0.9 * _agreement(first[rim], second[rim]))
+    first, second = (
+        cv2.blur(image, (3, 3)).reshape(-1, 3).T.astype(np.float32, order="C") for image in (picture, patch)
+    )
+    rim = _rim(*picture.shape[:2])
+    return max(_agreement(first, second), 0.9 * _agreement(first.take(rim, 1), second.take(rim, 1)))
 
 
-def _agreement(first: NDArray[np.float32], second: NDArray[np.float32]) -> float:
-    same = (np.abs(first - second).max(axis=1) < _SAME_COLOUR).mean()
-    first, second = first - first.mean(axis=0), second - second.mean(axis=0)
-    pattern = np.vdot(first, second) / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-6)
+@lru_cache(maxsize=256)
+def _rim(height: int, width: int) -> np.ndarray:
+    return np.flatnonzero(np.hypot(np.linspace(-1, 1, width), np.linspace(-1, 1, height)[:, None]) > 0.6)
+
+
+def _agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two (3, pixels) arrays."""
+    same = np.count_nonzero(np.abs(first - second).max(axis=0) < _SAME_COLOUR) / first.shape[1]
+    first, second = (colours - colours.mean(axis=1, keepdims=True) for colours in (first, second))
+    pattern = np.vdot(first, second) / (np.sqrt(np.vdot(first, first) * np.vdot(second, second)) + 1e-6)
     return float(same + max(pattern, 0)) / 2
 
 

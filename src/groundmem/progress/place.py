@@ -21,8 +21,8 @@ _SET_DOWN, _LET_FALL, _TUMBLED = 0.6, 0.3, 0.1
 """Belief in an unseen object that was let go at the target, above it, or above its rim."""
 _RIM, _AROUND = 1.6, (1.3, 2.5)
 """In radii: how far out an object may still tumble in, and where it lies if it did not."""
-_SQUARELY, _BOUNCE = 0.5, 2.2
-"""In radii: what is let go squarely over a container does not land further off than a bounce."""
+_SQUARELY, _BOUNCE = 0.5, 1.7
+"""In radii: what is let go squarely over a container lands no further off. Beyond lies another object."""
 _ROLL = 0.1
 """Metres that an object which is set down stays within."""
 _GRAVITY = 9.81
@@ -43,6 +43,7 @@ class PlaceVerifier:
                 return Verdict("failed", "dropped in transit", attempt.after[-1:])
             return Verdict("unknown", f"no target is given for {subgoal.target!r}")
         if not attempt.before or not attempt.after or _waited(attempt) < (0 if attempt.final else 1):
+            attempt.scene.region(subgoal.target)  # Find it now, so that no one step bears the whole cost.
             return Verdict("unknown", "the object has not had time to settle")
         looks = [*filmed(attempt.before, "front", at_most=3), *filmed(attempt.after, "front", at_most=2)[-1:]]
         region = attempt.scene.region(subgoal.target, looks)
