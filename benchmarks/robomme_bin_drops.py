@@ -26,12 +26,13 @@ from groundmem.training.events import Events
 from groundmem.training.fitting import fit
 
 RESULTS = Path(__file__).with_name("results") / "robomme-bin-drops.json"
-MIXED, MISPLACED = {"faults": 0.25}, {"faults": {"misplace": 0.45}}
+MIXED = {"faults": 0.25}
+MISPLACED, MOSTLY_MISPLACED = ({"faults": {"misplace": share}} for share in (0.45, 0.55))
 TRIALS = [
-    *collecting.trials(["BinFill", "PickXtimes"], range(3, 9), {"split": "train", **MIXED}, ["verified"]),
-    *collecting.trials(["BinFill", "PickXtimes"], range(9, 13), {"split": "train", **MIXED}, ["attempts"]),
-    *collecting.trials(["BinFill"], range(13, 25), {"split": "train", **MISPLACED}, ["verified"]),
-    *collecting.trials(["BinFill"], range(28), {"split": "val", **MISPLACED}, ["verified"]),
+    *collecting.trials(["BinFill", "PickXtimes"], range(3, 8), {"split": "train", **MIXED}, ["verified"]),
+    *collecting.trials(["BinFill", "PickXtimes"], range(9, 11), {"split": "train", **MIXED}, ["attempts"]),
+    *collecting.trials(["BinFill"], range(13, 23), {"split": "train", **MISPLACED}, ["verified"]),
+    *collecting.trials(["BinFill"], range(28, 50), {"split": "val", **MOSTLY_MISPLACED}, ["verified"]),
 ]
 
 

@@ -63,7 +63,7 @@ class Siglip:
 
     def _run(self, tower: Any, inputs: Any) -> Rows:
         torch, device = self._torch, self._model.device
-        # Where the processor has bfloat16, it is several times as fast.
+        # Where the processor has bfloat16, it is about twice as fast.
         halved = device.type == "cpu" and getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
         with torch.inference_mode(), torch.autocast("cpu", enabled=halved):
             pooled = tower(inputs.to(device)).pooler_output.float()
