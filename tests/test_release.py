@@ -61,7 +61,7 @@ def test_the_core_tracks_and_remembers_without_any_extra(wheel, episodes, tmp_pa
 @pytest.mark.full
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_outside_the_checkout(wheel, tmp_path, source):
-    requirement = f"{wheel}[sim]" if source == "wheel" else f"groundmem[sim] @ git+{ROOT.as_uri()}"
+    requirement = f"{wheel}[sim]" if source == "wheel" else f"groundmem[sim] @ git+file://localhost{ROOT}"
     programs = install(tmp_path, sys.executable, requirement)
     assert "verified" in run(programs / "groundmem", "demo", "--episodes", "1", "--json", cwd=tmp_path)
     assert (tmp_path / "demo.mp4").stat().st_size > 10_000
