@@ -136,6 +136,10 @@ def test_a_shift_is_dated_and_noise_is_not_one():
     assert [find_shift((rng.random(500) < rate).tolist()) for rate in (0.1, 0.5, 0.8)] == [None] * 3
 
 
+def test_a_mild_shift_is_found_too():
+    assert find_shift([1] * 100 + [0, 1, 1] * 40) == 100
+
+
 def test_after_a_run_of_failures_newer_memories_come_first(location, monkeypatch):
     monkeypatch.setattr(learning, "WINDOW", 40)
     with Memory(location, clock=itertools.count().__next__, scoring=MEANS) as memory:

@@ -13,11 +13,12 @@ after every outcome, so a usual 5% would be passed sooner or later."""
 IMPERFECTION_EVIDENCE = 2.7
 """The gain that shows that even new memories fail: one chance in 100 by luck."""
 SHIFT_EVIDENCE = 9.0
-"""A sum of log likelihood ratios. Chance passes it at most once in e^9, some 8,000, outcomes."""
+"""A sum of log likelihood ratios. Chance takes each past it at most once in e^9, some 8,000, outcomes."""
 BEST_RATE = 0.9
 """No class is trusted beyond this, so a shift takes at least five failures."""
-SHIFTED_SHARE = 0.2
-"""The share of its successes that a class is taken to keep after a shift."""
+SHIFTS = ((0.2, 1.0), (0.6, 2.0))
+"""A hard shift and a mild one: the share of its successes that a class keeps, and by how many standard
+errors its rate before is taken low, so that a lucky start does not make ordinary failures look like one."""
 
 
 def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> float | None:
@@ -56,24 +57,32 @@ def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> 
 def find_shift(successes: Sequence[float], ceilings: Sequence[float] | None = None) -> int | None:
     """Where the latest drop in the success rate began, by Page's CUSUM test; None if there was none.
 
-    The rate before a run of failures is taken one standard error low, so that a lucky start does not make
-    ordinary failures look like a shift. `ceilings` are the rates that age alone would allow.
+    `ceilings` are the rates that age alone would allow.
     """
-    shift = None
-    start = run = 0
-    evidence = won = usual = 0.0
-    for step, success in enumerate(successes):
-        if not success:
-            if evidence <= 0:
-                seen = step - start + 2
-                usual = (won + 1) / seen
-                usual = min(usual - math.sqrt(usual * (1 - usual) / (seen + 1)), BEST_RATE)
-                run, evidence = step, 0.0
-            rate = min(usual, ceilings[step]) if ceilings else usual
-            evidence += math.log((1 - rate * SHIFTED_SHARE) / (1 - rate))
-        else:
-            evidence += math.log(SHIFTED_SHARE)
-            won += 1
-        if evidence > SHIFT_EVIDENCE:
-            shift, start, won, evidence = run, step + 1, 0, 0.0
+    shift, start = None, 0
+    while alarms := [one for kind in SHIFTS if (one := _alarm(successes, ceilings, start, *kind))]:
+        step, shift = min(alarms)
+        start = step + 1
     return shift
+
+
+def _alarm(
+    successes: Sequence[float], ceilings: Sequence[float] | None, start: int, share: float, doubt: float
+) -> tuple[int, int] | None:
+    """The first step at which a drop to this share of the successes is evident, and where it began."""
+    run, evidence, won, usual, reassurance = start, 0.0, 0, 0.0, math.log(share)
+    for step in range(start, len(successes)):
+        if successes[step]:
+            evidence += reassurance
+            won += 1
+            continue
+        if evidence <= 0:
+            seen = step - start + 2
+            usual = (won + 1) / seen
+            usual = min(max(usual - doubt * math.sqrt(usual * (1 - usual) / (seen + 1)), 0), BEST_RATE)
+            run, evidence = step, 0.0
+        rate = min(usual, ceilings[step]) if ceilings else usual
+        evidence += math.log((1 - rate * share) / (1 - rate))
+        if evidence > SHIFT_EVIDENCE:
+            return step, run
+    return None
