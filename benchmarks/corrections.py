@@ -131,7 +131,7 @@ PARTS = {
                 "frozen": True,
             },
             "reach-noise": {"camera": {"size": 0, "scatter": 0.06}},
-            "grasp-noise": {"seeds": 4, "counted": (0, 50), "faults": 0.25, "camera": {}},
+            "grasp-noise": {"seeds": 6, "counted": (0, 50), "faults": 0.25, "camera": {}},
         },
     ),
 }
@@ -167,7 +167,8 @@ def main():
     parser.add_argument("--journal", help="A file that lets a stopped run resume.")
     options = parser.parse_args()
     arms, tasks = PARTS[options.part]
-    runs = range(20, 30) if options.part == "grasps" else range(10)  # Earlier cameras served to find faults.
+    # For grasps, earlier cameras served to find faults.
+    runs = {"grasps": range(20, 30), "shift": range(20), "harm": range(10)}[options.part]
     study = Study(
         arms={arm: {} for arm in arms}, tasks=tasks, seeds=runs, trial="corrections:trial", folder=HERE
     )

@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import arrays
 from msgspec.structs import replace
 
 import groundmem as gm
+from groundmem.lessons.corrections import Ledger
 from groundmem.lessons.corrections.estimate import Sample, estimate
 from groundmem.lessons.corrections.ramp import Ramp
 from groundmem.sim import StandIn, experiment
@@ -222,3 +223,12 @@ def test_where_misses_move_the_cube_only_the_offset_of_a_retry_is_learned(memory
     for entry in grasps:
         shift = np.subtract(entry.data["worked"], entry.data["proposed"])
         assert np.linalg.norm(shift) == pytest.approx(0.025) and shift @ camera.bias(entry.state)[:2] < 0
+
+
+def test_one_miss_is_taken_for_chance_until_misses_are_the_rule(memory):
+    ledger, grasp = Ledger(memory, robot(explore=0.02), GATES, {}), gm.Subgoal("grasp", "take it")
+    suspicions = []
+    for success in (True, True, True, False, False, False):
+        ledger.score(ledger.recall(grasp, GOAL), success)
+        suspicions.append(ledger.recall(grasp, GOAL).errs)
+    assert suspicions == [False] * 5 + [True]

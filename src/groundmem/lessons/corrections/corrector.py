@@ -94,8 +94,7 @@ class Corrector:
         del self.efforts[event.subgoal]
         if there is not None and event.kind == "grasp" and space.explore and not self.person:
             # A miss may have pushed the object, so only the offset of a try that explored is known to matter.
-            explored = effort.failures and effort.advice and _trusted(effort, progress)
-            effort.proposed = (there - offset).tolist() if explored else None
+            effort.proposed = (there - offset).tolist() if _explores(effort, progress) else None
         # Any farther, and it was another object or another plan.
         if there is not None and effort.proposed and dist(there, effort.proposed) <= space.limit + 1e-9:
             sample = Sample(effort.proposed, there.tolist(), retried=effort.failures > 0)
@@ -111,7 +110,7 @@ class Corrector:
     def _tried(self, effort: Effort, proposed: Vector, achieved: bool) -> None:
         if not effort.failures:
             effort.proposed = proposed.tolist()
-            if effort.advice is not None and effort.advice.used:
+            if effort.advice is not None:
                 self.scored.append((effort.advice, achieved))
 
 
@@ -120,13 +119,20 @@ def _trusted(effort: Effort, progress: Progress) -> bool:
     return effort.failures < progress.robot.rules.max_rejections / 2
 
 
+def _explores(effort: Effort, progress: Progress) -> bool:
+    """One miss may be chance, and is simply tried again, unless the policy is known to err."""
+    if effort.advice is None or not _trusted(effort, progress):
+        return False
+    return effort.failures >= (1 if effort.advice.errs else 2)
+
+
 def _goal(effort: Effort, progress: Progress) -> Vector:
     """The offset that this try should have."""
     space, subgoal = declared(progress.robot)[1], progress.subgoal
     goal = np.zeros(len(space.axes))
     if effort.advice is None or not _trusted(effort, progress):
         return goal
-    if effort.failures and subgoal is not None and subgoal.kind == "grasp":
+    if subgoal is not None and subgoal.kind == "grasp" and _explores(effort, progress):
         # Seeded by the aim, so that a seed or a saved episode plays out alike.
         die = np.random.default_rng([zlib.crc32(np.array(effort.advice.aim).tobytes()), effort.failures])
         direction = die.normal(size=len(goal))

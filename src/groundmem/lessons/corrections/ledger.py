@@ -1,6 +1,7 @@
 """Corrections in a store: the gates that they are kept behind, and how they are recalled and written."""
 
 import json
+from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import exp, log
@@ -26,14 +27,19 @@ _UTILITY = {True: 0.9, False: 0.2}
 """Until feedback says otherwise, a retry tells more than a first try that worked."""
 _MAX_DOUBT = log(2)
 """Of staleness plus risk. A memory reaches it at one half-life, or when its environment has shifted."""
+_LATELY, _CHANCE_MISSES = 32, 0.4
+"""A policy that missed more than this share of its last so many first tries is not just unlucky."""
 
 
 class Advice(NamedTuple):
+    kind: str
     aim: list[float]
     shift: list[float]
     decision: str
     used: list[str]
     """The memories that take the credit or the blame."""
+    errs: bool
+    """The policy's misses here are more than chance."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class Ledger:
         }
         within_reach = max(memory.scoring.min_similarity, exp(-1))
         self._scoring = replace(memory.scoring, state_scale=self._space.reach, min_similarity=within_reach)
+        self._misses: dict[str, deque[bool]] = defaultdict(lambda: deque(maxlen=_LATELY))
 
     def recall(self, subgoal: Subgoal, aim: Vector) -> Advice:
         decision = self.memory.recall(
@@ -77,10 +84,15 @@ class Ledger:
         )
         shift = estimate(aim, [_sample(one, len(aim)) for one in decision.chosen], self._space)
         nearest = sorted(decision.chosen, key=lambda one: -one.similarity)[:_CREDITED]
-        return Advice(aim.tolist(), shift.tolist(), decision.id, [one.id for one in nearest])
+        misses = self._misses[subgoal.kind]
+        errs = bool(shift.any()) or sum(misses) > _CHANCE_MISSES * len(misses)
+        used = [one.id for one in nearest]
+        return Advice(subgoal.kind, aim.tolist(), shift.tolist(), decision.id, used, errs)
 
     def score(self, advice: Advice, success: bool) -> None:
-        self.memory.feedback(advice.decision, success, plan_changed=any(advice.shift), used=advice.used)
+        self._misses[advice.kind].append(not success)
+        if advice.used:
+            self.memory.feedback(advice.decision, success, plan_changed=any(advice.shift), used=advice.used)
 
     def write(self, found: list[Found], episode: str) -> None:
         self.memory.add_many(
