@@ -9,6 +9,7 @@ import pytest
 
 from groundmem.memory import Memory, reports
 from groundmem.memory.index.codes import Codes
+from groundmem.memory.index.sieve import Sieve
 
 ROWS, SIZE = 16_000, 96
 
@@ -88,6 +89,35 @@ def test_clustered_keys_are_mostly_left_unread(store, monkeypatch):
         monkeypatch.setattr(Codes, "cosines", lambda *given: read.append(found := cosines(*given)) or found)
         memory.recall(keys[0])
     assert 0 < sum(map(len, read)) < ROWS / 5
+
+
+def test_cells_without_a_gates_value_are_passed_over_but_newcomers_are_not(store, monkeypatch):
+    path, keys = store
+    tested, passes = [], Sieve.passes
+    with Memory(path) as memory:
+        tags = [{"cluster": 3, "new": "yes"}] * 5 + [{"cluster": 4, "new": "no"}] * 2500
+        ids = memory.add_many(np.concatenate([[keys[0]] * 5, keys[:2500]]), tags=tags)
+        chosen = memory.recall(keys[0], where={"cluster": {3, 5}}, k=5).chosen
+        assert {one.id for one in chosen} == set(ids[:5])
+        assert memory.recall(keys[1], where={"new": None}).chosen[0].id == "1"
+        monkeypatch.setattr(Sieve, "passes", lambda *given: tested.append(mask := passes(*given)) or mask)
+        memory.recall(keys[3], where={"cluster": {3, 5}})
+    assert sum(map(len, tested)) < ROWS / 5
+
+
+def test_a_writer_that_arranged_its_rows_twice_agrees_with_a_fresh_reader(tmp_path):
+    keys = clustered(np.random.default_rng(0), 40_000)
+    with Memory(tmp_path / "a.mem") as writer:
+        ids = writer.add_many(keys[:13_000])
+        with Memory(tmp_path / "a.mem") as follower:
+            ids += writer.add_many(keys[13_000:37_000]) + writer.add_many(keys[37_000:])
+            writer.retire(ids[7])
+            with Memory(tmp_path / "a.mem") as fresh:
+                for key in keys[[7, 20_000, 39_999]]:
+                    true = [ids[row] for row in np.argsort(-keys @ key) if row != 7][:20]
+                    for memory in (writer, follower, fresh):
+                        assert {one.id for one in memory.recall(key).candidates} == set(true)
+        assert reports.check(writer._backend) == []
 
 
 def test_a_near_state_is_found_though_its_image_is_the_least_alike(store):

@@ -53,7 +53,8 @@ def vectors(what: str, values: Any, *, dimensions: int) -> Floats:
 
 def keys(values: Any, *, dimensions: int) -> Floats:
     array = vectors("The key", values, dimensions=dimensions)
-    if not (np.einsum("...i,...i", array, array) > 1e-30).all():
+    least = array @ array if dimensions == 1 else np.einsum("ij,ij->i", array, array).min(initial=1)
+    if least <= 1e-30:
         raise StoreError("The key is all zeros, so it has no direction to compare. Check the encoder.")
     return array
 

@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 
 from groundmem.memory import learning
 from groundmem.memory.learning import Evidence
 from groundmem.memory.records import Candidate, Environment
 from groundmem.memory.schema import Session
 from groundmem.memory.scoring import Scoring
-from groundmem.memory.shortlist import Neighbour, shift_after
+from groundmem.memory.shortlist import Neighbour
 
 PRIOR_TRIALS = 2.0
 """The utility and risk that a memory was added with count as this many outcomes."""
@@ -47,8 +48,8 @@ def rank(
     half_lives = {name: one.half_life for name, one in environments.items() if one.half_life}
     half_lives |= scoring.half_lives
     candidates = []
-    for neighbour in neighbours:
-        similarity, id, time, success, utility, risk, environment, data = neighbour
+    shifts = {name: one.shifted_at for name, one in environments.items() if one.shifted_at is not None}
+    for similarity, id, time, success, utility, risk, environment, data in neighbours:
         trials, successes, harms = evidence.get(id, _UNTRIED)
         weight = PRIOR_TRIALS + trials
         utility = (PRIOR_TRIALS * utility + successes) / weight
@@ -56,7 +57,7 @@ def rank(
         uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
         utility = min(1.0, utility + optimism * uncertainty)
         staleness = math.log(2) / half_lives.get(environment, DEFAULT_HALF_LIFE) * max(0.0, now - time)
-        suspect = shift_after(neighbour, environments) is not None and successes < max(1, trials / 2)
+        suspect = time < shifts.get(environment, time) and successes < max(1, trials / 2)
         staleness += SUSPECT_STALENESS * suspect
         score = (
             scoring.similarity * similarity
@@ -65,10 +66,9 @@ def rank(
             - scoring.risk * risk
         )
         outcome = None if success is None else success == 1
-        terms = (similarity, utility, staleness, risk, score)
-        details = (outcome, uncertainty, trials, suspect, json.loads(data) if data else {})
-        candidates.append(Candidate(id, *terms, *details))
-    return tuple(sorted(candidates, key=lambda one: -one.score))
+        fields = (id, similarity, utility, staleness, risk, score, outcome, uncertainty, trials, suspect)
+        candidates.append(Candidate._make((*fields, json.loads(data) if data else {})))
+    return tuple(sorted(candidates, key=attrgetter("score"), reverse=True))
 
 
 def choose(

@@ -5,7 +5,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from groundmem.errors import StoreError
 from groundmem.memory.schema import Session
 
 BUSY_SECONDS = 120.0
+BULK_ROWS = 20_000
+"""After a write of so many, the log is copied into the file while the caller goes on."""
 
 _CAUSES = {
     "disk is full": "cannot grow: the disk is full. Free some space; nothing was changed",
@@ -45,6 +48,7 @@ class SQLiteFile:
         self._durable = durable
         self._idle: list[Connection] = []
         self._writer = threading.Lock()  # threads queue here, since SQLite's own waiting is by sleeps
+        self._copier = ThreadPoolExecutor(1, "groundmem-checkpoint")
         self._closed = False
 
     def open_as(self, application_id: int, what: str, create: Callable[[Session], None]) -> None:
@@ -67,7 +71,13 @@ class SQLiteFile:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         with self._writer, self.connection("BEGIN IMMEDIATE") as connection:
+            before = connection.total_changes
             yield connection
+            bulk = connection.total_changes - before > BULK_ROWS
+            connection.execute(f"PRAGMA wal_autocheckpoint = {0 if bulk else 1000}")
+        if bulk:
+            with suppress(RuntimeError):  # Python is exiting, and closing the file copies the log too.
+                self._copier.submit(self._checkpoint)
 
     @contextmanager
     def connection(self, begin: str | None = None) -> Iterator[Connection]:
@@ -88,6 +98,7 @@ class SQLiteFile:
 
     def seal(self) -> None:
         """Make it one write-protected file, which can be read without leaving others beside it."""
+        self._copier.shutdown()
         while self._idle:
             self._idle.pop().close()
         with self.connection() as connection:
@@ -95,9 +106,15 @@ class SQLiteFile:
         self.path.chmod(0o444)
 
     def close(self) -> None:
+        self._copier.shutdown()
         self._closed = True
         while self._idle:
             self._idle.pop().close()
+
+    def _checkpoint(self) -> None:
+        # Nothing is lost if this fails: the rows stay in the log, and the next write tries again.
+        with suppress(StoreError), self.connection() as connection:
+            connection.query("PRAGMA wal_checkpoint")
 
     def _take(self) -> Connection:
         if self._closed:

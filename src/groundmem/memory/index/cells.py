@@ -1,74 +1,107 @@
 """Keys grouped around centres, so that a search can leave most of them unread."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numkong
 import numpy as np
+from numpy.typing import NDArray
 
 from groundmem.memory.index.codes import Codes, Rows
+from groundmem.memory.index.columns import Block
 from groundmem.memory.records import Floats
 
 MAX_CELLS = 1536
 SAMPLES_PER_CELL = 32
 ITERATIONS = 3
 LOOSE_SHARE = 0.0005
+_LOOSE, _KEYLESS = MAX_CELLS, MAX_CELLS + 1
+_BITS = 63
+_THREADS = 2
+_AT_ONCE = 128
+"""Rows compared with the centres at a time: so few that their products stay in the cache."""
 
 
-class Cells(NamedTuple):
+@dataclass(eq=False)
+class Cells:
     centres: Codes
-    members: Rows
-    """Cell after cell."""
-    sizes: Rows
+    cell: Rows
+    """Of each row, up to those that are too new to be in one."""
     radii: Floats
     """The root mean square distance of a cell's members from its centre."""
-    loose: Rows
-    """Keys that no centre speaks for, such as the first of a new scene. Every search reads them."""
+    marks: dict[str, NDArray[np.int64]]
+    """By tag column, for each cell, a bit for each fingerprint among its members: a small Bloom filter."""
     loose_beyond: float
     """The squared distance from the nearest centre past which a key is loose."""
     trained: int
     """How many rows there were when the centres were found."""
-    covered: int
-    """The rows from here on are in no cell yet."""
     patience: int = 0
     """How many cells a search reads before it trusts that it may stop."""
 
+    def __post_init__(self) -> None:
+        sizes = np.bincount(self.cell, minlength=_KEYLESS)
+        self.sizes = sizes[: len(self.radii)]
+        self.order = self.cell.argsort(kind="stable")
+        """The rows, cell after cell."""
+        self.members = [self.order[start:end] for start, end in pairwise([0, *sizes.cumsum().tolist()])]
+
     @classmethod
-    def train(cls, codes: Codes, rng: np.random.Generator) -> "Cells":
+    def train(cls, codes: Codes, tags: Block, rng: np.random.Generator) -> "Cells":
         rows = np.flatnonzero(codes.scale)
         count = min(int(4 * math.sqrt(len(rows))), MAX_CELLS)
         sample = rng.choice(rows, min(len(rows), SAMPLES_PER_CELL * count), replace=False)
         centres = _k_means(codes.take(sample), count, rng)
         cell, distances = _nearest(codes, rows, centres)
         beyond = 1.1 * float(np.quantile(distances, 1 - LOOSE_SHARE)) + 1e-3
-        nobody, size = np.empty(0, np.int32), len(codes.scale)
-        empty = cls(centres, nobody, np.zeros(count, int), np.zeros(count, "f4"), nobody, beyond, size, size)
-        return empty._with(rows, cell, distances)
+        empty = cls(centres, cell[:0], np.zeros(count, np.float32), {}, beyond, len(codes.scale))
+        return empty._with(len(codes.scale), rows, cell, distances, tags)
 
-    def extended(self, codes: Codes) -> "Cells | None":
+    def extended(self, codes: Codes, tags: Block) -> "Cells | None":
         """With the newer rows in it too; None if these centres no longer fit the store."""
         size = len(codes.scale)
         if size > 2 * self.trained:
             return None
-        rows = self.covered + np.flatnonzero(codes.scale[self.covered :])
-        grown = self._replace(covered=size)._with(rows, *_nearest(codes, rows, self.centres))
+        rows = len(self.cell) + np.flatnonzero(codes.scale[len(self.cell) :])
+        grown = self._with(size, rows, *_nearest(codes, rows, self.centres), tags)
         return grown if len(grown.loose) < max(1000, size // 100) else None
 
-    def members_of(self, cells: Rows) -> Rows:
-        spans = zip(self.sizes.cumsum()[cells].tolist(), self.sizes[cells].tolist(), strict=True)
-        return np.concatenate([self.members[end - size : end] for end, size in spans])
+    def reordered(self, order: Rows) -> "Cells":
+        return replace(self, cell=self.cell.take(order[: len(self.cell)]))
 
-    def _with(self, rows: Rows, cell: Rows, distances: Floats) -> "Cells":
-        fits = distances <= self.loose_beyond
-        order = np.flatnonzero(fits)[np.argsort(cell[fits], kind="stable")]
-        sizes = self.sizes + np.bincount(cell[fits], minlength=len(self.sizes))
-        spread = self.radii**2 * self.sizes + np.bincount(cell[fits], distances[fits], len(sizes))
-        return self._replace(
-            members=np.insert(self.members, self.sizes.cumsum()[cell[order]], rows[order]),
-            sizes=sizes,
-            radii=np.sqrt(spread / np.maximum(sizes, 1) + 1e-5).astype(np.float32),
-            loose=np.append(self.loose, rows[~fits]),
-        )
+    @property
+    def loose(self) -> Rows:
+        """Keys that no centre speaks for, such as the first of a new scene. Every search reads them."""
+        return self.members[_LOOSE]
+
+    def may_hold(self, prints: Mapping[str, list[int]]) -> Rows:
+        """The cells in which some member may have one of each column's fingerprints."""
+        possible = self.sizes > 0
+        for name in prints.keys() & self.marks.keys():
+            possible &= self.marks[name] & sum({1 << one % _BITS for one in prints[name]}) != 0
+        return possible.nonzero()[0]
+
+    def among(self, rows: Rows, cells: Rows) -> Rows:
+        """Those of `rows` that are in one of `cells`."""
+        wanted = np.zeros(_KEYLESS + 1, bool)
+        wanted[cells] = True
+        return rows[wanted.take(self.cell.take(rows))]
+
+    def _with(self, size: int, rows: Rows, cell: Rows, distances: Floats, tags: Block) -> "Cells":
+        fits, count = distances <= self.loose_beyond, len(self.radii)
+        grown = np.pad(self.cell, (0, size - len(self.cell)), constant_values=_KEYLESS)
+        grown[rows] = np.where(fits, cell, _LOOSE)
+        sizes = self.sizes + np.bincount(cell[fits], minlength=count)
+        spread = self.radii**2 * self.sizes + np.bincount(cell[fits], distances[fits], count)
+        radii = np.sqrt(spread / np.maximum(sizes, 1) + 1e-5).astype(np.float32)
+        marks = {}
+        for name, prints in tags.items():
+            # The members from before a tag was first seen lack it, and the fingerprint of that is 0.
+            marks[name] = np.array(self.marks.get(name, self.sizes > 0), np.int64)
+            np.bitwise_or.at(marks[name], cell, 1 << prints[rows] % _BITS)
+        return replace(self, cell=grown, radii=radii, marks=marks)
 
 
 def _k_means(points: Codes, count: int, rng: np.random.Generator) -> Codes:
@@ -99,13 +132,19 @@ def _nearest(codes: Codes, rows: Rows, centres: Codes) -> tuple[Rows, Floats]:
     packed = numkong.dots_pack(centres.bytes)
     halves = np.square(centres.decode()).sum(axis=1) / 2
     cell, distances = np.empty(len(rows), np.int16), np.empty(len(rows), np.float32)
-    for start in range(0, len(rows), 128):  # so few that their products stay in the cache
-        part = slice(start, start + 128)
-        points = codes.take(rows[part])
-        closeness = np.asarray(numkong.dots_packed(points.bytes, packed)).astype(np.float32)
-        closeness *= centres.scale
-        closeness *= points.scale[:, None]
-        closeness -= halves
-        cell[part] = closeness.argmax(axis=1)
-        distances[part] = 1 - 2 * closeness[np.arange(len(closeness)), cell[part]]
+
+    def assign(starts: range) -> None:
+        for start in starts:
+            part = slice(start, start + _AT_ONCE)
+            points = codes.take(rows[part])
+            closeness = np.asarray(numkong.dots_packed(points.bytes, packed)).astype(np.float32)
+            closeness *= centres.scale
+            closeness *= points.scale[:, None]
+            closeness -= halves
+            cell[part] = closeness.argmax(axis=1)
+            distances[part] = 1 - 2 * closeness[np.arange(len(closeness)), cell[part]]
+
+    starts = range(0, len(rows), _AT_ONCE)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(assign, (starts[thread::_THREADS] for thread in range(_THREADS))))
     return cell, distances.clip(0)

@@ -1,5 +1,7 @@
 """Keys in a byte a value, compared on USearch's SIMD kernels."""
 
+import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numkong
@@ -13,6 +15,20 @@ Rows = NDArray[np.integer]
 
 CHUNK = 512
 """Rows gathered at a time: few enough to still be in the cache when they are multiplied."""
+LONG_RUN = 100
+"""Rows that lie side by side in runs of this length are quicker to multiply where they lie."""
+
+
+class Probe(NamedTuple):
+    """A query of unit length, nearly `bytes * scale`."""
+
+    bytes: NDArray[np.int8]
+    scale: float
+
+    @classmethod
+    def of(cls, key: Floats) -> "Probe":
+        rounded = np.rint(key * (127 / float(np.abs(key).max())))
+        return cls(rounded.astype(np.int8)[None], 1 / math.sqrt(rounded @ rounded))
 
 
 class Codes(NamedTuple):
@@ -20,8 +36,6 @@ class Codes(NamedTuple):
 
     bytes: NDArray[np.int8]
     scale: Floats
-    place: Rows | None = None
-    """Where in `bytes` each row lies, if not in its own place."""
 
     @classmethod
     def of(cls, keys: Floats) -> "Codes":
@@ -33,29 +47,26 @@ class Codes(NamedTuple):
         return cls(rounded.astype(np.int8), ((length > 0) / np.maximum(length, 1)).astype(np.float32))
 
     def take(self, rows: Rows) -> "Codes":
-        return Codes(self.bytes.take(self._places(rows), axis=0), self.scale.take(rows))
+        return Codes(self.bytes.take(rows, axis=0), self.scale.take(rows))
 
     def decode(self) -> Floats:
         return self.bytes * self.scale[:, None]
 
-    def cosines(self, query: "Codes", rows: Rows) -> Floats:
-        places, cosines = self._places(rows), self.scale.take(rows) * query.scale
-        for start in range(0, len(rows), CHUNK):
-            part = slice(start, start + CHUNK)
-            cosines[part] *= _dots(self.bytes.take(places[part], axis=0), query)
-        return cosines
+    def cosines(self, query: Probe, rows: Rows) -> Floats:
+        dots = np.empty((1, len(rows)), np.float32)
+        breaks = (rows[1:] - rows[:-1] != 1).nonzero()[0]
+        if in_runs := LONG_RUN * (len(breaks) + 1) <= len(rows):
+            starts = [0, *(breaks + 1).tolist()]
+        else:
+            starts = list(range(0, len(rows), CHUNK))
+        for start, stop in pairwise([*starts, len(rows)]):
+            part = rows[start:stop]
+            matrix = self.bytes[part[0] : part[-1] + 1] if in_runs else self.bytes.take(part, axis=0)
+            numkong.cdist(query.bytes, matrix, metric="dot", out=dots[:, start:stop])
+        return dots.ravel() * self.scale.take(rows) * np.float32(query.scale)
 
-    def sweep(self, query: "Codes", start: int, stop: int) -> Floats:
-        """The cosines of a run of rows, which must lie among themselves."""
-        dots = _dots(self.bytes[start:stop], query)
-        if self.place is not None:
-            dots = dots.take(self.place[start:stop] - start)
-        return dots * self.scale[start:stop] * query.scale
-
-    def _places(self, rows: Rows) -> Rows:
-        return rows if self.place is None else self.place.take(rows)
-
-
-def _dots(matrix: NDArray[np.int8], query: Codes) -> Floats:
-    dots = numkong.cdist(query.bytes, matrix, metric="dot")
-    return np.asarray(dots, dtype=np.float32).reshape(-1)
+    def sweep(self, query: Probe) -> Floats:
+        """The cosines of all rows."""
+        dots = np.empty((1, len(self.scale)), np.float32)
+        numkong.cdist(query.bytes, self.bytes, metric="dot", out=dots)
+        return dots.ravel() * self.scale * np.float32(query.scale)

@@ -1,4 +1,4 @@
-"""The searched parts of every memory, as arrays in the order added, and the gates over them."""
+"""The searched parts of every memory, as arrays."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmem.memory.gates import Allowed, Between, Gate
 from groundmem.memory.index.codes import Codes, Rows
 from groundmem.memory.records import Tag
 from groundmem.memory.schema import damaged
@@ -25,13 +24,16 @@ SELECT = f"SELECT seq, time, {STATUS}, tags, state, key FROM memories"
 
 
 class Columns:
-    """Rows are only ever appended, so another thread may go on using the views that it was given."""
+    """Rows are appended, or moved into new arrays, so another thread may go on using its views.
+
+    The column `added` has each row's number in the order added, and `place` is its inverse.
+    """
 
     def __init__(self) -> None:
         self.size = 0
         self._capacity = 0
         self._arrays: Block = {}
-        self._plan = np.empty(0, np.int32)
+        self._plan = np.empty(0, int)
 
     def __contains__(self, name: str) -> bool:
         return name in self._arrays
@@ -41,7 +43,7 @@ class Columns:
 
     @property
     def codes(self) -> Codes:
-        return Codes(self["code"], self["scale"], self["place"])
+        return Codes(self["code"], self["scale"])
 
     def view(self) -> Block:
         return {name: self[name] for name in self._arrays}
@@ -56,55 +58,31 @@ class Columns:
     def append(self, block: Block) -> None:
         rows = slice(self.size, self.size + len(block["seq"]))
         self.reserve(rows.stop)
-        place, planned = np.arange(rows.start, rows.stop, dtype=np.int32), self._plan[rows]
-        place[: len(planned)] = planned
-        for name, values in (block | {"place": place}).items():
+        added = np.arange(rows.start, rows.stop)
+        planned = self._plan[rows]
+        place = np.concatenate([planned, added[len(planned) :]])
+        for name, values in (block | {"added": added, "place": place}).items():
             array = self._arrays[name] if name in self._arrays else self._allocate(name, values)
-            array[place if name == "code" else rows] = values
+            array[rows if name == "place" or not len(planned) else place] = values
         self.size = rows.stop
 
-    def arrange(self, first: Rows, among: int) -> None:
-        """Lay these rows' codes side by side, as memory is read fastest in sequence. No row is renumbered.
+    def find(self, seq: int) -> int:
+        return int(self["place"][self["seq"].searchsorted(seq, sorter=self["place"])])
 
-        Done before the rows are loaded, it costs nothing: each is put straight in its place.
+    def arrange(self, order: Rows) -> None:
+        """Put the first rows in this order, since memory is read fastest in sequence.
+
+        Done before the rows are loaded, it costs little: each is put straight in its place.
         """
-        others = np.ones(max(among, self.size), bool)
-        others[first] = False
-        order = np.concatenate([first, others.nonzero()[0]])
-        self._plan = np.empty(len(order), np.int32)
-        self._plan[order] = np.arange(len(order))
+        order = np.concatenate([order, np.arange(len(order), self.size)])
+        moved = np.empty_like(order)
+        moved[order] = np.arange(len(order))
         if not self.size:
-            self.reserve(among)
-            return
-        codes = self.codes
-        self._allocate("place", self._plan)[: self.size] = self._plan
-        arranged = self._allocate("code", codes.bytes)
-        for start in range(0, self.size, 65536):
-            rows = order[start : start + 65536]
-            arranged[start : start + len(rows)] = codes.take(rows).bytes
-
-    def passing(self, gate: Gate) -> Mask:
-        status = self["status"]
-        mask: Mask = status <= (UNKNOWN if gate.unknowns else SUCCESS)
-        if not gate.failures:
-            mask &= status != FAILURE
-        if gate.since is not None:
-            mask &= self["time"] >= gate.since
-        for name, allowed in gate.tags.items():
-            mask &= self._allows(name, allowed)
-        return mask
-
-    def _allows(self, name: str, allowed: Allowed) -> Mask | bool:
-        if f"tag {name}" not in self:
-            return not isinstance(allowed, Between) and None in allowed
-        prints = self[f"tag {name}"]
-        if isinstance(allowed, Between):
-            if f"number {name}" not in self:
-                return False
-            numbers, (low, high) = self[f"number {name}"], allowed.ends
-            return (numbers >= low) & (numbers <= high) & (prints < 0)
-        wanted = [fingerprint(value) for value in allowed]
-        return prints == wanted[0] if len(wanted) == 1 else np.isin(prints, np.array(wanted, np.int64))
+            self._plan = moved
+            self.reserve(len(order))
+        for name, used in self.view().items():
+            values, rows = (moved, used) if name == "place" else (used, order)
+            values.take(rows, axis=0, out=self._allocate(name, used)[: self.size], mode="clip")
 
     def _allocate(self, name: str, like: NDArray[Any]) -> NDArray[Any]:
         self._arrays[name] = np.zeros((self._capacity, *like.shape[1:]), like.dtype)
@@ -131,7 +109,7 @@ def to_block(rows: Sequence[Any]) -> Block:
         "has key": np.array([key is not None for key in keys]),
     }
     if size := max(len(key or b"") for key in keys):
-        block["code"], block["scale"], _ = Codes.of(_matrix(keys, size))
+        block["code"], block["scale"] = Codes.of(_matrix(keys, size))
     for size in {len(state) for state in states if state}:
         block[f"has state {size // 4}"] = np.array([len(state or b"") == size for state in states])
         block[f"state {size // 4}"] = _matrix(states, size)

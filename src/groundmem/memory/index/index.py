@@ -10,6 +10,7 @@ from groundmem.memory.index.cells import Cells
 from groundmem.memory.index.codes import Codes
 from groundmem.memory.index.columns import SELECT, STATUS, Columns, to_block
 from groundmem.memory.index.saved import BLOCK_ROWS, CELLS, Update
+from groundmem.memory.index.sieve import Sieve
 from groundmem.memory.schema import Session
 
 MIN_KEYS_FOR_CELLS = 12_000
@@ -36,7 +37,7 @@ class Index:
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
         if not self.columns.size:
             return []
-        rows = search.nearest(self.columns, self.cells, query, self.columns.passing(gate), count)
+        rows = search.nearest(self.columns, self.cells, query, Sieve(self.columns, gate), count)
         return list(self.columns["seq"][rows].tolist())
 
     def catch_up(self, session: Session) -> None:
@@ -46,17 +47,18 @@ class Index:
         if epoch != self._epoch:
             self._restart(epoch)
             self.columns.reserve(indexed)
-        if indexed > self._indexed:
-            self._load_cells(session)
-            self._indexed = indexed
+        cells = self._load_cells(session) if indexed > self._indexed else None
         while self._newest < newest:
             self._load_block(session, indexed)
+        if cells:
+            self.cells = cells.reordered(self.columns["added"])
+        self._indexed = max(self._indexed, indexed)
         if revision > self._revision:
             amended = session.query(
                 f"SELECT seq, {STATUS} FROM memories WHERE revision > ? AND revision > 0", self._revision
             )
             for seq, status in amended:
-                self.columns["status"][self.columns["seq"].searchsorted(seq)] = status
+                self.columns["status"][self.columns.find(seq)] = status
             self._revision = revision
 
     def due(self) -> Callable[[], Update] | None:
@@ -70,10 +72,11 @@ class Index:
         def work() -> Update:
             if np.count_nonzero(columns["has key"]) < MIN_KEYS_FOR_CELLS:
                 return Update(epoch, columns, blocks, None)
-            codes = Codes(columns["code"], columns["scale"], columns["place"])
+            codes = Codes(columns["code"], columns["scale"])
+            tags = {name: column for name, column in columns.items() if name.startswith("tag ")}
             rng = np.random.default_rng(self._seed)
-            grown = cells.extended(codes) if cells else None
-            grown = grown or search.calibrated(Cells.train(codes, rng), codes, rng)
+            grown = cells.extended(codes, tags) if cells else None
+            grown = grown or search.calibrated(Cells.train(codes, tags, rng), codes, rng)
             return Update(epoch, columns, blocks, grown)
 
         return work
@@ -83,16 +86,17 @@ class Index:
             self._indexed, self._lost = size, []
             self.cells = update.cells
             if update.cells and update.cells.trained == size:
-                self.columns.arrange(update.cells.members, size)
+                self.columns.arrange(update.cells.order)
+                self.cells = update.cells.reordered(update.cells.order)
 
-    def _load_cells(self, session: Session) -> None:
+    def _load_cells(self, session: Session) -> Cells | None:
         fields = saved.load(session, self._epoch, CELLS)
         if fields is None:
             self._lost.append(CELLS)
-        elif fields:
-            self.cells = Cells(Codes(*fields[0]), *fields[1:])
-            if not self.columns.size:  # moving rows that are loaded would hold up a recall
-                self.columns.arrange(self.cells.members, self.cells.covered)
+        cells = Cells(Codes(*fields[0]), *fields[1:]) if fields else None
+        if cells and not self.columns.size:  # moving rows that are loaded would hold up a recall
+            self.columns.arrange(cells.order)
+        return cells
 
     def _restart(self, epoch: int) -> None:
         self.columns = Columns()
@@ -111,5 +115,6 @@ class Index:
             else:
                 self._lost.append(part)
         rows = f"{SELECT} WHERE seq > ? ORDER BY seq LIMIT ?"
-        self.columns.append(block or to_block(session.query(rows, self._newest, BLOCK_ROWS - have)))
-        self._newest = int(self.columns["seq"][-1])
+        block = block or to_block(session.query(rows, self._newest, BLOCK_ROWS - have))
+        self.columns.append(block)
+        self._newest = int(block["seq"][-1])

@@ -1,9 +1,12 @@
-"""The index as it is kept in the store's own file, where no crash or copy can part it from the rows."""
+"""The index as it is kept in the store's own file, where no crash or copy can part it from the rows.
+
+Rows are saved and numbered in the order added, however a process has arranged them.
+"""
 
 import logging
 import sqlite3
 import zlib
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -51,14 +54,12 @@ class Update:
             "(part INTEGER PRIMARY KEY, epoch INTEGER, crc INTEGER, body BLOB)"
         )
         for part in self.blocks:
-            rows = slice(part * BLOCK_ROWS, (part + 1) * BLOCK_ROWS)
-            block = {name: column[rows] for name, column in self.columns.items()}
-            places = block.pop("place")
-            self._write(
-                session, part, block | ({"code": self.columns["code"][places]} if "code" in block else {})
-            )
+            rows = self.columns["place"][part * BLOCK_ROWS : (part + 1) * BLOCK_ROWS]
+            names = self.columns.keys() - {"place", "added"}
+            self._write(session, part, {name: self.columns[name].take(rows, axis=0) for name in names})
         if (size := len(self.columns["seq"])) >= indexed:
-            self._write(session, CELLS, self.cells or ())
+            cells = self.cells and self.cells.reordered(self.columns["place"])
+            self._write(session, CELLS, astuple(cells) if cells else ())
             session.query("UPDATE store SET indexed = ?", size)
 
     def _write(self, session: Session, part: int, content: object) -> None:

@@ -1,23 +1,29 @@
 """The keys most like a query among those that pass a gate, by the method that the gate's width favours."""
 
 import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
 from groundmem.memory.index.cells import Cells
-from groundmem.memory.index.codes import Codes, Rows
+from groundmem.memory.index.codes import Codes, Probe, Rows
 from groundmem.memory.index.columns import Mask
 from groundmem.memory.records import Floats
 
+Passes = Callable[[Rows | slice], Mask]
+
+POLLED = 400
+"""How many rows are tested to tell how wide a gate is. A wrong guess costs only time."""
 FEW = 2500
 """So many survivors are read sooner than a way round them is found."""
 GATHER_COST = 3
 """How many rows are read in sequence in the time that it takes to fetch one from anywhere."""
 FIRST_ROUND = 200
 """Survivors to read in a walk's first round; each later round reads `GROWTH` times as many."""
-GROWTH = 3
-WORTH_WALKING = 0.4
-"""Past this share of the store in one round, it is quicker to read every survivor."""
+GROWTH = 6
+MANY_CELLS = 0.1
+"""Past this share of the cells in one round, it is quicker to test every row, once, than their members."""
 MIN_SAMPLE = 50
 REACH = 4.2
 """In standard deviations: how far above its centre's cosine a cell's best member is thought to lie."""
@@ -33,64 +39,64 @@ class Scan:
         self.bar = -math.inf
         """What a row must score to be kept."""
         self._codes, self._count, self._weight, self._bonus = codes, count, weight, bonus
-        self._query = Codes.of(key[None])
+        self._query = Probe.of(key)
         self._rows: Rows = np.empty(0, int)
         self._scores: Floats = np.empty(0, np.float32)
 
-    def best(self) -> Rows:
+    def best(self, added: Rows) -> Rows:
         """The best, and those that rounding may have put just behind them."""
-        return _untie(self._rows, self._scores, self._count)
+        return _untie(self._rows, self._scores, self._count, added)
 
     def read(self, rows: Rows) -> Floats:
         cosines = self._codes.cosines(self._query, rows)
         self._keep(rows, cosines)
         return cosines
 
-    def search(self, mask: Mask, cells: Cells | None) -> None:
-        """`mask` is used up."""
-        survivors = int(np.count_nonzero(mask))
-        if cells is None or survivors <= max(FEW, len(mask) // 40):
-            self._read_from(0, mask)
+    def search(self, passes: Passes, cells: Cells | None, prints: Mapping[str, list[int]]) -> None:
+        """`prints` may tell which cells hold no row that passes."""
+        size = len(self._codes.scale)
+        survivors = size * np.count_nonzero(passes(_poll(size // 1024))) / POLLED if cells else 0
+        if cells and survivors > FEW:
+            self._walk(passes, cells, cells.may_hold(prints), survivors)
             return
-        self._read_from(cells.covered, mask)
-        self.read(cells.loose[mask[cells.loose]])
-        mask[cells.loose] = False
-        self._walk(cells, mask[: cells.covered], survivors / len(mask))
-
-    def _read_from(self, start: int, mask: Mask) -> None:
-        found = mask[start:].nonzero()[0]
-        if GATHER_COST * len(found) > len(mask) - start:
-            self._keep(start + found, self._codes.sweep(self._query, start, len(mask))[found])
+        found = passes(slice(None)).nonzero()[0]
+        if GATHER_COST * len(found) > size:
+            self._keep(found, self._codes.sweep(self._query)[found])
         else:
-            self.read(start + found)
+            self.read(found)
 
-    def _walk(self, cells: Cells, mask: Mask, width: float) -> None:
+    def _walk(self, passes: Passes, cells: Cells, unread: Rows, survivors: float) -> None:
         """Read cells, the most promising first, until none is left that could hold one of the best.
 
         How far a cell's members can rise above its centre is not set in advance. It is measured, in radii,
         on the cells just read. Where keys cluster, a few cells settle the matter. Where they do not, the
-        search gives up on cells and reads every survivor.
+        search ends up reading every survivor.
         """
-        centres, radii = cells.centres.sweep(self._query, 0, len(cells.radii)), cells.radii
-        hopeful = order = (-0.2 * radii - centres).argsort()
-        bonus = 0.0 if self._bonus is None else float((self._bonus[: len(mask)] * mask).max())
-        budget, reach, least = max(FIRST_ROUND, 2 * self._count) / width, math.inf, cells.patience
-        while len(hopeful):
-            ends = cells.sizes[hopeful].cumsum()
-            batch = hopeful[: max(least, int(ends.searchsorted(budget)) + 1)]
-            if ends[len(batch) - 1] > WORTH_WALKING * len(mask):
-                self._read_from(0, mask)
-                return
-            rows = cells.members_of(batch)
-            passing = mask.take(rows).nonzero()[0]
-            rows, cell = rows.take(passing), batch.astype(np.int16).repeat(cells.sizes[batch]).take(passing)
-            rises = (self.read(rows) - centres.take(cell)) / radii.take(cell)
-            if len(rises) >= MIN_SAMPLE:
+        covered, centres, radii = len(cells.cell), cells.centres.sweep(self._query), cells.radii
+        strays = np.concatenate([cells.loose, np.arange(covered, len(self._codes.scale))])
+        strays = strays[passes(strays)]
+        bonus = 0.0 if self._bonus is None else float((self._bonus * passes(slice(None))).max())
+        count = math.ceil(max(FIRST_ROUND, 2 * self._count) * len(unread) / survivors)
+        count, promise, reach = max(count, cells.patience), centres + 0.2 * radii, math.inf
+        hopeful = unread
+        while 0 < min(count, len(hopeful)) <= MANY_CELLS * len(radii):
+            if len(hopeful) > count:
+                hopeful = hopeful.take(promise.take(hopeful).argpartition(-count)[-count:])
+            rows = np.concatenate([cells.members[cell] for cell in sorted(hopeful.tolist())])
+            rows = rows[passes(rows)]
+            cosines = self.read(np.concatenate([rows, strays]))[: len(rows)]
+            if len(rows) >= MIN_SAMPLE:
+                cell = cells.cell.take(rows).astype(int)
+                rises = (cosines - centres.take(cell)) / radii.take(cell)
                 reach = max(1.1 * float(rises.max()), REACH * math.sqrt(rises @ rises / len(rises)))
-            mask[rows], centres[batch] = False, np.nan
+            centres[hopeful] = np.nan
             best_possible = self._weight * np.minimum(centres + reach * radii, 1) + bonus
-            hopeful = order[(best_possible >= self.bar).take(order)]
-            budget, least = GROWTH * budget, 0
+            hopeful = unread[best_possible.take(unread) >= self.bar]
+            count, strays = GROWTH * count, strays[:0]
+        if len(hopeful):
+            self.read(cells.among(passes(slice(covered)).nonzero()[0], hopeful))
+        if len(strays):
+            self.read(strays)
 
     def _keep(self, rows: Rows, cosines: Floats) -> None:
         if not len(rows):
@@ -112,15 +118,20 @@ class Scan:
     def _rounding(self, score: float) -> float:
         """Three standard deviations of the codes' error, which shrinks with the distance between keys."""
         gap = min(max(1 - score, 0) / max(self._weight, 1e-9), 0.5)
-        return self._weight * 1.25 * float(self._query.scale[0]) * math.sqrt(2 * gap + 0.01)
+        return self._weight * 1.25 * self._query.scale * math.sqrt(2 * gap + 0.01)
 
 
-def top(rows: Rows, scores: Floats, count: int) -> Rows:
+@lru_cache(maxsize=8)
+def _poll(thousands: int) -> Rows:
+    return np.sort(np.random.default_rng(0).integers(1024 * thousands, size=POLLED))
+
+
+def top(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:
     """The best `count`, and any that tie with the last of them."""
     if len(rows) <= count:
         return rows
     kept = (scores >= kth_best(scores, count)).nonzero()[0]
-    return _untie(rows[kept], scores[kept], count)
+    return _untie(rows[kept], scores[kept], count, added)
 
 
 def kth_best(scores: Floats, k: int) -> float:
@@ -129,6 +140,7 @@ def kth_best(scores: Floats, k: int) -> float:
     return float(np.partition(scores, -k)[-k])
 
 
-def _untie(rows: Rows, scores: Floats, count: int) -> Rows:
+def _untie(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:
     """Where too many tie, the newest."""
-    return rows if len(rows) <= count + MAX_TIES else rows[np.lexsort((rows, scores))[-count - MAX_TIES :]]
+    most = count + MAX_TIES
+    return rows if len(rows) <= most else rows[np.lexsort((added[rows], scores))[-most:]]

@@ -1,12 +1,15 @@
 """The nearest rows by key, by state or by both, and the self-test that keeps the search by key honest."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from groundmem.memory.gates import Query
 from groundmem.memory.index.cells import Cells
 from groundmem.memory.index.codes import Codes, Rows
-from groundmem.memory.index.columns import Columns, Mask
+from groundmem.memory.index.columns import Columns
 from groundmem.memory.index.scan import FEW, Scan, top
+from groundmem.memory.index.sieve import Sieve
 from groundmem.memory.records import Floats
 
 TEST_QUERIES = 64
@@ -15,47 +18,48 @@ TEST_MISSES = 1
 """Of 1,280. A sample this small must be held to more than the 99% that is promised."""
 
 
-def nearest(columns: Columns, cells: Cells | None, query: Query, mask: Mask, count: int) -> Rows:
-    """The best `count` of those in `mask`, and any too close behind to tell apart. `mask` is used up."""
-    key = query.key if "code" in columns else None
+def nearest(columns: Columns, cells: Cells | None, query: Query, sieve: Sieve, count: int) -> Rows:
+    """The best `count` of those that pass, and any too close behind to tell apart."""
+    key, added = query.key if "code" in columns else None, columns["added"]
     if query.state is None or f"state {len(query.state)}" not in columns:
         if key is None:
             return np.empty(0, int)
         scan = Scan(columns.codes, key, count)
-        scan.search(mask & columns["has key"], cells)
-        return scan.best()
-    comparable = columns[f"has state {len(query.state)}"]
-    rows = (mask & comparable).nonzero()[0]
+        scan.search(lambda rows: sieve.passes(rows, "has key"), cells, sieve.prints)
+        return scan.best(added)
+    mask = sieve.passes(slice(None))
+    rows = (mask & columns[f"has state {len(query.state)}"]).nonzero()[0]
     closeness = _closeness(columns[f"state {len(query.state)}"], rows, query.state, query.state_scale)
     if key is None:
-        return top(rows, closeness, count)
+        return top(rows, closeness, count, added)
     bonus = np.zeros(len(mask), np.float32)
     bonus[rows] = nearness = (1 - query.key_weight) * np.exp(closeness.clip(-80))
     scan = Scan(columns.codes, key, count, query.key_weight, bonus)
     # The near states first, whatever their images. Then only those that a perfect image could still lift.
-    near = top(rows, nearness, max(FEW // 2, count))
+    near = top(rows, nearness, max(FEW // 2, count), added)
     scan.read(near)
     mask[near] = False
-    scan.search(mask & columns["has key"] & (bonus >= scan.bar - query.key_weight), cells)
-    return scan.best()
+    mask &= columns["has key"] & (bonus >= scan.bar - query.key_weight)
+    scan.search(mask.__getitem__, cells, sieve.prints)
+    return scan.best(added)
 
 
 def calibrated(cells: Cells, codes: Codes, rng: np.random.Generator) -> Cells:
     """With the least patience at which the store's own keys find the neighbours that a full scan finds."""
-    keyed = codes.scale > 0
+    keyed, rows = codes.scale > 0, np.arange(len(codes.scale))
 
     def neighbours(row: int, through: Cells | None) -> set[int]:
         scan, mask = Scan(codes, codes.take(np.array([row])).decode()[0], TEST_NEIGHBOURS), keyed.copy()
         mask[row] = False
-        scan.search(mask, through)
-        return set(scan.best().tolist())
+        scan.search(mask.__getitem__, through, {})
+        return set(scan.best(rows).tolist())
 
     truth = {row: neighbours(row, None) for row in rng.choice(keyed.nonzero()[0], TEST_QUERIES).tolist()}
     while cells.patience < len(cells.sizes):
         found = (len(true & neighbours(row, cells)) for row, true in truth.items())
         if sum(max(0, TEST_NEIGHBOURS - count) for count in found) <= TEST_MISSES:
             break
-        cells = cells._replace(patience=max(8, 3 * cells.patience))
+        cells = replace(cells, patience=max(8, 3 * cells.patience))
     return cells
 
 
