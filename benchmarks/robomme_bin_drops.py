@@ -1,7 +1,8 @@
 """Can a failed bin drop be told from a good one, when both are let go at the same height?
 
-    python benchmarks/robomme_bin_drops.py collect FOLDER              needs RoboMME
-    python benchmarks/robomme_bin_drops.py measure FOLDER [--vlm URL]  needs the vision extra
+    python benchmarks/robomme_bin_drops.py collect FOLDER          needs RoboMME
+    python benchmarks/robomme_bin_drops.py measure FOLDER          needs the vision extra
+    python benchmarks/robomme_bin_drops.py ask FOLDER --vlm URL    needs an OpenAI-compatible server
 
 The learned verifier is fitted on RoboMME's train split. Every verifier is then measured, alone, on the bin
 drops of its validation split, with the stand-in policy. Writes results/robomme-bin-drops.json.
@@ -47,15 +48,32 @@ def cpu_seconds(work):
     return round(time.process_time() - start, 2)
 
 
-def measure(folder, vlm):
-    encoder, train = Siglip(), Events.load(folder / "train")
-    labels = np.array([example.achieved for example in train.examples])
-    head = fit(train.features(encoder), labels, encoder.name, train.delay)
+def bin_drops(folder):
     episodes = [
         replace(episode, examples=tuple(example for example in episode.examples if example.kind == "place"))
         for episode in Events.load(folder / "val").episodes
     ]
-    held_out = Events(folder / "val", episodes)
+    return Events(folder / "val", episodes)
+
+
+def record(figures):
+    RESULTS.write_text(json.dumps(json.loads(RESULTS.read_text()) | figures, indent=2) + "\n")
+    for name, figure in figures.items():
+        print(f"{name}: {figure}")
+
+
+def ask(folder, url):
+    drops, start = bin_drops(folder).examples, time.perf_counter()
+    judge = VlmVerifier(Chat(url, max_tokens=30))
+    said = [judge.ask(drop.clip)[0] for drop in drops]
+    seconds = round((time.perf_counter() - start) / len(drops), 2)
+    record({"vlm": confusion(drops, said)["place in a container"], "vlm, seconds a verdict": seconds})
+
+
+def measure(folder):
+    encoder, train, held_out = Siglip(), Events.load(folder / "train"), bin_drops(folder)
+    labels = np.array([example.achieved for example in train.examples])
+    head = fit(train.features(encoder), labels, encoder.name, train.delay)
     drops, rows = held_out.examples, held_out.features(encoder)
     verdicts = {
         "default": [drop.verdict for drop in drops],
@@ -64,10 +82,6 @@ def measure(folder, vlm):
         "learned, at 0.5": ["achieved" if belief >= 0.5 else "failed" for belief in head.belief(rows)],
     }
     seconds = {"learned": cpu_seconds(lambda: head.belief(features([train.examples[0].clip], encoder)))}
-    if vlm:
-        judge, start = VlmVerifier(Chat(vlm, max_tokens=30)), time.perf_counter()
-        verdicts["vlm"] = [judge.ask(drop.clip)[0] for drop in drops]
-        seconds["vlm"] = round((time.perf_counter() - start) / len(drops), 2)
     heights = {
         name: np.percentile([d.signals[2] for d in drops if d.achieved == good], [0, 50, 100])
         .round(3)
@@ -80,18 +94,18 @@ def measure(folder, vlm):
         "seconds a verdict": seconds,
         **{name: confusion(drops, said)["place in a container"] for name, said in verdicts.items()},
     }
-    RESULTS.write_text(json.dumps(figures, indent=2) + "\n")
-    for name, figure in figures.items():
-        print(f"{name}: {figure}")
+    record(figures)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("step", choices=["collect", "measure"])
+    parser.add_argument("step", choices=["collect", "measure", "ask"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--vlm", metavar="URL")
     options = parser.parse_args()
     if options.step == "collect":
         collect(options.folder)
+    elif options.step == "measure":
+        measure(options.folder)
     else:
-        measure(options.folder, options.vlm)
+        ask(options.folder, options.vlm)
