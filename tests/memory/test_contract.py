@@ -1,5 +1,6 @@
 """What `Memory` promises, on SQLite and on PostgreSQL alike."""
 
+import enum
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from groundmem.errors import StoreError
-from groundmem.memory import Between, Memory, Scoring
+from groundmem.memory import Between, Memory, Scoring, copying
 
 AWKWARD = '=1+1 \'; DROP TABLE memories; -- %s ? "é" 🤖\n[red]'
 
@@ -313,3 +314,41 @@ def test_reembed_changes_every_key_or_none(memory, location):
         for stale in (other.add, other.recall):
             with pytest.raises(StoreError, match="come from 'new', not 'test'"):
                 stale(np.ones(101))
+
+
+def test_merging_again_costs_no_cards(new_store):
+    with Memory(new_store()) as source, Memory(new_store(), keep_cards=10) as target:
+        for _ in range(6):
+            source.recall([1, 0])
+        for _ in range(3):
+            target.merge(source)
+        target.recall([1, 0])
+        assert len(target.cards()) == 7
+
+
+def test_a_merge_stops_when_its_target_is_reembedded(new_store, monkeypatch):
+    def pages(*given):
+        for page in whole(*given):
+            yield page
+            other.reembed("new", lambda entries: np.ones((len(entries), 2)))
+
+    whole, location = copying._pages, new_store()
+    monkeypatch.setattr(copying, "PAGE", 2)
+    monkeypatch.setattr(copying, "_pages", pages)
+    with Memory(new_store(), "old") as source, Memory(location) as target, Memory(location) as other:
+        source.add_many(np.eye(2)[[0, 1, 0, 1]])
+        with pytest.raises(StoreError, match="come from 'new'"):
+            target.merge(source)
+        assert [entry.key.tolist() for entry in other] == [[1, 1]] * 2
+
+
+def test_a_memory_without_a_key_can_beat_nearer_ones_with_opposite_keys(memory):
+    memory.add_many(np.tile([-1, 0], (1300, 1)), state=np.linspace(0, 0.01, 1300)[:, None])
+    id = memory.add(state=[0.02])
+    assert memory.recall([1, 0], state=[0]).chosen[0].id == id
+
+
+def test_subclasses_of_text_and_numbers_are_stored_plain(memory):
+    count, who = type("Count", (int,), {})(3), enum.Enum("Who", {"P": "person"}, type=str).P
+    memory.add([1, 0], tags={"count": count}, source=who)
+    assert memory.get(memory.recall([1, 0], where={"count": count}).chosen[0].id).source == "person"

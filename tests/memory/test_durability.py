@@ -9,6 +9,7 @@ import time
 from contextlib import closing, suppress
 
 import numpy as np
+import psycopg
 import pytest
 
 from benchmarks.store_crashes import crash
@@ -157,6 +158,36 @@ def test_a_write_whose_acknowledgement_is_lost_arrives_once(server, monkeypatch)
         server.start()
         assert (len(memory), len(memory.cards()), memory.recall([1, 0]).chosen[0].trials) == (2, 1, 1)
         assert len(attempts) >= 2
+
+
+def test_a_repeated_write_does_not_undo_a_later_one(server, monkeypatch):
+    def killed(*_):
+        raise StoreError("killed before the outbox learned that the write had arrived")
+
+    with Memory(url := server.new_database()) as robot:
+        robot.add([1, 0], id="a")
+        with monkeypatch.context() as patch:
+            patch.setattr(Outbox, "remove", killed)
+            robot._backend._outbox.put("receipt", "relabel", ("a", 0))
+            with pytest.raises(StoreError, match="killed"):
+                robot._backend._deliver(5)
+            with psycopg.connect(url) as other:
+                assert other.execute("SELECT success FROM groundmem.memories").fetchall() == [(0,)]
+                other.execute("UPDATE groundmem.memories SET success = 1")
+    with Memory(url) as robot:
+        assert robot.get("a").success and reports.check(robot._backend) == []
+
+
+def test_a_queued_write_that_postgres_itself_refuses_is_set_aside(server):
+    with Memory(url := server.new_database()) as robot:
+        with psycopg.connect(url) as other:
+            other.execute("ALTER TABLE groundmem.memories ADD CHECK (lesson <> 'banned')")
+        robot.add([1, 0], id="a")
+        robot._backend._outbox.put("receipt", "rewrite", ("a", "banned"))
+        robot.add([1, 1], id="b")
+    with Memory(url) as robot:
+        [fault] = reports.check(robot._backend)
+        assert "b" in robot and "1 queued writes were refused" in fault
 
 
 def test_a_server_that_hangs_counts_as_away(server, monkeypatch):

@@ -83,7 +83,7 @@ def _length(columns: Mapping[str, Any]) -> int:
 def _source(value: object) -> object:
     if not isinstance(value, str) or value not in get_args(Source):
         raise checks.refuse("source", value, " or ".join(map(repr, get_args(Source))))
-    return str(value)
+    return checks.name("source", value)
 
 
 def _images(images: object) -> dict[str, bytes] | None:

@@ -102,7 +102,7 @@ def flag(what: str, value: object) -> int | None:
 
 def tag(tag_name: str, value: object) -> Tag:
     if isinstance(value, int) and abs(value) < 2**63:
-        return value
+        return value if isinstance(value, bool) else int(value)
     if isinstance(value, str):
         return text(f"The tag {tag_name!r}", value, 10_000)
     if isinstance(value, float) and math.isfinite(value):

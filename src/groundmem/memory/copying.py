@@ -36,13 +36,14 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     added = 0
     with source.reading() as reading:
         with target.writing() as session:
-            _admit(source, session)
+            _admit(source.name, reading, session)
         for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, state, key"):
             with target.writing() as session:
+                _admit(source.name, reading, session)  # it may have been reembedded since the last page
                 added += _merge_memories(reading, session, rows)
         for rows in _pages(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
             with target.writing() as session:
-                writes.cards(session, rows, None)
+                _merge_cards(session, rows)
         with target.writing() as session:
             _merge_outcomes(reading, session)
     target.reindex()
@@ -56,7 +57,8 @@ def merge_all(sources: Sequence[str], target: str) -> int:
         into = stack.enter_context(closing(writable(connect(target))))
         with into.writing() as session:
             for source in opened:
-                _admit(source, session)
+                with source.reading() as reading:
+                    _admit(source.name, reading, session)
         return sum(merge(source, into) for source in opened)
 
 
@@ -97,12 +99,11 @@ def content_hash(backend: Backend) -> str:
         return hashlib.sha256(pack([Header.read(session).encoder, sorted(digests)])).hexdigest()
 
 
-def _admit(source: Backend, session: Session) -> None:
-    with source.reading() as reading:
-        encoder, key_size, _ = Header.read(reading)
+def _admit(source: str, reading: Session, session: Session) -> None:
+    encoder, key_size, _ = Header.read(reading)
     if key_size and not encoder and (pinned := Header.read(session).encoder):
         raise StoreError(
-            f"The keys of {source.name} come from an encoder that was not named, not from {pinned!r}. "
+            f"The keys of {source} come from an encoder that was not named, not from {pinned!r}. "
             "Convert them with `groundmem memory reembed`."
         )
     writes.pin(session, encoder, key_size)
@@ -143,6 +144,14 @@ def _merge_memories(reading: Session, session: Session, rows: list[Any]) -> int:
         trace = reading.query(_TRACE, id)
         writes.attach(session, id, trace[0][0] if trace else None, dict(reading.query(_IMAGES, id)))
     return len(new)
+
+
+def _merge_cards(session: Session, rows: list[Any]) -> None:
+    """Retention counts by `seq`, and even an insert that is skipped would use one up."""
+    known = set(
+        session.query(f"SELECT id FROM cards WHERE id IN ({marks(len(rows))})", *(row[0] for row in rows))
+    )
+    writes.cards(session, [row for row in rows if row[:1] not in known], None)
 
 
 def _merge_outcomes(reading: Session, session: Session) -> None:

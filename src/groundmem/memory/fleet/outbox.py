@@ -35,16 +35,17 @@ class Outbox:
         with self.file.reading() as session:
             schema.check_format(session, str(path))
 
-    def put(self, write: str, arguments: tuple[Any, ...]) -> None:
+    def put(self, receipt: str, write: str, arguments: tuple[Any, ...]) -> None:
         with self.file.writing() as session:
             if write == "add":
                 writes.admit(session, *arguments)
-            session.query("INSERT INTO waiting (body) VALUES (?)", pack((write, arguments)))
+            session.query("INSERT INTO waiting (body) VALUES (?)", pack((receipt, write, arguments)))
 
-    def first(self) -> tuple[int, str, list[Any]] | None:
+    def first(self) -> tuple[int, list[Any]] | None:
+        """Its number, and what `put` was given."""
         with self.file.reading() as session:
             rows = session.query("SELECT seq, body FROM waiting ORDER BY seq LIMIT 1")
-        return (rows[0][0], *unpack(rows[0][1])) if rows else None
+        return (rows[0][0], unpack(rows[0][1])) if rows else None
 
     def remove(self, seq: int, refusal: str | None = None) -> None:
         """A write that the server refused is set aside, not erased, and the rest go on."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from groundmem.errors import StoreError
-from groundmem.memory import schema, writes
+from groundmem.memory import checks, schema, writes
 from groundmem.memory.fleet import sql
 from groundmem.memory.fleet.outbox import Outbox, default_path
 from groundmem.memory.fleet.server import Server
@@ -23,6 +23,8 @@ PATIENCE = 60.0
 RETRY_SECONDS = 0.5
 
 _SNAPSHOT = "ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_OVERWRITING = ("rewrite", "relabel", "retire")
+"""A late repeat of these could undo another client's write, so the server keeps a receipt for each."""
 
 
 class Postgres:
@@ -73,17 +75,18 @@ class Postgres:
 
     def submit(self, write: str, *arguments: Any) -> None:
         assert self._outbox
+        receipt = checks.new_id()
         if not self._away and self._outbox.is_empty():
             try:
                 with self._server.transaction(patience=ROBOT_PATIENCE) as session:
-                    _apply(session, write, arguments)
+                    _apply(session, receipt, write, arguments)
                     header = Header.read(session)
             except UnreachableError as error:
                 self._lose(error)
             else:
                 self._note(header)
                 return
-        self._outbox.put(write, arguments)
+        self._outbox.put(receipt, write, arguments)
 
     def condition(self, tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
         return sql.condition(tag, allowed)
@@ -159,10 +162,13 @@ class Postgres:
             sql.lock(session, str(outbox.file.path))
             if not (first := outbox.first()):
                 return False
-            seq, write, arguments = first
+            seq, queued = first
             session.query("SAVEPOINT untouched")
             try:
-                _apply(session, write, arguments)
+                with self._server.plain_errors():
+                    _apply(session, *queued)
+            except UnreachableError:
+                raise
             except StoreError as error:
                 refusal = str(error)
                 session.query("ROLLBACK TO untouched")
@@ -171,7 +177,11 @@ class Postgres:
         return True
 
 
-def _apply(session: Session, write: str, arguments: Any) -> None:
+def _apply(session: Session, receipt: str, write: str, arguments: Any) -> None:
+    if write in _OVERWRITING and not session.query(
+        "INSERT INTO receipts VALUES (?) ON CONFLICT DO NOTHING RETURNING 1", receipt
+    ):
+        return
     if write == "add":
         session.query("LOCK TABLE memories IN ROW EXCLUSIVE MODE")  # wait for a reembed, then check the keys
     elif write != "cards":

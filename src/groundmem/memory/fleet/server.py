@@ -73,7 +73,7 @@ class Server:
 
     @contextmanager
     def transaction(self, mode: str = "", patience: float = math.inf) -> Iterator[Connection]:
-        with self._plain_errors():
+        with self.plain_errors():
             connection = self._begin(mode, patience)
             try:
                 yield connection
@@ -112,7 +112,7 @@ class Server:
                 return connection
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def plain_errors(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:

@@ -37,6 +37,7 @@ def create(session: Session) -> None:
         "ALTER TABLE memories ADD gates JSONB GENERATED ALWAYS AS (tags::jsonb) STORED, "
         "ALTER key SET STORAGE MAIN, SET (toast_tuple_target = 8160)"
     )
+    session.query("CREATE TABLE receipts (id TEXT PRIMARY KEY)")
     session.query("CREATE INDEX memories_by_gate ON memories USING gin (gates jsonb_path_ops)")
     session.query("CREATE INDEX memories_by_time ON memories (time, seq)")
 

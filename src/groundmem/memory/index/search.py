@@ -39,6 +39,8 @@ def nearest(columns: Columns, cells: Cells | None, query: Query, sieve: Sieve, c
     near = top(rows, nearness, max(FEW // 2, count), added)
     scan.read(near)
     mask[near] = False
+    keyless = (mask & columns[f"has state {len(query.state)}"] & ~columns["has key"]).nonzero()[0]
+    scan.read(top(keyless, bonus[keyless], count, added))
     mask &= columns["has key"] & (bonus >= scan.bar - query.key_weight)
     scan.search(mask.__getitem__, cells, sieve.prints)
     return scan.best(added)
