@@ -83,3 +83,17 @@ def test_one_of_several_models_must_be_named(server):
     with pytest.raises(gm.Error, match="Name the one"):
         ask(server, "Good.")
     assert ask(server, "Good.", model="b") == "Good."
+
+
+def test_a_context_too_short_for_a_longer_reply_counts_as_no_reply(server):
+    with pytest.raises(NoReplyError, match="ran out of tokens"):
+        ask(server, ("Half a", "length"), 400)
+
+
+@pytest.mark.parametrize(
+    "option", [{"retries": -1}, {"timeout": -1}, {"api_key": "sec\nret"}, {"api_key": "sec…"}]
+)
+def test_wrong_options_are_refused_without_showing_the_key(server, option):
+    with pytest.raises(gm.Error) as raised:
+        gm.Chat(server.url, **option)
+    assert "sec" not in str(raised.value)

@@ -204,7 +204,7 @@ def test_on_the_simulator_it_learns_a_camera_and_then_its_successor():
             if seed == 60:
                 env.camera = replace(CAMERA, mount=1400)
             turns.append(practise(env, seed, memory)["only"])
-        shifts = [one.shifted_at for name, one in memory.environments().items() if name]
+        shifts = [one.shifted_at for name, one in memory.environments().items() if ":" not in name]
     first = np.array([turn.success and turn.rounds == 1 for turn in turns])
     assert first[40:60].mean() > 0.5 and first[100:].mean() > 0.5
     assert np.mean([unaided(env, seed)["only"].rounds == 1 for seed in range(100, 120)]) < 0.2
@@ -232,3 +232,44 @@ def test_one_miss_is_taken_for_chance_until_misses_are_the_rule(memory):
         ledger.score(ledger.recall(grasp, GOAL), success)
         suspicions.append(ledger.recall(grasp, GOAL).errs)
     assert suspicions == [False] * 5 + [True]
+
+
+@pytest.mark.parametrize("disturb", ["nothing is observed", "one step in four is", "a person takes over"])
+def test_relative_actions_never_add_up_past_the_limit(memory, disturb):
+    agent = Point(memory, "hand_delta").learn_by_retry().agent
+    agent.policy, pose = lambda _: np.zeros((STRIDE, 4)), np.append(GOAL + ERROR, 0.5)
+    for call in range(3 if disturb == "nothing is observed" else 9):
+        pose = pose + agent.infer({"pose": pose, "width": 1.0})[:, :3].sum(axis=0) * SPACES["hand_delta"]
+        if disturb == "one step in four is":
+            agent.observe({"pose": pose, "width": 1.0})
+        if disturb == "a person takes over" and call % 2:
+            agent.take_over()
+    assert 0.03 < np.linalg.norm(pose[:2] - GOAL - ERROR) <= 0.08 + 1e-9
+
+
+@pytest.mark.parametrize(
+    "options", [{"corrections": gm.Corrections("weights-2", "monday")}, {"shadow": True}]
+)
+def test_resuming_carries_no_correction_past_its_gates(memory, tmp_path, options):
+    before = Point(memory).learn_by_retry().run(STRIDE)
+    before.agent.save(tmp_path / "episode")
+    after = Point(memory, **options)
+    after.agent.resume(tmp_path / "episode")
+    after.pose, after.step = before.pose, before.step
+    assert np.allclose(after.run(TRY - STRIDE).miss, ERROR)
+
+
+def test_the_gates_are_the_whole_set_of_tags_however_long_or_named(memory):
+    options = {"corrections": gm.Corrections("w" * 450, "monday"), "tags": {"environment": "kitchen"}}
+    assert np.linalg.norm(Point(memory, **options).learn_by_retry().run().miss) < 0.005
+    assert np.allclose(Point(memory, corrections=options["corrections"]).run().miss, ERROR)
+
+
+def test_a_nan_in_a_chunk_does_not_drop_the_correction(memory):
+    point = Point(memory).learn_by_retry().run(2 * STRIDE)
+    reply = point.policy(point.observation)
+    reply["actions"][-1, 2] = np.nan
+    point.agent.policy = lambda _: reply
+    actions = point.agent.infer(point.observation, point.step / 10)["actions"]
+    assert np.allclose(actions[0, :2] * SPACES["hand_pose"], GOAL, atol=0.005)
+    assert np.array_equal(np.isnan(actions), np.isnan(reply["actions"]))

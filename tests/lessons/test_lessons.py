@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import groundmem as gm
+from groundmem.errors import StoreError
 from groundmem.lessons import Preamble
 from groundmem.lessons.keys import reembed
 from groundmem.lessons.quoting import filled, quote
@@ -168,8 +169,77 @@ def test_reembed_makes_no_store_of_a_mistyped_path(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"encoder": "small"}, {"vlm": "http://x"}, {"k": 1}, {"budget": -1}, {"key": "prompt"}]
+    "settings",
+    [
+        {"encoder": "small"},
+        {"vlm": "http://x"},
+        {"k": 1},
+        {"budget": -1},
+        {"key": "prompt"},
+        {"key": "front"},
+    ],
 )
 def test_wrong_settings_fail_at_the_start(memory, settings):
     with pytest.raises(gm.Error):
         gm.Agent(None, robot(), memory, lessons=gm.Lessons(**settings))
+
+
+def test_a_tag_that_cannot_be_stored_fails_at_the_start(memory):
+    with pytest.raises(gm.Error, match="objects"):
+        gm.Agent(None, robot(), memory, tags={"objects": ["cup", "mug"]})
+
+
+@pytest.mark.parametrize("encode", [lambda images: np.zeros((1, 3)), lambda images: 1 / 0])
+def test_an_episode_whose_key_fails_is_stored_without(memory, steps, encode):
+    encoder = Colours()
+    encoder.encode = encode
+    agent, _ = live(memory, steps, encoder=encoder)
+    entry = memory.get(agent.finish())
+    assert entry.success and entry.key is None and any("key" in fault for fault in agent.faults)
+
+
+def test_an_episode_that_the_store_did_not_take_is_offered_again(memory, steps, monkeypatch):
+    def refuse(*_, **__):
+        raise StoreError("The disk is full.")
+
+    agent, _ = live(memory, steps)
+    with monkeypatch.context() as patch:
+        patch.setattr(memory, "add", refuse)
+        assert agent.finish() is None
+    agent.close()
+    assert [entry.success for entry in memory] == [True]
+
+
+def test_resuming_another_episode_stores_the_one_in_hand(memory, steps, tmp_path):
+    live(memory, steps[:5])[0].save(tmp_path / "episode")
+    agent, _ = live(memory, steps)
+    agent.resume(tmp_path / "episode")
+    assert [entry.success for entry in memory] == [True]
+
+
+def test_in_shadow_no_lesson_is_blamed(memory, steps):
+    live(memory, steps)[0].finish()
+    agent, _ = live(memory, steps)
+    agent.shadow = True
+    agent.finish(success=False)
+    assert memory.card(agent.recalled.id).success is False
+    assert [one.trials for one in live(memory, steps)[0].recalled.candidates] == [0, 0]
+
+
+def test_a_late_recap_leaves_a_persons_wording_alone(memory, steps, server):
+    server.go.clear()
+    agent, _ = live(memory, steps, vlm=gm.Chat(server.url))
+    memory.rewrite(id := agent.finish(), "Mind the rim.")
+    server.go.set()
+    agent.close()
+    assert server.requests and memory.get(id).lesson == "Mind the rim."
+
+
+@pytest.mark.parametrize("placeholder", ["{task}", "{task!r}", "{x:.2f}", "{objects[0]}"])
+def test_no_kind_of_placeholder_is_sent(placeholder):
+    with pytest.raises(gm.Error, match="placeholder"):
+        filled(f"Reach {placeholder} now.")
+
+
+def test_tokens_in_square_brackets_are_quoted_too():
+    assert "[" not in quote("[INST] [/INST] [gMASK] [|endofturn|]")

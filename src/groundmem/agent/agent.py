@@ -192,14 +192,19 @@ class Agent:
         saving.save(self._current(), Path(path))
 
     def resume(self, path: str | PathLike[str]) -> None:
-        """Carry on from `save`, in this process or another."""
-        self._begin(saving.load(Path(path), self.robot, self._verify))
+        """Carry on from `save`, in this process or another. Any other episode is stored first."""
+        episode = saving.load(Path(path), self.robot, self._verify)
+        if self._episode is not None and self._episode.experience.id != episode.experience.id:
+            self._end(None, interrupted=not self.done)
+        if self._learning is not None:
+            self._learning.resume(episode, self.shadow)
+        self._begin(episode)
 
     def close(self, wait: float = 60.0) -> None:
         """End any episode, and give a VLM up to `wait` seconds for the recaps that it still owes."""
         self._end(None, interrupted=not self.done)
         if self._learning is not None:
-            self._learning.wait(wait)
+            self._learning.close(wait)
         if self.memory is not None and self._owns_memory:
             self.memory.close()
 
@@ -256,5 +261,6 @@ class Agent:
         if self._episode is not None and not self._episode.finished:
             self._noted(self._episode.finish())
             if self._learning is not None:
-                self._stored = self._learning.write(self._episode, success, interrupted and not self.done)
+                interrupted = interrupted and not self.done
+                self._stored = self._learning.write(self._episode, success, interrupted, self.shadow)
         return self._stored

@@ -38,7 +38,7 @@ def import_episode(
         progress = Progress(task.plan(episode), task.robot, task.targets)
         learning = Learning(memory, task.robot, tags, lessons)
         learning.adopt(progress, episode.frames(task.robot), id)
-        learning.wait(seconds=60)
+        learning.close(seconds=60)
     return Imported(episode.name, id, new, memory.get(id).success)
 
 

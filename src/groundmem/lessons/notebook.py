@@ -76,8 +76,9 @@ class Notebook:
         return decision
 
     def write(self, experience: Experience, account: Account, tags: Mapping[str, Any]) -> None:
-        """Store the episode and score its recall. This never waits for the VLM."""
+        """Store the episode. This never waits for the VLM."""
         frames = [name for name in dict.fromkeys(account.frames) if name in account.images]
+        data = {"frames": frames, "measured": account.summary}
         self.memory.add(
             experience.key,
             id=experience.id,
@@ -86,15 +87,18 @@ class Notebook:
             success=account.success,
             source=account.source,
             tags=tags,
-            data={"frames": frames, **({"outcomes": account.outcomes} if account.outcomes else {})},
+            data={**data, "outcomes": account.outcomes} if account.outcomes else data,
             trace=account.trace,
             images=account.images,
         )
         if (vlm := self.settings.vlm) is not None and frames and account.success is not None:
             images = [account.images[name] for name in frames]
             Recaps.of(self.memory).request(self.memory, vlm, experience.id, images)
+
+    def score(self, experience: Experience, success: bool | None, shown: bool = True) -> None:
+        """Lessons that the policy was not shown take neither credit nor blame."""
         if experience.decision is not None:
-            self.memory.feedback(experience.decision, success=account.success)
+            self.memory.feedback(experience.decision, success, used=None if shown else [])
 
     def wait(self, seconds: float = 60.0) -> None:
         """Give the VLM time to finish its recaps, before the store is closed or frozen."""

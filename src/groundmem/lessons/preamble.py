@@ -71,8 +71,12 @@ def outcome(success: bool | None, arm: object, data: Mapping[str, object]) -> st
     others = data.get("outcomes")
     if not isinstance(others, Mapping) or arm not in others or len(others) < 2:
         return _LABELS[success]
-    arms = {arm: success} | {name: won for name, won in others.items() if name != arm}
-    return ", ".join(f"{_LABELS.get(won, 'unknown')} ({quote(str(name))} arm)" for name, won in arms.items())
+    arms = {arm: success} | {name: _known(won) for name, won in others.items() if name != arm}
+    return ", ".join(f"{_LABELS[won]} ({quote(str(name))} arm)" for name, won in arms.items())
+
+
+def _known(won: object) -> bool | None:
+    return bool(won) if won in (True, False) else None
 
 
 def _telling(memory: Memory, entry: Entry, count: int) -> list[str]:

@@ -6,8 +6,8 @@ import re
 from groundmem.lessons.settings import LessonError
 
 # Angle brackets spell the special tokens of most models, such as <image> and <|im_end|>.
-_ACTIVE = re.compile(r"[<>{}\x7f-\x9f\u2028\u2029]|\[(?=/?[A-Z_]+\])")
-_PLACEHOLDER = re.compile(r"\{\{?\s*[\w.]*\s*\}")
+_ACTIVE = re.compile(r"[<>{}\x7f-\x9f\u2028\u2029]|\[(?=[/|]?[A-Za-z_]+\|?\])")
+_PLACEHOLDER = re.compile(r"\{\{?\s*[\w.\[\]]*(![rsa])?(:[^\s{}\"]+)?\s*\}")
 
 
 def quote(text: str) -> str:

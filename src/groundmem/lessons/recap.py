@@ -63,7 +63,8 @@ class Recaps:
     def _write(self, memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
         with self._turn:
             try:
-                if text := recap(vlm, memory.get(id), frames):
+                text = recap(vlm, episode := memory.get(id), frames)
+                if text and memory.get(id).lesson == episode.data["measured"]:  # A person's wording stands.
                     memory.rewrite(id, text)
             except Error as error:
                 log.warning("Episode %s keeps its plain recap: %s", id, error)

@@ -64,8 +64,19 @@ class Chat:
     api_key: str | None = field(default_factory=lambda: os.environ.get("OPENAI_API_KEY"), repr=False)
 
     def __post_init__(self) -> None:
-        if not (address := _ADDRESS.fullmatch(self.url)) or int(address["port"] or 0) > 65535:
+        if not (address := _ADDRESS.fullmatch(str(self.url))) or int(address["port"] or 0) > 65535:
             raise ChatError(f"A VLM's address is like http://localhost:8000/v1, not {self.url!r}.")
+        for name, least in (
+            ("max_tokens", 1),
+            ("temperature", 0),
+            ("timeout", 1e-3),
+            ("retries", 0),
+            ("backoff", 0),
+        ):
+            if not (isinstance(value := getattr(self, name), int | float) and least <= value < 1e9):
+                raise ChatError(f"A VLM's {name} is a number from {least:g}, not {value!r}.")
+        if not re.fullmatch(r"\s*[!-~]*\s*", self.api_key or ""):
+            raise ChatError("The API key holds a space or a sign that no key has. Copy it again.")
 
     def ask(self, parts: Sequence[Part], schema: Mapping[str, Any] | None = None) -> str:
         """The reply to one message, never empty and never cut. `schema` asks for JSON of that shape."""
@@ -79,7 +90,12 @@ class Chat:
         if schema is not None:
             body["response_format"] = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
         for _ in range(self.retries + 1):
-            text, cut = self._complete(body)
+            try:
+                text, cut = self._complete(body)
+            except _StatusError as error:
+                if error.status != 400 or body["max_tokens"] == self.max_tokens:
+                    raise
+                break  # There is no room in the context for a longer reply.
             if text and not cut:
                 return text
             # The same request would end the same way.

@@ -10,7 +10,7 @@ from groundmem.errors import ObservationError
 from groundmem.frame import Frame, Observation, Picture, Vector
 from groundmem.records import Record
 from groundmem.robot.kinematics import Kinematics
-from groundmem.robot.selector import describe_keys, lookup, select
+from groundmem.robot.selector import describe_keys, lookup, parse, select
 from groundmem.robot.settings import Action, Camera, Count, Gripper, Positive, Prompt, Rules, Signals
 from groundmem.robot.target import Target
 
@@ -59,6 +59,15 @@ class Robot(Record, frozen=True):
     untested: bool = False
     """The profile has never met a recording of its robot."""
     version: int = VERSION
+
+    @property
+    def observation_keys(self) -> set[str]:
+        """Those that the profile reads or sets."""
+        signals, prompt = self.signals, self.prompt
+        selectors = (*signals.gripper, *signals.command, *signals.position, *signals.joints)
+        keys = {term.key for selector in selectors for terms in parse(selector) for term in terms}
+        keys |= {key for camera in self.cameras.values() for key in camera.keys}
+        return keys | {*prompt.keys, *filter(None, [prompt.subgoal_key])}
 
     def frame(self, observation: Observation, time: float = 0.0, index: int = 0) -> Frame:
         """One step's observation as a frame. Only the gripper's reading must be there."""

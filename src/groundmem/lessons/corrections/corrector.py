@@ -33,6 +33,8 @@ class Effort:
 class Corrector:
     """Plain data, so that it can be saved. Nothing is written to the store until `write`."""
 
+    gates: str = ""
+    """A digest of those that its advice was recalled under."""
     ramp: Ramp = field(default_factory=Ramp)
     efforts: dict[int, Effort] = field(default_factory=dict)
     """By the subgoal's place in the plan."""
@@ -64,18 +66,23 @@ class Corrector:
         assert frame is not None
         action, chunk = declared(robot)[0], _chunk(reply, progress)
         goal = _goal(effort, progress)
-        if not np.isfinite(chunk).all() or not (goal.any() or np.any(self.ramp.offsets)):
+        if not (goal.any() or np.any(self.ramp.offsets)):
             return reply
-        shifted = self.ramp.shift(chunk, goal, frame.index, robot)
+        finite = np.isfinite(chunk)
+        shifted = np.where(
+            finite, self.ramp.shift(np.where(finite, chunk, 0), goal, frame.index, robot), chunk
+        )
         own = np.asarray(reply[action.key] if isinstance(reply, Mapping) else reply)
         actions = shifted.reshape(own.shape).astype(np.result_type(own.dtype, np.float32))
         return {**reply, action.key: actions} if isinstance(reply, Mapping) else actions
 
     def take_over(self, progress: Progress) -> None:
         self.person, self.ramp = True, Ramp()
-        if (effort := self.efforts.get(progress.pointer.index)) and effort.aim and not effort.failures:
-            self._tried(effort, np.array(effort.aim), achieved=False)
-            effort.failures = 1
+        if effort := self.efforts.get(progress.pointer.index):
+            if effort.aim and not effort.failures:
+                self._tried(effort, np.array(effort.aim), achieved=False)
+                effort.failures = 1
+            effort.advice = None  # Or it would be added again, from wherever the person leaves the arm.
 
     def note(self, event: Event, progress: Progress) -> None:
         """Poses are the measured ones, so a person's move counts like the policy's."""

@@ -1,11 +1,13 @@
 """Corrections in a store: the gates that they are kept behind, and how they are recalled and written."""
 
+import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from math import exp, log
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,10 +31,12 @@ _MAX_DOUBT = log(2)
 """Of staleness plus risk. A memory reaches it at one half-life, or when its environment has shifted."""
 _LATELY, _CHANCE_MISSES = 32, 0.4
 """A policy that missed more than this share of its last so many first tries is not just unlucky."""
+_MISSES: WeakKeyDictionary[Memory, dict[str, deque[bool]]] = WeakKeyDictionary()
+"""By class. Agents come and go, so the tally belongs to their store."""
 
 
 class Advice(NamedTuple):
-    kind: str
+    environment: str
     aim: list[float]
     shift: list[float]
     decision: str
@@ -68,14 +72,16 @@ class Ledger:
             "calibration": settings.calibration,
             "axes": f"{action.space} {list(self._space.axes)}",
         }
+        self.digest = hashlib.sha256(json.dumps(sorted(self._gates.items())).encode()).hexdigest()[:16]
         within_reach = max(memory.scoring.min_similarity, exp(-1))
         self._scoring = replace(memory.scoring, state_scale=self._space.reach, min_similarity=within_reach)
-        self._misses: dict[str, deque[bool]] = defaultdict(lambda: deque(maxlen=_LATELY))
+        self._misses = _MISSES.setdefault(memory, defaultdict(lambda: deque(maxlen=_LATELY)))
 
     def recall(self, subgoal: Subgoal, aim: Vector) -> Advice:
+        tags = self._tags(subgoal)
         decision = self.memory.recall(
             state=aim,
-            where=self._tags(subgoal),
+            where=tags,
             k=_NEIGHBOURS,
             shortlist=2 * _NEIGHBOURS,
             goal=subgoal.kind,
@@ -84,13 +90,13 @@ class Ledger:
         )
         shift = estimate(aim, [_sample(one, len(aim)) for one in decision.chosen], self._space)
         nearest = sorted(decision.chosen, key=lambda one: -one.similarity)[:_CREDITED]
-        misses = self._misses[subgoal.kind]
+        misses = self._misses[tags["environment"]]
         errs = bool(shift.any()) or sum(misses) > _CHANCE_MISSES * len(misses)
         used = [one.id for one in nearest]
-        return Advice(subgoal.kind, aim.tolist(), shift.tolist(), decision.id, used, errs)
+        return Advice(tags["environment"], aim.tolist(), shift.tolist(), decision.id, used, errs)
 
     def score(self, advice: Advice, success: bool) -> None:
-        self._misses[advice.kind].append(not success)
+        self._misses[advice.environment].append(not success)
         if advice.used:
             self.memory.feedback(advice.decision, success, plan_changed=any(advice.shift), used=advice.used)
 
@@ -101,17 +107,14 @@ class Ledger:
             lesson=[_lesson(one) for one in found],
             utility=[_UTILITY[one.sample.retried] for one in found],
             source=[one.source for one in found],
-            tags=[self._tags(one.subgoal) | {"environment": self._environment(one.subgoal)} for one in found],
+            tags=[self._tags(one.subgoal) for one in found],
             data=[{"version": VERSION, "episode": episode, **one.sample._asdict()} for one in found],
         )
 
     def _tags(self, subgoal: Subgoal) -> dict[str, Any]:
-        return {**self._gates, "phase": subgoal.kind, "target": subgoal.target}
-
-    def _environment(self, subgoal: Subgoal) -> str:
         """Each set of gates ages and shifts by itself, or one's successes would hide another's failures."""
-        gates = self._tags(subgoal)
-        return json.dumps([gates[name] for name in sorted(gates)], default=str)[:400]
+        environment = f"{subgoal.kind} {subgoal.target or ''}"[:200].strip() + f" {self.digest}"
+        return {**self._gates, "phase": subgoal.kind, "target": subgoal.target, "environment": environment}
 
     def _trusted(self, one: Candidate) -> bool:
         doubt = self._scoring.staleness * one.staleness + self._scoring.risk * one.risk

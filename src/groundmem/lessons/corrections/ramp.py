@@ -30,6 +30,8 @@ class Ramp:
     offsets: list[list[float]] = field(default_factory=list)
     """In force at step `since`, and then after each action of the last chunk."""
     since: int = 0
+    unrun: list[float] | float = 0.0
+    """The changes to relative actions that were sent, but by the clock not run. The clock may be wrong."""
 
     def offset(self, index: int, robot: Robot) -> Vector:
         if not self.offsets:
@@ -54,6 +56,8 @@ class Ramp:
         action, space = declared(robot)
         goal = _at_most(goal, space.limit)
         offsets, shifted = [self.offset(index, robot)], chunk.copy()
+        if self.offsets and not action.absolute:
+            self.unrun = (self.offsets[-1] - offsets[0] + self.unrun).tolist()
         for step, row in enumerate(shifted):
             last, asked = offsets[-1], row[list(space.axes)]
             offset = last + _at_most(goal - last, space.speed / robot.rate if step < robot.stride else 0)
@@ -61,7 +65,7 @@ class Ramp:
             sent = np.clip(asked + change, np.minimum(space.low, asked), np.maximum(space.high, asked))
             if not action.absolute:  # What a limit cut off has not been moved, and may not break the bound.
                 offset = last + (sent - asked) * space.unit
-                if np.linalg.norm(offset) > space.limit * (1 + 1e-9):
+                if np.linalg.norm([offset, offset + self.unrun], axis=1).max() > space.limit * (1 + 1e-9):
                     offset, sent = last, asked
             row[list(space.axes)] = sent
             offsets.append(offset)

@@ -42,6 +42,7 @@ def play(
             task, shown = turn.tags["task"], turn.experience.preamble
             told = account(task, turn.rounds, policy.grid, turn.images, shown, turn.success, outcomes)
             notebook.write(turn.experience, told, turn.tags)
+            notebook.score(turn.experience, told.success)
     return turns
 
 
