@@ -21,8 +21,8 @@ def encode(model, video):
             one.to_ndarray(width=SIDE, height=SIDE, format="rgb24") for one in container.decode(video=0)
         ]
     pixels = torch.from_numpy((np.float32(frames) / 255 - MEAN) / DEVIATION).permute(0, 3, 1, 2)
-    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
-        return torch.cat([model(batch).pooler_output for batch in pixels.split(32)]).float().numpy()
+    with torch.inference_mode():
+        return torch.cat([model(batch).pooler_output for batch in pixels.split(32)]).numpy()
 
 
 def main():

@@ -24,7 +24,7 @@ FIRST_ROUND = 200
 GROWTH = 6
 MANY_CELLS = 0.1
 """Past this share of the cells in one round, it is quicker to test every row, once, than their members."""
-MIN_SAMPLE = 50
+MIN_SAMPLE, MAX_SAMPLE = 50, 4096
 REACH = 4.2
 """In standard deviations: how far above its centre's cosine a cell's best member is thought to lie."""
 MAX_TIES = 400
@@ -84,10 +84,11 @@ class Scan:
                 hopeful = hopeful.take(promise.take(hopeful).argpartition(-count)[-count:])
             rows = np.concatenate([cells.members[cell] for cell in sorted(hopeful.tolist())])
             rows = rows[passes(rows)]
-            cosines = self.read(np.concatenate([rows, strays]))[: len(rows)]
+            cosines = self.read(np.concatenate([rows, strays]))
             if len(rows) >= MIN_SAMPLE:
-                cell = cells.cell.take(rows).astype(int)
-                rises = (cosines - centres.take(cell)) / radii.take(cell)
+                sample = slice(0, len(rows), len(rows) // MAX_SAMPLE + 1)
+                cell = cells.cell.take(rows[sample]).astype(int)
+                rises = (cosines[sample] - centres.take(cell)) / radii.take(cell)
                 reach = max(1.1 * float(rises.max()), REACH * math.sqrt(rises @ rises / len(rises)))
             centres[hopeful] = np.nan
             best_possible = self._weight * np.minimum(centres + reach * radii, 1) + bonus
