@@ -10,7 +10,7 @@ from groundmem.memory.learning import Evidence
 from groundmem.memory.records import Candidate, Environment
 from groundmem.memory.schema import Session
 from groundmem.memory.scoring import Scoring
-from groundmem.memory.shortlist import Neighbour
+from groundmem.memory.shortlist import Neighbour, shift_after
 
 PRIOR_TRIALS = 2.0
 """The utility and risk that a memory was added with count as this many outcomes."""
@@ -48,8 +48,8 @@ def rank(
     half_lives = {name: one.half_life for name, one in environments.items() if one.half_life}
     half_lives |= scoring.half_lives
     candidates = []
-    shifts = {name: one.shifted_at for name, one in environments.items() if one.shifted_at is not None}
-    for similarity, id, time, success, utility, risk, environment, data in neighbours:
+    for neighbour in neighbours:
+        similarity, id, time, success, utility, risk, environment, data = neighbour
         trials, successes, harms = evidence.get(id, _UNTRIED)
         weight = PRIOR_TRIALS + trials
         utility = (PRIOR_TRIALS * utility + successes) / weight
@@ -57,7 +57,7 @@ def rank(
         uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
         utility = min(1.0, utility + optimism * uncertainty)
         staleness = math.log(2) / half_lives.get(environment, DEFAULT_HALF_LIFE) * max(0.0, now - time)
-        suspect = time < shifts.get(environment, time) and successes < max(1, trials / 2)
+        suspect = shift_after(neighbour, environments) is not None and successes < max(1, trials / 2)
         staleness += SUSPECT_STALENESS * suspect
         score = (
             scoring.similarity * similarity

@@ -39,7 +39,7 @@ class Search:
         kept = []
         if sum(one.success == 1 for one in found) < min_successes:
             kept += self.neighbours(replace(gate, failures=False, unknowns=False), min_successes)
-        if shifts := [at for one in found if (at := _shift_after(one, environments)) is not None]:
+        if shifts := [at for one in found if (at := shift_after(one, environments)) is not None]:
             kept += [one for one in found if one.success == 1][:min_successes]
             kept += self.neighbours(replace(gate, since=max(shifts)), (size + 1) // 2)
         return list({one.id: one for one in kept + found}.values())[:size] if kept else found
@@ -59,7 +59,7 @@ class Search:
         return [Neighbour(similarities[row], *rows[row][2:]) for row in best]
 
 
-def _shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
+def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
     """When the memory's class shifted, if it has since the memory was made."""
     known = environments.get(neighbour.environment)
     shifted_at = known.shifted_at if known else None

@@ -20,7 +20,7 @@ LONG_RUN = 100
 
 
 class Probe(NamedTuple):
-    """A query of unit length, nearly `bytes * scale`."""
+    """A query of unit length, nearly `bytes * scale`. For one key, `Codes.of` takes twice as long."""
 
     bytes: NDArray[np.int8]
     scale: float
