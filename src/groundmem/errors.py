@@ -28,6 +28,10 @@ class StoreError(Error):
     """A memory store cannot do what was asked."""
 
 
+class LessonError(Error):
+    """Lessons or corrections are set up wrongly."""
+
+
 class StudyError(Error):
     """A study or its results cannot be used."""
 

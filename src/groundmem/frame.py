@@ -1,6 +1,6 @@
 """One instant of a robot, in the same terms for every robot."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -59,6 +59,12 @@ class Frame:
     def image(self, camera: str) -> Image | None:
         picture = self.pictures.get(camera)
         return None if picture is None else picture.rgb
+
+
+def filmed(frames: Sequence[Frame], camera: str, at_most: int) -> list[Frame]:
+    """Evenly spread frames that have this camera's image, the first and last among them."""
+    having = [frame for frame in frames if camera in frame.pictures]
+    return [having[i] for i in np.linspace(0, len(having) - 1, min(at_most, len(having))).round().astype(int)]
 
 
 def to_rgb(source: ArrayLike) -> Image:

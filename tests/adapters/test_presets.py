@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import groundmem as gm
-from groundmem.progress.conditioning import Conditioning, count_tokens
+from groundmem.plans.prompts import Conditioning, count_tokens
 
 # MuJoCo's position of gripper_frame_link, from the makers' so101_new_calib.urdf.
 SO101 = [

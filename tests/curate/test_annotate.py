@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 import groundmem as gm
-from benchmarks.annotation import compare
+from benchmarks.curate.annotation import compare
 from groundmem import curate
 from groundmem.curate.skimming import telling_rows
 from groundmem.errors import LogError, PlanError

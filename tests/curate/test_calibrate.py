@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import groundmem as gm
-from benchmarks.calibration import CHANGES, agreement, events, grasps, rewrite
+from benchmarks.curate.calibration import CHANGES, agreement, events, grasps, rewrite
 from groundmem import curate
 from groundmem.errors import LogError
 from groundmem.logs import read_log

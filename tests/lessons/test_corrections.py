@@ -6,9 +6,9 @@ from hypothesis.extra.numpy import arrays
 from msgspec.structs import replace
 
 import groundmem as gm
-from groundmem.lessons.corrections import Ledger
-from groundmem.lessons.corrections.estimate import Sample, estimate
-from groundmem.lessons.corrections.ramp import Ramp
+from groundmem.corrections import Ledger
+from groundmem.corrections.estimate import Sample, estimate
+from groundmem.corrections.ramp import Ramp
 from groundmem.sim import StandIn, experiment
 from groundmem.sim.camera import Miscalibration
 from groundmem.sim.reach import Reach

@@ -10,7 +10,7 @@ from groundmem.errors import StoreError
 from groundmem.lessons import Preamble
 from groundmem.lessons.keys import reembed
 from groundmem.lessons.quoting import filled, quote
-from groundmem.progress.conditioning import count_tokens
+from groundmem.plans.prompts import count_tokens
 from tests.stage import Stage, robot
 
 BOWL = {"bowl": gm.Target(pixel=(180, 150), radius=25)}

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import groundmem as gm
-from groundmem.lessons.corrections.estimate import Sample
-from groundmem.lessons.corrections.ledger import Found, Ledger
+from groundmem.corrections.estimate import Sample
+from groundmem.corrections.store import Found, Ledger
 from groundmem.models.remote import RemotePolicy
 from groundmem.sim import Tabletop
 from tests.serve.peers import Server

@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from groundmem.errors import StoreError
-from groundmem.memory import Between, Memory, Scoring, copying
+from groundmem.memory import Between, Memory, Scoring
+from groundmem.memory.admin import copying
 
 AWKWARD = '=1+1 \'; DROP TABLE memories; -- %s ? "é" 🤖\n[red]'
 

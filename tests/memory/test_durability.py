@@ -12,11 +12,12 @@ import numpy as np
 import psycopg
 import pytest
 
-from benchmarks.store_crashes import crash
+from benchmarks.memory.crashes import crash
 from groundmem.errors import StoreError
-from groundmem.memory import Memory, reports
-from groundmem.memory.fleet import postgres
-from groundmem.memory.fleet.outbox import Outbox
+from groundmem.memory import Memory
+from groundmem.memory.admin import reports
+from groundmem.memory.storage.postgres import backend as postgres
+from groundmem.memory.storage.postgres.outbox import Outbox
 
 
 def assert_nothing_lost(result):

@@ -7,9 +7,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from groundmem.memory import Memory, reports
-from groundmem.memory.index.codes import Codes
-from groundmem.memory.index.sieve import Sieve
+from groundmem.memory import Memory
+from groundmem.memory.admin import reports
+from groundmem.memory.index.quantize import Codes
+from groundmem.memory.index.row_filter import Sieve
 
 ROWS, SIZE = 16_000, 96
 

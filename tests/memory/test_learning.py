@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize_scalar
 
-from benchmarks.learning import HOUR, fitted_through_the_store, look_alikes, outcomes, practise
-from groundmem.memory import Memory, Scoring, learning
-from groundmem.memory.survival import find_shift, fit_half_life
+from benchmarks.memory.feedback import HOUR, fitted_through_the_store, look_alikes, outcomes, practise
+from groundmem.memory import Memory, Scoring
+from groundmem.memory.feedback import trials
+from groundmem.memory.feedback.staleness import find_shift, fit_half_life
 
 MEANS = Scoring(exploration=0)
 
@@ -141,7 +142,7 @@ def test_a_mild_shift_is_found_too():
 
 
 def test_after_a_run_of_failures_newer_memories_come_first(location, monkeypatch):
-    monkeypatch.setattr(learning, "WINDOW", 40)
+    monkeypatch.setattr(trials, "WINDOW", 40)
     with Memory(location, clock=itertools.count().__next__, scoring=MEANS) as memory:
         memory.add_many([[1, n / 1000] for n in range(30)], tags=[{"environment": "bench"}] * 30)
         memory.add([0, 1], tags={"environment": "shelf"})

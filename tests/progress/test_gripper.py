@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from groundmem.progress.gripper import GripperMachine
+from groundmem.progress.gripper_events import GripperMachine
 from groundmem.robot import Gripper
 
 GRIPPER = Gripper(open=1, shut=0)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import groundmem as gm
 from groundmem.errors import PlanError
 from groundmem.frame import Frame
-from groundmem.progress import Progress, choice
+from groundmem.progress import Progress, reordering
 from groundmem.progress.pointer import Pointer
 from tests.stage import Stage, robot
 
@@ -68,7 +68,7 @@ def test_colours_come_in_any_order_and_none_once_too_often(taken):
         if index == 8:
             break
         seen = gm.Verdict("achieved", "", colour=colour)
-        plan, verdict = choice.judge(plan, Pointer(index), lambda _, seen=seen: seen)
+        plan, verdict = reordering.judge(plan, Pointer(index), lambda _, seen=seen: seen)
         assert (verdict.outcome == "achieved") == bool(left.get(colour))
         if left.get(colour):
             assert plan[index].text == f"pick up the {['second', 'first'][left[colour] - 1]} {colour} cube"

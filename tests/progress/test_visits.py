@@ -11,6 +11,7 @@ import groundmem as gm
 from groundmem.frame import Frame
 from groundmem.logs import read_log
 from groundmem.progress import Progress
+from groundmem.verifiers.registry import choose
 from tests.stage import robot
 
 TARGETS = {"a": (0, 0, 0), "b": (0.4, 0, 0), "table": gm.Target(position=(0, 0, 0), radius=1)}
@@ -43,7 +44,7 @@ class Hand:
         return self.fingers(1.0).to("away", 0.02).fingers(0.5).to("away")
 
     def events(self, every=1):
-        lift_and_load = gm.progress.verifiers.choose("proprioception")["grasp"]
+        lift_and_load = choose("proprioception")["grasp"]
         progress = Progress(self.plan, robot(decisive=True), TARGETS, {"grasp": lift_and_load})
         return [(e.kind, e.verdict, e.pointer) for e in progress.replay(self.frames[::every])]
 

@@ -34,7 +34,7 @@ def connected(ours, limit=1 << 20):
     client.send_request(client.connect())
     if ours == "client":
         link, peer = Link(near, client, limit), server
-        link.tend()
+        link.keep_alive()
         server.send_response(server.accept(hear(far, server, link, 1)[0]))
         far.sendall(b"".join(server.data_to_send()))
         assert link.receive(PATIENCE).status_code == 101
@@ -49,7 +49,7 @@ def connected(ours, limit=1 << 20):
 def hear(far, peer, link, count):
     events = []
     while len(events) < count:
-        link.tend()
+        link.keep_alive()
         peer.receive_data(far.recv(1 << 20))
         events += peer.events_received()
     return events
@@ -72,7 +72,7 @@ def test_messages_arrive_whole_and_in_order_however_the_bytes_are_cut(side, fram
     stream = b"".join(peer.data_to_send())
     for cut in cuts:
         far.sendall(stream[:cut])
-        link.tend()
+        link.keep_alive()
         stream = stream[cut:]
     sender = threading.Thread(target=far.sendall, args=[stream])
     sender.start()

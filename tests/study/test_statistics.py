@@ -9,7 +9,7 @@ from scipy import stats
 from statsmodels.stats import contingency_tables, proportion
 from statsmodels.stats.power import TTestPower
 
-from benchmarks.statistics_check import PUBLISHED, printed
+from benchmarks.study.statistics_check import PUBLISHED, printed
 from groundmem.study import Result
 from groundmem.study.analysis import verdict
 from groundmem.study.stats import compare, compare_to_floor, diagnostics, power, recount

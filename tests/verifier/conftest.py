@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from groundmem.progress.head import Head
+from groundmem.verifiers.learned.head import Head
 
 
 class Thumbnails:

@@ -6,8 +6,8 @@ import groundmem as gm
 from groundmem.frame import Frame, Picture
 from groundmem.models.chat import ChatError
 from groundmem.progress import LearnedVerifier, Progress, VlmVerifier, backed_by
-from groundmem.progress.clip import clip
-from groundmem.progress.head import Head, VerifierError
+from groundmem.verifiers.before_after import clip
+from groundmem.verifiers.learned.head import Head, VerifierError
 from tests.stage import Stage, robot
 
 BOWL = {"bowl": gm.Target(pixel=(180, 150), radius=25)}

@@ -5,20 +5,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
-from groundmem.agent import saving
-from groundmem.agent.episode import Episode
+from groundmem.agent import checkpoint
+from groundmem.agent.episode import LiveEpisode
 from groundmem.agent.hold import Hold
-from groundmem.agent.learning import Learning
+from groundmem.agent.hooks import Learning
 from groundmem.errors import Error, PlanError, ProfileError
 from groundmem.frame import Observation
 from groundmem.lessons import Corrections, Lessons, Preamble
 from groundmem.memory import Decision, Memory
+from groundmem.plans.prompts import Conditioning
 from groundmem.progress import Event, Plan, Progress
-from groundmem.progress.conditioning import Conditioning
-from groundmem.progress.verifiers import Verify, choose
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
 from groundmem.robot.target import TargetLike
+from groundmem.verifiers.registry import Verify, choose
 
 
 class Policy(Protocol):
@@ -189,11 +189,11 @@ class Agent:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the episode so far to a file, evidence included."""
-        saving.save(self._current(), Path(path))
+        checkpoint.save(self._current(), Path(path))
 
     def resume(self, path: str | PathLike[str]) -> None:
         """Carry on from `save`, in this process or another. Any other episode is stored first."""
-        episode = saving.load(Path(path), self.robot, self._verify)
+        episode = checkpoint.load(Path(path), self.robot, self._verify)
         if self._episode is not None and self._episode.experience.id != episode.experience.id:
             self._end(None, interrupted=not self.done)
         if self._learning is not None:
@@ -216,12 +216,12 @@ class Agent:
 
     def _planned(
         self, instruction: str | Plan, targets: Mapping[str, TargetLike] | None, times: int
-    ) -> Episode:
+    ) -> LiveEpisode:
         plan = self._conditioning.plan(instruction, times)
         self._conditioning.prompts(plan)
-        return Episode(Progress(plan, self.robot, targets, self._verify))
+        return LiveEpisode(Progress(plan, self.robot, targets, self._verify))
 
-    def _begin(self, episode: Episode | None) -> None:
+    def _begin(self, episode: LiveEpisode | None) -> None:
         self._prompts: dict[str | None, str] = {}
         if episode:  # By text, since a plan's order may change.
             plan = episode.progress.plan
@@ -231,7 +231,7 @@ class Agent:
         self.recalled: Decision | None = None
         """What memory offered at the start of this episode."""
 
-    def _current(self) -> Episode:
+    def _current(self) -> LiveEpisode:
         if self._episode is None:
             raise PlanError("There is no episode yet. Call reset(instruction) first.")
         return self._episode

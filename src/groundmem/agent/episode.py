@@ -7,17 +7,17 @@ import numpy as np
 
 from groundmem.agent.clock import Clock
 from groundmem.agent.trace import Trace
+from groundmem.corrections import Corrector
 from groundmem.frame import Frame, Observation
-from groundmem.lessons.corrections import Corrector
 from groundmem.lessons.notebook import Experience
 from groundmem.progress import Event, Progress
-from groundmem.progress.readiness import blind_spots
+from groundmem.progress.preflight import blind_spots
 
 log = logging.getLogger("groundmem")
 
 
 @dataclass
-class Episode:
+class LiveEpisode:
     progress: Progress
     clock: Clock = field(default_factory=Clock)
     trace: Trace = field(default_factory=Trace)

@@ -4,17 +4,18 @@ import json
 import time
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from groundmem.cli.options import Json, parse_where
 from groundmem.cli.terminal import plain, print_lines
 from groundmem.errors import StoreError
+from groundmem.memory.records import Outcome
 
 if TYPE_CHECKING:
     from groundmem.memory import Memory
-    from groundmem.memory.schema import Backend
+    from groundmem.memory.storage.schema import Backend
 
 app = typer.Typer(no_args_is_help=True, help="Look after a store of memories.")
 
@@ -22,13 +23,12 @@ Store = Annotated[str, typer.Argument(help="A store's file, or a postgresql:// U
 Id = Annotated[str, typer.Argument(help="The memory's id.")]
 Out = Annotated[Path, typer.Option("--out", help="The file to write. It must not exist yet.")]
 Into = Annotated[str, typer.Option("--into", help="The store to add to. It is created if need be.")]
-Outcome = Literal["success", "failure", "unknown"]
 
 
 @app.command()
 def stats(store: Store, as_json: Json = False) -> None:
     """Count what a store holds, and show what has been learned about each environment."""
-    from groundmem.memory import reports
+    from groundmem.memory.admin import reports
 
     with _backend(store) as backend:
         found = reports.stats(backend)
@@ -51,7 +51,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Read all of a store and report any damage. Exits with 1 if there is some."""
-    from groundmem.memory import reports, upkeep
+    from groundmem.memory.admin import reports, upkeep
 
     with _backend(store, write=repair) as backend:
         if repair:
@@ -65,7 +65,7 @@ def check(
 @app.command()
 def backup(store: Store, out: Out, as_json: Json = False) -> None:
     """Copy a store, as it is at this instant, to a new file. It may be in use meanwhile."""
-    from groundmem.memory import copying
+    from groundmem.memory.admin import copying
 
     with _backend(store) as backend:
         copying.backup(backend, out)
@@ -83,7 +83,7 @@ def freeze(store: Store, out: Out, as_json: Json = False) -> None:
 @app.command()
 def export(store: Store, out: Out, as_json: Json = False) -> None:
     """Write the memories as a table (.csv), or with their keys and traces as JSON lines (.jsonl)."""
-    from groundmem.memory.export import export
+    from groundmem.memory.admin.export import export
 
     with _memory(store) as memory:
         export(memory, out)
@@ -97,7 +97,7 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Add other stores' memories, cards and outcomes to one. Repeating it adds nothing twice."""
-    from groundmem.memory import copying
+    from groundmem.memory.admin import copying
 
     added = copying.merge_all(sources, into)
     _report(as_json, f"Added {added} memories.", added=added)
@@ -121,7 +121,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Erase for good the memories that meet every condition given."""
-    from groundmem.memory import upkeep
+    from groundmem.memory.admin import upkeep
 
     before = None if older_than is None else time.time() - older_than * 86400
     selection = upkeep.Selection(before, parse_where(where), outcome, retired)
@@ -170,7 +170,7 @@ def coverage(
 ) -> None:
     """Show where experience is thin: situations with nothing near, and recalls that abstained."""
     from groundmem.memory import Scoring
-    from groundmem.memory.coverage import coverage
+    from groundmem.memory.admin.coverage import coverage
 
     with _memory(store) as memory:
         memory.scoring = Scoring(
@@ -203,7 +203,7 @@ def _report(as_json: bool, line: str, **fields: object) -> None:
 
 
 def _backend(store: str, write: bool = False) -> "AbstractContextManager[Backend]":
-    from groundmem.memory.backends import connect_existing
+    from groundmem.memory.storage.backends import connect_existing
 
     return closing(connect_existing(store, write=write))
 

@@ -71,7 +71,7 @@ def serve(
     as_json: Json = False,
 ) -> None:
     """Stand between a robot's client and its policy server, and keep count."""
-    from groundmem.serve import Proxy, Settings, journal
+    from groundmem.serve import Proxy, Settings, log
 
     if len({corrections, checkpoint is not None, calibration is not None}) > 1:
         raise Error("--corrections, --checkpoint and --calibration go together. Give all three, or none.")
@@ -97,7 +97,7 @@ def serve(
     )
     stop = threading.Event()
     with (
-        journal.writing(as_json=as_json, verbose=verbose),
+        log.writing(as_json=as_json, verbose=verbose),
         Proxy(
             settings,
             memory,

@@ -16,7 +16,7 @@ from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, T
 from groundmem.cli.terminal import plain
 from groundmem.errors import PlanError
 from groundmem.progress import LearnedVerifier, Progress, backed_by
-from groundmem.progress.readiness import blind_spots
+from groundmem.progress.preflight import blind_spots
 
 _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
 

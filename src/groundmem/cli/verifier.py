@@ -12,12 +12,12 @@ from rich.table import Table
 
 from groundmem.cli.options import Json
 from groundmem.models.siglip import DEFAULT, Siglip
-from groundmem.progress.clip import DELAY
+from groundmem.verifiers.before_after import DELAY
 
 if TYPE_CHECKING:
-    from groundmem.progress.head import Weights
-    from groundmem.training.confusion import Confusion
-    from groundmem.training.events import Events
+    from groundmem.verifiers.learned.confusion import Confusion
+    from groundmem.verifiers.learned.examples import Events
+    from groundmem.verifiers.learned.head import Weights
 
 app = typer.Typer(no_args_is_help=True, help="Collect events, train the learned verifier, and measure it.")
 
@@ -37,16 +37,18 @@ def collect(
     as_json: Json = False,
 ) -> None:
     """Run a stand-in policy under both controllers, and keep each grasp and placement with its label."""
-    from groundmem.training import collecting
+    from groundmem.sim import verifier_examples
 
     settings: dict[str, Any] = {"faults": faults} | (
         {"split": split} if robot == "robomme" else {"count": [1, 5]}
     )
-    trials = collecting.trials(task or ["PickXtimes", "BinFill"], range(seed, seed + episodes), settings)
+    trials = verifier_examples.trials(
+        task or ["PickXtimes", "BinFill"], range(seed, seed + episodes), settings
+    )
     labels = [
         example.achieved
         for trial in track(trials, "Collecting", console=Console(stderr=True), disable=as_json)
-        for example in collecting.collect(robot, trial, delay, out).examples
+        for example in verifier_examples.collect(robot, trial, delay, out).examples
     ]
     counts = {"episodes": len(trials), "events": len(labels), "failures": labels.count(False)}
     print(json.dumps(counts) if as_json else ", ".join(f"{count} {name}" for name, count in counts.items()))
@@ -66,9 +68,9 @@ def train(
     """Fit the head, print its verdicts on held-out episodes, then refit it on all and save it."""
     import numpy as np
 
-    from groundmem.training.confusion import confusion, learned_verdicts
-    from groundmem.training.events import Events
-    from groundmem.training.fitting import fit, held_out
+    from groundmem.verifiers.learned.confusion import confusion, learned_verdicts
+    from groundmem.verifiers.learned.examples import Events
+    from groundmem.verifiers.learned.fitting import fit, held_out
 
     events = Events.load(folder)
     held, achieved = held_out(events, hold_out, seed), np.array([e.achieved for e in events.examples])
@@ -93,9 +95,9 @@ def evaluate(
     """Print each verifier's verdicts against the labels, beside those of the controllers that ran."""
     from groundmem.models.chat import Chat
     from groundmem.progress import VlmVerifier
-    from groundmem.progress.head import Head
-    from groundmem.training.confusion import confusion, learned_verdicts
-    from groundmem.training.events import Events
+    from groundmem.verifiers.learned.confusion import confusion, learned_verdicts
+    from groundmem.verifiers.learned.examples import Events
+    from groundmem.verifiers.learned.head import Head
 
     events, tables = Events.load(folder), {}
     for controller in sorted({episode.controller for episode in events.episodes}):

@@ -12,11 +12,11 @@ from groundmem.curate.task import Task
 from groundmem.frame import Vector
 from groundmem.logs.episode import Episode, frames_of
 from groundmem.progress import Attempt, Event, Plan, Progress, Verdict
-from groundmem.progress.pointer import Outcome
-from groundmem.progress.readiness import blind_spots
-from groundmem.progress.verifiers import ByProprioception, choose
+from groundmem.progress.preflight import blind_spots
 from groundmem.records import Record
 from groundmem.robot import Gripper
+from groundmem.verifiers.base import Answer
+from groundmem.verifiers.registry import ByProprioception, choose
 
 Evidence = Literal["evidence", "proprioception"]
 
@@ -38,7 +38,7 @@ class Segment(Record, frozen=True):
     text: str
     prompt: str
     """What the policy is sent at run time: `text` in the profile's template."""
-    verdict: Outcome
+    verdict: Answer
     reason: str
 
 
@@ -103,7 +103,7 @@ def _endings(events: Sequence[Event], opening: Vector, gripper: Gripper) -> Iter
 def _segments(endings: Iterable[Event], length: int, plan: Plan, task: Task) -> Iterator[Segment]:
     prompts = task.conditioning.prompts(plan)
 
-    def segment(start: int, stop: int, index: int, verdict: Outcome, reason: str) -> Segment:
+    def segment(start: int, stop: int, index: int, verdict: Answer, reason: str) -> Segment:
         return Segment(
             start, stop, index, plan[index].kind, plan[index].text, prompts[index], verdict, reason
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from groundmem.agent.learning import Learning
+from groundmem.agent.hooks import Learning
 from groundmem.curate.task import Task
 from groundmem.lessons import Lessons
 from groundmem.logs import Episode

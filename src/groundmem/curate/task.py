@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from groundmem.errors import LogError
 from groundmem.logs import Episode
+from groundmem.plans.prompts import Conditioning
 from groundmem.progress import Plan
-from groundmem.progress.conditioning import Conditioning
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import msgspec
 
 from groundmem.distill.recipe import STUDENTS, DistillError, Student
+from groundmem.errors import LessonError
 from groundmem.lessons.rounds import check, message, read_reply
-from groundmem.lessons.settings import LessonError
 from groundmem.models.chat import Part
 from groundmem.records import Record, check_version, convert, read_settings
 

@@ -3,7 +3,7 @@
 import json
 import re
 
-from groundmem.lessons.settings import LessonError
+from groundmem.errors import LessonError
 
 # Angle brackets spell the special tokens of most models, such as <image> and <|im_end|>.
 _ACTIVE = re.compile(r"[<>{}\x7f-\x9f\u2028\u2029]|\[(?=[/|]?[A-Za-z_]+\|?\])")

@@ -2,13 +2,9 @@
 
 from dataclasses import dataclass
 
-from groundmem.errors import Error
+from groundmem.errors import LessonError
 from groundmem.models.chat import ChatModel
 from groundmem.models.encoder import Encoder
-
-
-class LessonError(Error):
-    """Lessons or corrections are set up wrongly."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,18 +40,3 @@ class Lessons:
                 raise LessonError(f"Lessons.{name} is a whole number from {least}, not {value!r}.")
         if self.min_successes > self.k:
             raise LessonError(f"min_successes is {self.min_successes}; it cannot be more than k, {self.k}.")
-
-
-@dataclass(frozen=True)
-class Corrections:
-    """Turns corrections on. One holds only for the weights and the calibration under which it was found."""
-
-    checkpoint: str
-    """Names the policy's weights."""
-    calibration: str
-    """Names the calibration of the cameras and the arm, for example by its date."""
-
-    def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not isinstance(value, str) or not value.strip():
-                raise LessonError(f"Corrections need the {name}'s name, as text, not {value!r}.")

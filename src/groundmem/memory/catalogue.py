@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from groundmem.errors import StoreError
-from groundmem.memory import cards, checks, copying, gates, learning
-from groundmem.memory.cards import CardQueue
+from groundmem.memory import checks
+from groundmem.memory.admin import copying
+from groundmem.memory.feedback import cards, trials
+from groundmem.memory.feedback.cards import CardQueue
+from groundmem.memory.recall import gates
 from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
-from groundmem.memory.schema import Backend, Header, Session, damaged
-from groundmem.memory.writes import missing
+from groundmem.memory.storage.schema import Backend, Header, Session, damaged
+from groundmem.memory.storage.writes import missing
 
 _OUTCOMES = {"success": "success = 1", "failure": "success = 0", "unknown": "success IS NULL"}
 _PAGE = 1000
@@ -108,7 +111,7 @@ class Catalogue:
     def environments(self) -> dict[str, Environment]:
         """What feedback has shown, by `environment` tag; "" stands for the memories without one."""
         with self._backend.reading() as session:
-            return learning.environments(session)
+            return trials.environments(session)
 
     def card(self, id: str) -> Decision:
         self._cards.flush()

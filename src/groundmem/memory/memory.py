@@ -10,15 +10,18 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from groundmem.errors import StoreError
-from groundmem.memory import cards, checks, copying, gates, learning, ranking, upkeep
-from groundmem.memory.backends import connect
-from groundmem.memory.batch import make_batch
+from groundmem.memory import checks
+from groundmem.memory.admin import copying, upkeep
 from groundmem.memory.catalogue import Catalogue
-from groundmem.memory.gates import Gate, Query
+from groundmem.memory.feedback import cards, trials
+from groundmem.memory.recall import gates, ranking
+from groundmem.memory.recall.gates import Gate, Query
+from groundmem.memory.recall.scoring import Scoring
+from groundmem.memory.recall.shortlist import Search
 from groundmem.memory.records import Candidate, Decision, Entry, Source
-from groundmem.memory.schema import Header, UnreachableError
-from groundmem.memory.scoring import Scoring
-from groundmem.memory.shortlist import Search
+from groundmem.memory.storage.backends import connect
+from groundmem.memory.storage.batch import make_batch
+from groundmem.memory.storage.schema import Header, UnreachableError
 
 MAX_SHORTLIST = 10_000
 
@@ -181,7 +184,7 @@ class Memory(Catalogue):
             with self._backend.searching() as (session, nearest):
                 if key is not None:
                     Header.read(session).admit(self._encoder, len(key))
-                environments = learning.environments(session)
+                environments = trials.environments(session)
                 search, gate = Search(session, nearest, query), Gate(tags, unknowns=include_unknown)
                 found = search.shortlist(gate, size, min_successes, environments)
                 evidence = ranking.gather_evidence(session, found, goal or "", environments)

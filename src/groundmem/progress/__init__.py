@@ -1,13 +1,13 @@
 """Keeping count: a plan, and a pointer into it that moves only on physical evidence."""
 
+from groundmem.plans.grammar.instructions import parse_instruction
+from groundmem.plans.plan import Plan, Subgoal
 from groundmem.progress.event import Event
-from groundmem.progress.instructions import parse_instruction
-from groundmem.progress.learned import LearnedVerifier
-from groundmem.progress.loop import Progress
-from groundmem.progress.plan import Plan, Subgoal
-from groundmem.progress.verifier import Attempt, Verdict, Verifier
-from groundmem.progress.verifiers import backed_by
-from groundmem.progress.vlm import VlmVerifier
+from groundmem.progress.tracker import Progress
+from groundmem.verifiers.base import Attempt, Verdict, Verifier
+from groundmem.verifiers.learned.verifier import LearnedVerifier
+from groundmem.verifiers.registry import backed_by
+from groundmem.verifiers.vlm import VlmVerifier
 
 __all__ = [
     "Attempt",

@@ -2,15 +2,15 @@
 
 from typing import Literal
 
-from groundmem.progress.pointer import Outcome
 from groundmem.records import Record
+from groundmem.verifiers.base import Answer
 
 
 class Event(Record, frozen=True):
     frame: int
     """Where the verdict fell."""
     kind: str
-    verdict: Outcome
+    verdict: Answer
     pointer: int
     """How many subgoals are done after it."""
     time: float

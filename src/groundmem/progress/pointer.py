@@ -1,14 +1,11 @@
 """The pointer: state and verdict in, state out. It has no clock, model or I/O."""
 
-from typing import Literal
-
 from msgspec.structs import replace
 
-from groundmem.progress.plan import Plan
+from groundmem.plans.plan import Plan
 from groundmem.records import Record
 from groundmem.robot import Rules
-
-Outcome = Literal["achieved", "failed", "unknown"]
+from groundmem.verifiers.base import Answer
 
 
 class Pointer(Record, frozen=True):
@@ -22,7 +19,7 @@ class Pointer(Record, frozen=True):
     resume: int | None = None
     """Where to go on once a lost object is in the hand again. Its visits so far are not repeated."""
 
-    def after(self, outcome: Outcome, plan: Plan, rules: Rules, lost: bool = False) -> "Pointer":
+    def after(self, outcome: Answer, plan: Plan, rules: Rules, lost: bool = False) -> "Pointer":
         """Achieved advances and unknown waits. A failed placement or a `lost` object goes to its grasp."""
         if outcome == "unknown" or self.index == len(plan):
             return self

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from groundmem.frame import Frame, Picture
 from groundmem.images import decode_image, encode_image
-from groundmem.progress.loop import Progress
-from groundmem.progress.plan import Plan
-from groundmem.progress.scene import Spot
-from groundmem.progress.state import State
-from groundmem.progress.verifiers import Verify
+from groundmem.perception.scene import Spot
+from groundmem.plans.plan import Plan
+from groundmem.progress.attempts import State
+from groundmem.progress.tracker import Progress
 from groundmem.records import Record
 from groundmem.robot import Robot, Target
+from groundmem.verifiers.registry import Verify
 
 
 class SavedFrame(Record, frozen=True):

@@ -14,11 +14,11 @@ from websockets.frames import CloseCode
 from groundmem.errors import Error
 from groundmem.models.remote import ServerError
 from groundmem.robot import Robot
-from groundmem.serve import vla_eval
-from groundmem.serve.journal import note
 from groundmem.serve.link import ClosedError, Link
-from groundmem.serve.openpi import OpenPI
-from groundmem.serve.protocol import Dialogue, RefusalError
+from groundmem.serve.log import note
+from groundmem.serve.protocols import vla_eval
+from groundmem.serve.protocols.base import Dialogue, RefusalError
+from groundmem.serve.protocols.openpi import OpenPI
 from groundmem.serve.session import Session
 from groundmem.serve.settings import Settings
 from groundmem.serve.upstream import GLANCE, Upstream
@@ -28,7 +28,7 @@ class _AbandonedError(Exception):
     """The client has gone, or the proxy is stopping."""
 
 
-class Connection:
+class ClientConnection:
     def __init__(
         self, client: Link, settings: Settings, api_key: str | None, stopping: Callable[[], bool]
     ) -> None:
@@ -56,7 +56,7 @@ class Connection:
             while not self._stopping():
                 if (data := self._client.receive(GLANCE)) is not None:
                     self._serve(dialogue, data)
-                self._upstream.tend()
+                self._upstream.keep_alive()
         except ServerError as error:
             self._turn_away(error)
         except (_AbandonedError, ClosedError):
@@ -69,7 +69,7 @@ class Connection:
             note("disconnect", reason=self._client.fault, requests=self._requests, **self._summary())
 
     def _glance(self) -> None:
-        self._client.tend()
+        self._client.keep_alive()
         if self._stopping() or self._client.ended:
             raise _AbandonedError
 

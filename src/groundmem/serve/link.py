@@ -65,7 +65,7 @@ class Link:
             raise ClosedError(self.fault or "the connection was closed")
         return self._inbox.popleft() if self._inbox else None
 
-    def tend(self) -> None:
+    def keep_alive(self) -> None:
         """Answer pings and notice the end, without waiting."""
         self._transfer(0, _READ_AHEAD)
 

@@ -11,11 +11,11 @@ from os import PathLike
 
 from groundmem.errors import Error
 from groundmem.models.remote import describe
-from groundmem.serve import door
-from groundmem.serve.archive import Archive, join
-from groundmem.serve.connection import Connection
-from groundmem.serve.journal import note
+from groundmem.serve import handshake
+from groundmem.serve.connection import ClientConnection
+from groundmem.serve.episode_writer import EpisodeWriter, join
 from groundmem.serve.link import ClosedError
+from groundmem.serve.log import note
 from groundmem.serve.session import Session
 from groundmem.serve.settings import Settings
 from groundmem.serve.upstream import GLANCE
@@ -54,12 +54,12 @@ class Proxy:
         self._warn_once = lru_cache(1024)(lambda message: note("warning", logging.WARNING, message=message))
         blind_spots = list(settings.rehearse())
         with ExitStack() as undo:
-            listener = door.listen(host, port, settings.upstream, public=no_auth or api_key is not None)
+            listener = handshake.listen(host, port, settings.upstream, public=no_auth or api_key is not None)
             undo.enter_context(listener)
-            self._archive = Archive(memory)
-            undo.callback(self._archive.close, 0.0)
+            self._writer = EpisodeWriter(memory)
+            undo.callback(self._writer.close, 0.0)
             # Settings that do not fit the store should fail now, not at the first client.
-            settings.make_agent(dict, settings.robot, self._archive.memory)
+            settings.make_agent(dict, settings.robot, self._writer.memory)
             undo.pop_all()
         self.port: int = listener.getsockname()[1]
         # Once glibc has freed a block this large it keeps smaller ones, instead of handing each message's
@@ -78,7 +78,7 @@ class Proxy:
         self._stopping.set()
         self._doorman.join()
         join(list(self._clients), deadline - _GRACE / 2)
-        self._archive.close(deadline)
+        self._writer.close(deadline)
         note("stopped")
 
     def __enter__(self) -> "Proxy":
@@ -101,7 +101,7 @@ class Proxy:
 
     def _handle(self, connection: socket.socket, address: tuple[str, int]) -> None:
         try:
-            client, key = door.admit(
+            client, key = handshake.admit(
                 connection, self._api_key, self._max_bytes, len(self._clients) >= MAX_CLIENTS
             )
         except (ClosedError, OSError):
@@ -113,7 +113,7 @@ class Proxy:
         self._clients.add(thread)
         try:
             note("connect", address=address[0])
-            talk = Connection(client, settings, key, self._stopping.is_set)
-            talk.run(lambda robot: Session(settings, robot, self._archive, self._warn_once))
+            talk = ClientConnection(client, settings, key, self._stopping.is_set)
+            talk.run(lambda robot: Session(settings, robot, self._writer, self._warn_once))
         finally:
             self._clients.discard(thread)

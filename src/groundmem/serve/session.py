@@ -15,9 +15,9 @@ from groundmem.errors import ObservationError, PlanError
 from groundmem.frame import Observation
 from groundmem.models.wire import MAX_STEPS
 from groundmem.robot import Robot
-from groundmem.serve.archive import Archive
 from groundmem.serve.boundaries import Boundaries
-from groundmem.serve.journal import note
+from groundmem.serve.episode_writer import EpisodeWriter
+from groundmem.serve.log import note
 from groundmem.serve.settings import Settings
 from groundmem.serve.upstream import LateError
 
@@ -28,7 +28,7 @@ _STORING = 0.5
 
 
 @dataclass
-class _Episode:
+class _ClientEpisode:
     agent: Agent | None
     """None while observations only pass through."""
     began: float = field(default_factory=time.monotonic)
@@ -55,11 +55,11 @@ class _Episode:
 
 class Session:
     def __init__(
-        self, settings: Settings, robot: Robot, archive: Archive, warn: Callable[[str], None]
+        self, settings: Settings, robot: Robot, writer: EpisodeWriter, warn: Callable[[str], None]
     ) -> None:
-        self._settings, self._robot, self._archive, self._warn = settings, robot, archive, warn
+        self._settings, self._robot, self._writer, self._warn = settings, robot, writer, warn
         self._boundaries = Boundaries(robot, settings.pause)
-        self._episode: _Episode | None = None
+        self._episode: _ClientEpisode | None = None
         self._steps: deque[Observation] = deque(maxlen=MAX_STEPS)
         self._storing: threading.Thread | None = None
         self._hold = Hold(robot)
@@ -99,27 +99,27 @@ class Session:
             self._warn(f"The last steps of an episode were not judged. {error}")
         self._end(cause, success)
 
-    def _begin(self, observation: Observation, ask: Ask) -> _Episode:
+    def _begin(self, observation: Observation, ask: Ask) -> _ClientEpisode:
         settings, self._hold = self._settings, Hold(self._robot)
         self._boundaries.begin(observation)
         instruction = settings.instruction or self._robot.instruction(observation)
         if not instruction:
             keys = " or ".join(self._robot.prompt.keys)
             self._warn(f"Passing through: no instruction came under {keys}. Give one with --instruction.")
-            return _Episode(None)
-        agent = settings.make_agent(ask, self._robot, self._archive.memory)
+            return _ClientEpisode(None)
+        agent = settings.make_agent(ask, self._robot, self._writer.memory)
         try:
             agent.reset(instruction, settings.targets, times=settings.times)
         except PlanError as error:
             self._warn(f"Passing through. {error}")
-            return _Episode(None)
+            return _ClientEpisode(None)
         assert agent.plan is not None
         note("episode_start", instruction=agent.plan.task, subgoals=len(agent.plan))
         if self._storing is not None and settings.deadline is None:
             self._storing.join(_STORING)
-        return _Episode(agent)
+        return _ClientEpisode(agent)
 
-    def _follow(self, episode: _Episode, observation: Observation, ask: Ask) -> Any:
+    def _follow(self, episode: _ClientEpisode, observation: Observation, ask: Ask) -> Any:
         if (agent := episode.agent) is not None:
             agent.policy = ask
             try:
@@ -157,4 +157,4 @@ class Session:
     def _end(self, cause: str, success: bool | None) -> None:
         episode, self._episode = self._episode, None
         if episode is not None:
-            self._storing = self._archive.submit(partial(episode.finish, cause, success))
+            self._storing = self._writer.submit(partial(episode.finish, cause, success))

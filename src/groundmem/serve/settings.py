@@ -11,9 +11,9 @@ from groundmem.agent import Agent
 from groundmem.errors import Error
 from groundmem.frame import Frame, Picture
 from groundmem.models.remote import describe
+from groundmem.plans.plan import repeated
 from groundmem.progress import Plan, Progress, Subgoal
-from groundmem.progress.plan import repeated
-from groundmem.progress.readiness import blind_spots
+from groundmem.progress.preflight import blind_spots
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
 

@@ -13,8 +13,8 @@ from websockets.uri import parse_uri
 
 from groundmem.errors import Error
 from groundmem.models.remote import ServerError, describe
-from groundmem.serve.journal import note
 from groundmem.serve.link import ClosedError, Link
+from groundmem.serve.log import note
 from groundmem.serve.settings import Settings
 
 GLANCE = 0.2
@@ -69,9 +69,9 @@ class Upstream:
         if self._link is not None and self._open:
             self._link.send(message)
 
-    def tend(self) -> None:
+    def keep_alive(self) -> None:
         if self._link is not None:
-            self._link.tend()
+            self._link.keep_alive()
 
     def close(self) -> None:
         if self._link is not None:

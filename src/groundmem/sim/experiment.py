@@ -8,12 +8,12 @@ from typing import Any
 
 from groundmem.agent import Agent
 from groundmem.progress import Event
-from groundmem.progress.verifiers import Verify
 from groundmem.robot import load_robot
 from groundmem.sim.env import TASKS, Tabletop
 from groundmem.sim.rendering import Snapshot
 from groundmem.sim.stand_in import StandIn
 from groundmem.study import Outcome, Result, Study, Trial
+from groundmem.verifiers.registry import Verify
 
 ARMS = {
     "none": "No memory",

@@ -28,7 +28,7 @@ class Signal(msgspec.Struct, frozen=True):
         return float(np.interp(frame, self.frame, self.time)) if self.frame else 0.0
 
 
-class Episode(msgspec.Struct, frozen=True):
+class StoredEpisode(msgspec.Struct, frozen=True):
     instruction: str
     plan: tuple[str, ...]
     events: tuple[Event, ...]
@@ -52,12 +52,12 @@ class Shot:
     frame: int | None
 
 
-def read_episode(trace: Mapping[str, Any] | None, id: str) -> Episode:
+def read_episode(trace: Mapping[str, Any] | None, id: str) -> StoredEpisode:
     origin = f"The trace of memory {id!r}"
     if trace is None:
         raise StoreError(f"Memory {id!r} is not an episode that an agent recorded: it has no trace.")
     check_version(trace, VERSION, origin, StoreError)
-    return convert(trace, Episode, f"{origin} is not an agent's", StoreError)
+    return convert(trace, StoredEpisode, f"{origin} is not an agent's", StoreError)
 
 
 def shots(memory: Memory, id: str) -> Sequence[Shot]:

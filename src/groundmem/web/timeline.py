@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from groundmem.web.episode import Episode
+from groundmem.web.episode import StoredEpisode
 
 LEFT, RIGHT, TOP, LANE, GAP = 140, 1020, 40, 64, 22
 
@@ -20,7 +20,7 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    episode: Episode
+    episode: StoredEpisode
 
     @property
     def seconds(self) -> float:

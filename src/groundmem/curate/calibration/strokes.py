@@ -7,7 +7,7 @@ import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.logs.episode import frames_of
-from groundmem.progress.gripper import Change, GripperMachine
+from groundmem.progress.gripper_events import Change, GripperMachine
 from groundmem.robot import Gripper
 from groundmem.robot.profile import Readings
 

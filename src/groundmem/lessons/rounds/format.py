@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from groundmem.errors import LessonError
 from groundmem.frame import Image
 from groundmem.lessons.quoting import filled
 from groundmem.lessons.rounds.grid import Cell, guard
-from groundmem.lessons.settings import LessonError
 from groundmem.models.chat import Part
 
 _PROMPT = """Task: {task}.

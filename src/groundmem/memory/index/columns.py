@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmem.memory.index.codes import Codes, Rows
+from groundmem.memory.index.quantize import Codes, Rows
 from groundmem.memory.records import Tag
-from groundmem.memory.schema import damaged
+from groundmem.memory.storage.schema import damaged
 
 Block = dict[str, NDArray[Any]]
 """Some rows of each column. A column that none of them has a value for is left out."""

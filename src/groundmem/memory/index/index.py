@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from groundmem.memory.gates import Gate, Query
-from groundmem.memory.index import saved, search
-from groundmem.memory.index.cells import Cells
-from groundmem.memory.index.codes import Codes
+from groundmem.memory.index import persist, search
 from groundmem.memory.index.columns import SELECT, STATUS, Columns, to_block
-from groundmem.memory.index.saved import BLOCK_ROWS, CELLS, Update
-from groundmem.memory.index.sieve import Sieve
-from groundmem.memory.schema import Session
+from groundmem.memory.index.ivf import Cells
+from groundmem.memory.index.persist import BLOCK_ROWS, CELLS, Update
+from groundmem.memory.index.quantize import Codes
+from groundmem.memory.index.row_filter import RowFilter
+from groundmem.memory.recall.gates import Gate, Query
+from groundmem.memory.storage.schema import Session
 
 MIN_KEYS_FOR_CELLS = 12_000
 
@@ -37,7 +37,7 @@ class Index:
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
         if not self.columns.size:
             return []
-        rows = search.nearest(self.columns, self.cells, query, Sieve(self.columns, gate), count)
+        rows = search.nearest(self.columns, self.cells, query, RowFilter(self.columns, gate), count)
         return list(self.columns["seq"][rows].tolist())
 
     def catch_up(self, session: Session) -> None:
@@ -90,7 +90,7 @@ class Index:
                 self.cells = update.cells.reordered(update.cells.order)
 
     def _load_cells(self, session: Session) -> Cells | None:
-        fields = saved.load(session, self._epoch, CELLS)
+        fields = persist.load(session, self._epoch, CELLS)
         if fields is None:
             self._lost.append(CELLS)
         cells = Cells(Codes(*fields[0]), *fields[1:]) if fields else None
@@ -110,7 +110,7 @@ class Index:
         part, have = divmod(self.columns.size, BLOCK_ROWS)
         block = None
         if part < indexed // BLOCK_ROWS and have < BLOCK_ROWS - 64:
-            if block := saved.load(session, self._epoch, part):
+            if block := persist.load(session, self._epoch, part):
                 block = {name: column[have:] for name, column in block.items()}
             else:
                 self._lost.append(part)

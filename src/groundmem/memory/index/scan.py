@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from groundmem.memory.index.cells import Cells
-from groundmem.memory.index.codes import Codes, Probe, Rows
 from groundmem.memory.index.columns import Mask
+from groundmem.memory.index.ivf import Cells
+from groundmem.memory.index.quantize import Codes, Probe, Rows
 from groundmem.memory.records import Floats
 
 Passes = Callable[[Rows | slice], Mask]

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from groundmem.memory.gates import Query
-from groundmem.memory.index.cells import Cells
-from groundmem.memory.index.codes import Codes, Rows
 from groundmem.memory.index.columns import Columns
+from groundmem.memory.index.ivf import Cells
+from groundmem.memory.index.quantize import Codes, Rows
+from groundmem.memory.index.row_filter import RowFilter
 from groundmem.memory.index.scan import FEW, Scan, top
-from groundmem.memory.index.sieve import Sieve
+from groundmem.memory.recall.gates import Query
 from groundmem.memory.records import Floats
 
 TEST_QUERIES = 64
@@ -18,16 +18,16 @@ TEST_MISSES = 1
 """Of 1,280. A sample this small must be held to more than the 99% that is promised."""
 
 
-def nearest(columns: Columns, cells: Cells | None, query: Query, sieve: Sieve, count: int) -> Rows:
+def nearest(columns: Columns, cells: Cells | None, query: Query, row_filter: RowFilter, count: int) -> Rows:
     """The best `count` of those that pass, and any too close behind to tell apart."""
     key, added = query.key if "code" in columns else None, columns["added"]
     if query.state is None or f"state {len(query.state)}" not in columns:
         if key is None:
             return np.empty(0, int)
         scan = Scan(columns.codes, key, count)
-        scan.search(lambda rows: sieve.passes(rows, "has key"), cells, sieve.prints)
+        scan.search(lambda rows: row_filter.passes(rows, "has key"), cells, row_filter.prints)
         return scan.best(added)
-    mask = sieve.passes(slice(None))
+    mask = row_filter.passes(slice(None))
     rows = (mask & columns[f"has state {len(query.state)}"]).nonzero()[0]
     closeness = _closeness(columns[f"state {len(query.state)}"], rows, query.state, query.state_scale)
     if key is None:
@@ -42,7 +42,7 @@ def nearest(columns: Columns, cells: Cells | None, query: Query, sieve: Sieve, c
     keyless = (mask & columns[f"has state {len(query.state)}"] & ~columns["has key"]).nonzero()[0]
     scan.read(top(keyless, bonus[keyless], count, added))
     mask &= columns["has key"] & (bonus >= scan.bar - query.key_weight)
-    scan.search(mask.__getitem__, cells, sieve.prints)
+    scan.search(mask.__getitem__, cells, row_filter.prints)
     return scan.best(added)
 
 

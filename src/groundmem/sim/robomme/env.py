@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from groundmem.errors import MissingExtraError, StudyError
-from groundmem.sim.robomme.darkroom import Darkroom
+from groundmem.sim.robomme.lazy_render import LazyRenderer
 
 TASKS = ("PickXtimes", "BinFill", "SwingXtimes", "StopCube")
 SPLITS = ("train", "val", "test")
@@ -45,7 +45,7 @@ class RoboMME:
         )
         env.use_demonstrationwrapper = True
         env.reset()
-        self._darkroom, self._is_grasping = Darkroom(env), env.agent.is_grasping
+        self._renderer, self._is_grasping = LazyRenderer(env), env.agent.is_grasping
         env.observer, env.agent.is_grasping = self._observe, self._grasps
         self.goals: list[str] = _robomme("robomme_env.utils.task_goal").get_language_goal(
             SimpleNamespace(env=env), task
@@ -100,7 +100,7 @@ class RoboMME:
             "gripper_state": joints[7:9],
         }
         self.intrinsics = {}
-        for name, view in self._darkroom.expose().items():
+        for name, view in self._renderer.snapshot().items():
             self.intrinsics[f"{name}_camera_intrinsic"] = view.intrinsic
             self.observation |= {
                 f"{name}_rgb": view.rgb,

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from groundmem.agent import Agent
 from groundmem.agent.agent import Policy
 from groundmem.errors import StudyError
-from groundmem.progress.verifiers import Verify
 from groundmem.records import Record, convert
 from groundmem.sim.experiment import ARMS
 from groundmem.sim.robomme.env import RoboMME
 from groundmem.sim.robomme.mme_vla import MmeVla
 from groundmem.sim.robomme.stand_in import StandIn
 from groundmem.study import Outcome, Trial
+from groundmem.verifiers.registry import Verify
 
 _VERIFIERS: dict[str, Verify] = {"attempts": "attempts", "verified": "evidence"}
 

@@ -8,7 +8,7 @@ import numpy as np
 from groundmem.frame import Observation, Vector
 from groundmem.sim.faults import Faults
 from groundmem.sim.robomme.arm import BASE, OPEN, REACH, SHUT, TRAVEL, Route
-from groundmem.sim.robomme.eyes import Eyes, Thing
+from groundmem.sim.robomme.stand_in_perception import DepthPerception, Thing
 
 _HEIGHTS = {"target": 0.026, "bin": 0.09, "button": 0.06, "right-side target": 0.09, "left-side target": 0.09}
 """Of the hand, when it lets go or visits."""
@@ -26,8 +26,8 @@ class Moves:
         self.here = Route(np.array([[x, y, z, yaw, OPEN if self.width > 0.06 else SHUT]]))
 
     @cached_property
-    def eyes(self) -> Eyes:
-        return Eyes(self._request)
+    def perception(self) -> DepthPerception:
+        return DepthPerception(self._request)
 
     @property
     def full(self) -> bool:
@@ -38,8 +38,8 @@ class Moves:
 
     def pick(self, colour: str) -> Route:
         if self.full:
-            return self.wait() if self.eyes.holds(colour) else self.here.grip(OPEN, 8)
-        cubes = [cube for cube in self.eyes.cubes(colour) if dist(cube.xy, BASE) < REACH]
+            return self.wait() if self.perception.holds(colour) else self.here.grip(OPEN, 8)
+        cubes = [cube for cube in self.perception.cubes(colour) if dist(cube.xy, BASE) < REACH]
         if not cubes:
             return self._look_again()
         grips = [(cube, (cube.yaw + turn) % pi - pi / 2) for cube in cubes for turn in (0, pi / 2)]
@@ -47,7 +47,7 @@ class Moves:
         xy, z = cube.xy, max(cube.top - 0.02, 0.018)
         if self.random.random() < self._faults.miss:
             beside = xy + self.random.uniform(0.035, 0.045) * self.random.choice([-1, 1]) * _heading(yaw)
-            if self.random.random() < 0.5 and self.eyes.room(_fingers(beside, yaw), cube) > 0.03:
+            if self.random.random() < 0.5 and self.perception.room(_fingers(beside, yaw), cube) > 0.03:
                 xy = beside
             else:
                 z += self.random.uniform(0.04, 0.05)
@@ -67,7 +67,7 @@ class Moves:
         return there.wait(4) if there else self._look_again()
 
     def press(self) -> Route:
-        button = self.eyes.fixture("button")
+        button = self.perception.fixture("button")
         if button is None:
             return self._look_again()
         return self.here.to(None, TRAVEL).grip(SHUT).over(button.xy, 0).wait(3).to(None, 0.025).wait(6)
@@ -75,7 +75,7 @@ class Moves:
     def arrival(self) -> tuple[float, float] | None:
         """In how many steps the moving cube will be on the target, and its speed along y, if that is soon."""
         span = min(len(self._request["eef_state_list"]) - 1, 3)
-        earlier, now = (Eyes(self._request, step, ["front"]) for step in (-1 - span, -1))
+        earlier, now = (DepthPerception(self._request, step, ["front"]) for step in (-1 - span, -1))
         was, cube, target = earlier.mover(), now.mover(), now.fixture("target")
         if not (span and was and cube and target):
             return None
@@ -88,7 +88,7 @@ class Moves:
         return self.here.wait(max(round(steps) - _PRESS_STEPS, 0)).to(None, 0.015, steps=2).wait(8)
 
     def _carry(self, name: str) -> Route | None:
-        goal = self.eyes.fixture(name)
+        goal = self.perception.fixture(name)
         if goal is None:
             return None
         luck = self.random.random()
@@ -100,13 +100,13 @@ class Moves:
         return route.loosened(self.random.uniform(0, 0.6)) if 1 - luck <= self._faults.slip else route
 
     def _can_reach(self, spot: Vector, height: float) -> bool:
-        clear = height > 0.05 or self.eyes.room(np.vstack([spot, _fingers(spot, 0)])) > 0.035
+        clear = height > 0.05 or self.perception.room(np.vstack([spot, _fingers(spot, 0)])) > 0.035
         return clear and 0.3 < dist(spot, BASE) < REACH - 0.03
 
     def _ease(self, grip: tuple[Thing, float]) -> float:
         """Room for the fingers comes first, then a short way and a small turn."""
         cube, yaw = grip
-        room = min(self.eyes.room(_fingers(cube.xy, yaw), cube), 0.025)
+        room = min(self.perception.room(_fingers(cube.xy, yaw), cube), 0.025)
         return 100 * room - dist(cube.xy, self.here.end[:2]) - 0.1 * abs(yaw) - 20 * abs(cube.top - 0.04)
 
     def _look_again(self) -> Route:

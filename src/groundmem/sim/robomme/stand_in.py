@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from groundmem.frame import Observation
-from groundmem.progress.numbers import NUMBER, ordinal, value
+from groundmem.plans.number_words import NUMBER, ordinal, value
 from groundmem.sim.faults import Faults, SimulatorError
 from groundmem.sim.robomme.arm import Route
-from groundmem.sim.robomme.eyes import COLOURS, Thing
 from groundmem.sim.robomme.moves import Moves
+from groundmem.sim.robomme.stand_in_perception import COLOURS, Thing
 
 _PLACES = re.compile("(?:right|left)-side target|target|bin|table|button")
 _COLOUR = "|".join(COLOURS)
@@ -62,9 +62,12 @@ def _guess(goal: str, moves: Moves) -> Route:
         return moves.put(place)
     colours = [c for n, c in re.findall(f"({NUMBER}|the) ({_COLOUR})", goal) for _ in range(_count(n))]
     if place == "bin":
-        placed = moves.width > 0.06 and _near(moves.eyes.fixture(place), moves.here.end[:2], 0.03)
+        placed = moves.width > 0.06 and _near(moves.perception.fixture(place), moves.here.end[:2], 0.03)
     else:
-        placed = any(_near(moves.eyes.fixture(place), cube.xy, 0.05) for cube in moves.eyes.cubes(colours[0]))
+        placed = any(
+            _near(moves.perception.fixture(place), cube.xy, 0.05)
+            for cube in moves.perception.cubes(colours[0])
+        )
     # A placement is the last of N with odds of 1 in N.
     last = placed and moves.random.random() * len(colours) * _times(goal) < 1
     return moves.press() if last else moves.pick(str(moves.random.choice(colours)))
@@ -72,9 +75,9 @@ def _guess(goal: str, moves: Moves) -> Route:
 
 def _guess_swing(goal: str, moves: Moves) -> Route:
     colour, hand = re.findall(_COLOUR, goal)[0], moves.here.end
-    right, left = map(moves.eyes.fixture, _SIDES)
+    right, left = map(moves.perception.fixture, _SIDES)
     if not moves.full:
-        put_down = any(_near(left, cube.xy, 0.04) for cube in moves.eyes.cubes(colour))
+        put_down = any(_near(left, cube.xy, 0.04) for cube in moves.perception.cubes(colour))
         return moves.press() if put_down else moves.pick(colour)
     low = hand[2] < 0.12
     if low and _near(left, hand[:2], 0.03):
@@ -84,7 +87,7 @@ def _guess_swing(goal: str, moves: Moves) -> Route:
 
 def _guess_pass(goal: str, moves: Moves) -> Route:
     """Odd passes go one way and even ones the other, so half of them can be ruled out."""
-    if moves.here.end[2] > 0.1 or not _near(moves.eyes.fixture("button"), moves.here.end[:2], 0.02):
+    if moves.here.end[2] > 0.1 or not _near(moves.perception.fixture("button"), moves.here.end[:2], 0.02):
         return moves.visit("button")
     if (arrival := moves.arrival()) is None:
         return moves.wait()

@@ -1,0 +1,75 @@
+"""RoboMME's four Counting tasks on the test split, with a stand-in policy. It needs RoboMME installed.
+
+    python -m benchmarks.robomme.counting [--workers N]    run the episodes that have no row yet
+    python -m benchmarks.robomme.counting --table          only write results/robomme.csv and the docs' table
+
+The study is study/study.toml. It runs on the source of the commit in its lock, whatever has
+changed since, so it can be stopped and resumed at any time. Exits with 1 unless every target is met.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from groundmem.sim.experiment import ARMS
+from groundmem.sim.tally import tally
+from groundmem.study import write_results
+from groundmem.study.registration import StudyFile
+from groundmem.study.runner import finished
+from groundmem.study.trial import pair
+
+ROOT = Path(__file__).resolve().parents[2]
+STUDY = ROOT / "benchmarks" / "robomme" / "study" / "study.toml"
+RESULTS = ROOT / "benchmarks" / "results" / "robomme.csv"
+DOCS = ROOT / "docs" / "robomme.md"
+
+
+def run_locked(workers):
+    commit = StudyFile(STUDY).revisions[-1].commit
+    with tempfile.TemporaryDirectory() as copy:
+        source = subprocess.run(
+            ["git", "archive", commit, "src"], cwd=ROOT, check=True, stdout=subprocess.PIPE
+        )
+        subprocess.run(["tar", "-x", "-C", copy], input=source.stdout, check=True)
+        path = os.pathsep.join(filter(None, [f"{copy}/src", os.environ.get("PYTHONPATH")]))
+        command = ["groundmem", "study", "run", STUDY, "--workers", str(workers), "--out", RESULTS]
+        subprocess.run([sys.executable, "-m", *command], env=os.environ | {"PYTHONPATH": path}, check=True)
+
+
+def report():
+    file = StudyFile(STUDY)
+    trials = file.study.trials()
+    results = finished(trials, file.journal())
+    write_results(RESULTS, results)
+    cells = {(row.task, row.arm): row for row in tally(results)}
+    lines = [
+        f"{len(results)} of the study's {len(trials)} episodes have been run.\n",
+        f"| Stand-in policy, not a VLA | {' | '.join(ARMS.values())} | Verified / true, paired |",
+        "|---" * (len(ARMS) + 2) + "|",
+    ]
+    met = len(results) == len(trials)
+    for task in file.study.tasks:
+        pairs = pair([result for result in results if result.task == task], "verified", "oracle")
+        verified, true = (sum(both[arm].success for both in pairs) for arm in (0, 1))
+        share, floor = (0.8, 0.6) if task == "StopCube" else (0.96, 0.9)
+        met &= true > floor * len(pairs) and verified >= share * true
+        counts = " | ".join(str(cells.get((task, arm), "not run")) for arm in ARMS)
+        lines.append(f"| {task} | {counts} | {f'{verified / true:.0%}' if true else 'not run'} |")
+    table = "\n".join(lines)
+    DOCS.write_text(re.sub(r"(?s)(?<=<!-- table -->\n).*(?=\n<!-- end -->)", table, DOCS.read_text()))
+    print(table)
+    return met
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--table", action="store_true")
+    options = parser.parse_args()
+    if not options.table:
+        run_locked(options.workers)
+    sys.exit(0 if report() else 1)

@@ -1,0 +1,1 @@
+"""Looking after a store: reports, copies, exports, pruning and repair."""

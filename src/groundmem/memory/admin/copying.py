@@ -1,0 +1,191 @@
+"""From one store to another: merges, backups and frozen buffers, across both back ends."""
+
+import hashlib
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from groundmem.errors import StoreError
+from groundmem.memory.feedback import trials
+from groundmem.memory.storage import writes
+from groundmem.memory.storage.backends import connect, is_server, writable
+from groundmem.memory.storage.packing import pack
+from groundmem.memory.storage.schema import Backend, Header, Session, marks
+from groundmem.memory.storage.sqlite.backend import SQLite
+
+PAGE = 5000
+
+_MEMORY = (
+    "id, time, success, source, utility, risk, retired, superseded_by, "
+    "has_trace, environment, tags, data, lesson"
+)
+_IMAGES = "SELECT name, jpeg FROM images WHERE memory = ?"
+_TRACE = "SELECT trace FROM traces WHERE memory = ?"
+
+
+def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
+    """Add what `target` lacks and return how many memories that was. A merge that is cut off can be repeated.
+
+    Of a memory in both, the target's stays, but takes a person's label or a retirement from the source.
+    """
+    added = 0
+    with source.reading() as reading:
+        with target.writing() as session:
+            _admit(source.name, reading, session)
+        for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, state, key"):
+            with target.writing() as session:
+                _admit(source.name, reading, session)  # it may have been reembedded since the last page
+                added += _merge_memories(reading, session, rows)
+        for rows in _pages(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
+            with target.writing() as session:
+                _merge_cards(session, rows)
+        with target.writing() as session:
+            _merge_outcomes(reading, session)
+    target.reindex()
+    return added
+
+
+def merge_all(sources: Sequence[str], target: str) -> int:
+    """Every source is opened first, so that a wrong one is found before anything changes."""
+    with ExitStack() as stack:
+        opened = [stack.enter_context(closing(connect(source, read_only=True))) for source in sources]
+        into = stack.enter_context(closing(writable(connect(target))))
+        with into.writing() as session:
+            for source in opened:
+                with source.reading() as reading:
+                    _admit(source.name, reading, session)
+        return sum(merge(source, into) for source in opened)
+
+
+def backup(source: Backend, path: str | os.PathLike[str]) -> None:
+    with _new_file(path) as copy:
+        merge(source, copy)
+        with copy.writing() as session:
+            session.query("UPDATE store SET frozen = ?", source.header.frozen)
+
+
+def freeze(source: Backend, path: str | os.PathLike[str]) -> str:
+    with _new_file(path) as copy:
+        merge(source, copy, with_cards=False)
+        digest = content_hash(copy)
+        with copy.writing() as session:
+            session.query("UPDATE store SET frozen = ?", digest)
+        copy.file.seal()
+    return digest
+
+
+def content_hash(backend: Backend) -> str:
+    """Each memory is hashed with its attachments, and the hashes are sorted, so order does not count."""
+    digests = []
+    with backend.reading() as session:
+        pictured = {id for (id,) in session.query("SELECT DISTINCT memory FROM images")}
+        by_memory: dict[str, list[Any]] = {}
+        for id, *trial in session.query(
+            "SELECT memory, goal, time, weight, success, harmed FROM trials WHERE success IS NOT NULL"
+        ):
+            by_memory.setdefault(id, []).append(trial)
+        content = "time, success, source, utility, risk, retired, data, lesson, state, key"
+        for rows in _pages(session, "memories", "seq", f"id, tags, has_trace, {content}"):
+            for id, tags, has_trace, *fields in rows:
+                fields += [sorted(json.loads(tags).items()), sorted(by_memory.get(id, ()))]
+                fields += [session.query(_TRACE, id) if has_trace else []]
+                fields += [sorted(session.query(_IMAGES, id)) if id in pictured else []]
+                digests.append(hashlib.sha256(pack(fields)).digest())
+        return hashlib.sha256(pack([Header.read(session).encoder, sorted(digests)])).hexdigest()
+
+
+def _admit(source: str, reading: Session, session: Session) -> None:
+    encoder, key_size, _ = Header.read(reading)
+    if key_size and not encoder and (pinned := Header.read(session).encoder):
+        raise StoreError(
+            f"The keys of {source} come from an encoder that was not named, not from {pinned!r}. "
+            "Convert them with `groundmem memory reembed`."
+        )
+    writes.pin(session, encoder, key_size)
+
+
+def _pages(session: Session, table: str, order: str, columns: str) -> Iterator[list[Any]]:
+    rows = session.query(f"SELECT {order}, {columns} FROM {table} ORDER BY {order} LIMIT {PAGE}")
+    while rows:
+        yield [row[1:] for row in rows]
+        later = f"SELECT {order}, {columns} FROM {table} WHERE {order} > ? ORDER BY {order} LIMIT {PAGE}"
+        rows = session.query(later, rows[-1][0])
+
+
+def _merge_memories(reading: Session, session: Session, rows: list[Any]) -> int:
+    ids = [row[0] for row in rows]
+    among = f"IN ({marks(len(ids))})"
+    known = {
+        id: rest
+        for id, *rest in session.query(f"SELECT id, source, retired FROM memories WHERE id {among}", *ids)
+    }
+    for id, _, success, source, _, _, retired, superseded_by, *_ in rows:
+        if id in known and source == "person" != known[id][0]:
+            writes.relabel(session, id, success)
+        if id in known and retired > known[id][1]:
+            writes.amend(session, id, retired=1, superseded_by=superseded_by)
+    new = [
+        (*row[:-2], *(one and np.frombuffer(one, "<f4") for one in row[-2:]))
+        for row in rows
+        if row[0] not in known
+    ]
+    session.many(
+        f"INSERT INTO memories ({_MEMORY}, state, key) VALUES ({marks(15)}) ON CONFLICT DO NOTHING", new
+    )
+    attached = (
+        f"SELECT memory FROM traces WHERE memory {among} UNION SELECT memory FROM images WHERE memory {among}"
+    )
+    for id in {id for (id,) in reading.query(attached, *ids, *ids)} - known.keys():
+        trace = reading.query(_TRACE, id)
+        writes.attach(session, id, trace[0][0] if trace else None, dict(reading.query(_IMAGES, id)))
+    return len(new)
+
+
+def _merge_cards(session: Session, rows: list[Any]) -> None:
+    """Retention counts by `seq`, and even an insert that is skipped would use one up."""
+    known = set(
+        session.query(f"SELECT id FROM cards WHERE id IN ({marks(len(rows))})", *(row[0] for row in rows))
+    )
+    writes.cards(session, [row for row in rows if row[:1] not in known], None)
+
+
+def _merge_outcomes(reading: Session, session: Session) -> None:
+    for rows in _pages(reading, "outcomes", "decision", "decision, episode, success, plan_changed, final"):
+        for outcome in rows:
+            if session.query(
+                "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?) ON CONFLICT (decision) DO UPDATE SET "
+                "success = excluded.success, plan_changed = excluded.plan_changed, final = excluded.final "
+                "WHERE outcomes.final < excluded.final RETURNING decision",
+                *outcome,
+            ):
+                session.query("DELETE FROM trials WHERE decision = ?", outcome[0])
+                taught = reading.query("SELECT * FROM trials WHERE decision = ?", outcome[0])
+                session.many(f"INSERT INTO trials VALUES ({marks(9)})", taught)
+    known = reading.query("SELECT * FROM environments")
+    session.many("INSERT INTO environments VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", known)
+    for name, *_ in known:
+        trials.refit(session, name)
+
+
+@contextmanager
+def _new_file(path: str | os.PathLike[str]) -> Iterator[SQLite]:
+    """A store that appears at `path` only once it is whole."""
+    if is_server(path):
+        raise StoreError("This copy must be a file. To fill a server, use `groundmem memory copy`.")
+    path = Path(path).expanduser()
+    if path.exists():
+        raise StoreError(f"{path} exists already. Choose another name, or remove it first.")
+    try:
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
+            draft = Path(folder, path.name)
+            with closing(SQLite(str(draft), read_only=False, seed=0)) as copy:
+                yield copy
+            draft.rename(path)
+    except OSError as error:
+        raise StoreError(f"{path} cannot be written: {error.strerror}.") from error

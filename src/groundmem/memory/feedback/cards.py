@@ -1,0 +1,90 @@
+"""Decision cards: how they are stored, and the queue that keeps their writing out of a recall."""
+
+import logging
+import threading
+from collections import deque
+from typing import Any
+
+from groundmem.errors import StoreError
+from groundmem.memory.records import Candidate, Decision
+from groundmem.memory.storage.packing import pack, unpack
+from groundmem.memory.storage.schema import Backend, Session
+
+log = logging.getLogger(__name__)
+
+CardRow = tuple[str, float, str | None, bytes]
+"""id, time, episode, body."""
+
+FLUSH_SECONDS = 0.2
+MAX_WAITING = 10_000
+
+
+def to_row(decision: Decision) -> CardRow:
+    candidates = [candidate[:-1] for candidate in decision.candidates]
+    chosen = [candidate.id for candidate in decision.chosen]
+    body = (candidates, chosen, decision.reason, decision.goal, decision.where, decision.state, decision.key)
+    return decision.id, decision.time, decision.episode, pack(body)
+
+
+def from_row(
+    id: str, time: float, episode: str | None, body: bytes, success: Any = None, changed: Any = None
+) -> Decision:
+    rows, chosen, reason, goal, where, state, key = unpack(body)
+    by_id = {row[0]: Candidate._make([*row, {}]) for row in rows}
+    success, changed = (None if flag is None else bool(flag) for flag in (success, changed))
+    candidates, chosen = tuple(by_id.values()), tuple(by_id[one] for one in chosen)
+    return Decision(id, time, candidates, chosen, reason, goal, episode, where, state, key, success, changed)
+
+
+def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:
+    rows = session.query(
+        "SELECT id, time, cards.episode, body, success, plan_changed "
+        f"FROM cards LEFT JOIN outcomes ON decision = id {clauses}",
+        *parameters,
+    )
+    return [from_row(*row) for row in rows]
+
+
+def missing(id: object) -> StoreError:
+    return StoreError(f"There is no decision {id!r}. If it is an old one, `keep_cards` has dropped its card.")
+
+
+class CardQueue:
+    """Cards on their way to the database. Those of a read-only store go no further than here."""
+
+    def __init__(self, backend: Backend | None, keep: int | None) -> None:
+        self.waiting: deque[CardRow] = deque(maxlen=MAX_WAITING)
+        self._backend = backend
+        self._keep = keep
+        self._flushing = threading.Lock()
+        self._closed = threading.Event()
+        if backend:
+            threading.Thread(target=self._run, name="groundmem-cards", daemon=True).start()
+
+    def flush(self) -> None:
+        with self._flushing:
+            if not (self._backend and self.waiting):
+                return
+            rows = [self.waiting.popleft() for _ in range(len(self.waiting))]
+            try:
+                self._backend.submit("cards", rows, self._keep)
+            except StoreError:
+                self.waiting.extendleft(reversed(rows))
+                raise
+
+    def close(self) -> None:
+        self._closed.set()
+        self._try_flush()
+
+    def _run(self) -> None:
+        pause = FLUSH_SECONDS
+        while not self._closed.wait(pause):
+            pause = FLUSH_SECONDS if self._try_flush() else 10
+
+    def _try_flush(self) -> bool:
+        try:
+            self.flush()
+        except StoreError as error:
+            log.warning("%d decision cards are not written: %s", len(self.waiting), error)
+            return False
+        return True

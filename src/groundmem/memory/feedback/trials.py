@@ -1,0 +1,143 @@
+"""What feedback teaches. Each use of a memory is kept as a trial, and every estimate derives from those."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from groundmem.errors import StoreError
+from groundmem.memory.feedback import cards
+from groundmem.memory.feedback.staleness import find_shift, fit_half_life
+from groundmem.memory.records import Decision, Environment
+from groundmem.memory.storage.schema import Session, marks
+
+RUNNER_UP_WEIGHT = 0.1
+"""With equal credit, memories that are always chosen together could never be told apart."""
+WINDOW = 2000
+"""How many of a class's latest outcomes its half-life and shifts are judged from."""
+
+
+class Evidence(NamedTuple):
+    """A memory's weighted outcomes for one goal, since its class last shifted."""
+
+    trials: float = 0.0
+    successes: float = 0.0
+    harms: float = 0.0
+
+
+def environments(session: Session) -> dict[str, Environment]:
+    rows = session.query("SELECT name, half_life, shifted_at, outcomes FROM environments")
+    return {name: Environment(*fields) for name, *fields in rows}
+
+
+def evidence(session: Session, ids: Sequence[str], goal: str, since: float) -> dict[str, Evidence]:
+    rows = session.query(
+        "SELECT memory, sum(weight), sum(weight * success), sum(weight * harmed) FROM trials "
+        f"WHERE memory IN ({marks(len(ids))}) AND goal = ? AND time >= ? AND success IS NOT NULL "
+        "GROUP BY memory",
+        *ids,
+        _short(goal),
+        since,
+    )
+    return {id: Evidence(*sums) for id, *sums in rows}
+
+
+def feedback(
+    session: Session, id: str, success: int | None, plan_changed: int | None, used: list[str] | None
+) -> None:
+    """Record how a decision ended. The first known outcome stands."""
+    known = session.query("SELECT final FROM outcomes WHERE decision = ?", id)
+    if not known or used is not None:
+        found = cards.select(session, "WHERE id = ?", id)
+        if not (found or known):
+            raise cards.missing(id)
+        if found and not (known and known[0][0]):
+            _open_trials(session, found[0], used)
+    if session.query(
+        "UPDATE outcomes SET success = ?, plan_changed = coalesce(?, plan_changed), final = ? "
+        "WHERE decision = ? AND final = 0 RETURNING decision",
+        *(success, plan_changed, int(success is not None), id),
+    ):
+        _settle(session, [id])
+
+
+def overrule(session: Session, episode: str, success: int | None) -> None:
+    """Give every decision made for an episode this outcome, whatever was said before."""
+    for card in cards.select(session, "WHERE cards.episode = ? AND decision IS NULL", episode):
+        _open_trials(session, card, None)
+    rows = session.query(
+        "UPDATE outcomes SET success = ?, final = 1 WHERE episode = ? RETURNING decision", success, episode
+    )
+    _settle(session, [id for (id,) in rows])
+
+
+def _short(goal: str) -> str:
+    """A whole prompt may serve as a goal, but would not fit in the database's index."""
+    return goal if len(goal) <= 150 else hashlib.sha256(goal.encode()).hexdigest()
+
+
+def _open_trials(session: Session, card: Decision, used: list[str] | None) -> None:
+    weights = {one.id: RUNNER_UP_WEIGHT if rank else 1.0 for rank, one in enumerate(card.chosen)}
+    if used is not None:
+        if strangers := set(used) - {one.id for one in card.candidates}:
+            raise StoreError(f"`used` names {sorted(strangers)}, which decision {card.id} did not offer.")
+        weights = dict.fromkeys(used, 1.0)
+    session.query(
+        "INSERT INTO outcomes (decision, episode, final) VALUES (?, ?, 0) ON CONFLICT DO NOTHING",
+        *(card.id, card.episode),
+    )
+    session.query("DELETE FROM trials WHERE decision = ? AND success IS NULL", card.id)
+    session.many(
+        "INSERT INTO trials (decision, memory, goal, environment, time, age, weight) "
+        "SELECT ?, id, ?, environment, ?, ? - time, ? FROM memories WHERE id = ? ON CONFLICT DO NOTHING",
+        [
+            (card.id, _short(card.goal or ""), card.time, card.time, weight, id)
+            for id, weight in weights.items()
+        ],
+    )
+
+
+def _settle(session: Session, decisions: Iterable[str]) -> None:
+    touched = set()
+    for id in decisions:
+        [(success, changed)] = session.query(
+            "SELECT success, plan_changed FROM outcomes WHERE decision = ?", id
+        )
+        rows = session.query(
+            "UPDATE trials SET success = ?, harmed = ? WHERE decision = ? RETURNING environment",
+            *(success, int(success == 0 and changed == 1), id),
+        )
+        touched |= {name for (name,) in rows}
+    for name in sorted(touched):
+        refit(session, name)
+
+
+def refit(session: Session, environment: str) -> None:
+    """Judge a class anew. A decision counts once, however many of the class's memories it used."""
+    rows = session.query(
+        "SELECT time, avg(age), min(success) FROM trials "
+        "WHERE environment = ? AND weight = 1 AND success IS NOT NULL "
+        "GROUP BY time, decision ORDER BY time DESC, decision DESC LIMIT ?",
+        *(environment, WINDOW),
+    )
+    times, ages, successes = np.array(rows[::-1], dtype=float).reshape(-1, 3).T
+    ages = ages.clip(0)
+    half_life = fit_half_life(ages, successes)
+    shift = find_shift(successes.tolist(), np.exp2(-ages / half_life).tolist() if half_life else None)
+    shifted_at: float | None
+    if shift is not None:
+        shifted_at = float(times[shift])
+        # Deaths in a shift say nothing of how fast memories age between shifts.
+        ordinary = (times < shifted_at) | (times - ages >= shifted_at)
+        half_life = fit_half_life(ages[ordinary], successes[ordinary])
+    else:
+        # A shift that has slid to the window's far end can no longer be seen, but it still happened.
+        before = environments(session).get(environment)
+        old = before.shifted_at if before and len(rows) == WINDOW else None
+        shifted_at = old if old is not None and old < times[WINDOW // 2] else None
+    session.query(
+        "INSERT INTO environments VALUES (?, ?, ?, ?) ON CONFLICT (name) DO UPDATE SET "
+        "half_life = excluded.half_life, shifted_at = excluded.shifted_at, outcomes = excluded.outcomes",
+        *(environment, half_life, shifted_at, len(rows)),
+    )

@@ -1,5 +1,0 @@
-"""A store on a PostgreSQL server, which robots share and can do without for a while."""
-
-from groundmem.memory.fleet.postgres import Postgres
-
-__all__ = ["Postgres"]

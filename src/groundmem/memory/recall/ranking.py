@@ -1,0 +1,106 @@
+"""From a shortlist to a choice: the four-term score, the success floor, and when to abstain."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
+
+from groundmem.memory.feedback import trials
+from groundmem.memory.feedback.trials import Evidence
+from groundmem.memory.recall.scoring import Scoring
+from groundmem.memory.recall.shortlist import Neighbour, shift_after
+from groundmem.memory.records import Candidate, Environment
+from groundmem.memory.storage.schema import Session
+
+PRIOR_TRIALS = 2.0
+"""The utility and risk that a memory was added with count as this many outcomes."""
+DEFAULT_HALF_LIFE = 365 * 86400.0
+SUSPECT_STALENESS = 1.0
+"""As much as similarity can span, so that any newer memory that fits comes first."""
+
+_UNTRIED = Evidence()
+
+
+def gather_evidence(
+    session: Session, neighbours: Sequence[Neighbour], goal: str, environments: Mapping[str, Environment]
+) -> dict[str, Evidence]:
+    found: dict[str, Evidence] = {}
+    for name in environments.keys() & {one.environment for one in neighbours}:
+        ids = [one.id for one in neighbours if one.environment == name]
+        shifted_at = environments[name].shifted_at
+        found |= trials.evidence(session, ids, goal, -math.inf if shifted_at is None else shifted_at)
+    return found
+
+
+def rank(
+    neighbours: Sequence[Neighbour],
+    evidence: Mapping[str, Evidence],
+    environments: Mapping[str, Environment],
+    scoring: Scoring,
+    now: float,
+) -> tuple[Candidate, ...]:
+    """Utility and risk are means of Beta posteriors, and utility is raised to an upper confidence bound.
+
+    The bound widens as the shortlist gathers trials, so a memory that is passed over gets its turn.
+    Before any feedback it is the mean itself. No chance is involved: a frozen buffer always answers alike.
+    """
+    optimism = scoring.exploration * math.sqrt(math.log1p(sum(one.trials for one in evidence.values())))
+    half_lives = {name: one.half_life for name, one in environments.items() if one.half_life}
+    half_lives |= scoring.half_lives
+    candidates = []
+    for neighbour in neighbours:
+        similarity, id, time, success, utility, risk, environment, data = neighbour
+        trials, successes, harms = evidence.get(id, _UNTRIED)
+        weight = PRIOR_TRIALS + trials
+        utility = (PRIOR_TRIALS * utility + successes) / weight
+        risk = (PRIOR_TRIALS * risk + harms) / weight
+        uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
+        utility = min(1.0, utility + optimism * uncertainty)
+        staleness = math.log(2) / half_lives.get(environment, DEFAULT_HALF_LIFE) * max(0.0, now - time)
+        suspect = shift_after(neighbour, environments) is not None and successes < max(1, trials / 2)
+        staleness += SUSPECT_STALENESS * suspect
+        score = (
+            scoring.similarity * similarity
+            + scoring.utility * utility
+            - scoring.staleness * staleness
+            - scoring.risk * risk
+        )
+        outcome = None if success is None else success == 1
+        fields = (id, similarity, utility, staleness, risk, score, outcome, uncertainty, trials, suspect)
+        candidates.append(Candidate._make((*fields, json.loads(data) if data else {})))
+    return tuple(sorted(candidates, key=attrgetter("score"), reverse=True))
+
+
+def choose(
+    candidates: Sequence[Candidate],
+    scoring: Scoring,
+    k: int,
+    min_successes: int,
+    value: Callable[[Candidate], bool] | None,
+) -> tuple[tuple[Candidate, ...], str]:
+    """The best `k` that may be used, and a line that says why. `value` is costly, so it is asked last."""
+    if not candidates:
+        return (), "No memory passes the gates."
+    near = [one for one in candidates if one.similarity >= scoring.min_similarity]
+    nearest = max(candidates, key=lambda one: one.similarity)
+    if not near or len(near) < scoring.min_support:
+        return (), (
+            f"Coverage is thin: {len(near)} of the {max(scoring.min_support, 1)} memories needed reach "
+            f"similarity {scoring.min_similarity:g}; the nearest has {nearest.similarity:.2f}."
+        )
+    chosen: list[Candidate] = []
+    room_for_others = k - min_successes
+    for one in near:
+        if len(chosen) == k:
+            break
+        if (one.success or room_for_others) and (value is None or value(one)):
+            chosen.append(one)
+            room_for_others -= not one.success
+    if not chosen:
+        return (), f"None of {len(near)} near memories passes the success floor and the value function."
+    first = chosen[0]
+    which = "the most similar" if first is nearest else f"ahead of the most similar ({nearest.score:.2f})"
+    return tuple(chosen), (
+        f"Chose {len(chosen)} of {len(candidates)}; the first scores {first.score:.2f} "
+        f"at similarity {first.similarity:.2f}, {which}."
+    )

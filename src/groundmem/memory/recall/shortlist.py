@@ -1,0 +1,84 @@
+"""The memories nearest to a query, read from the database and compared exactly."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from groundmem.memory.recall.gates import Gate, Query
+from groundmem.memory.records import Environment, Floats
+from groundmem.memory.storage.schema import Nearest, Session, marks
+
+
+class Neighbour(NamedTuple):
+    similarity: float
+    id: str
+    time: float
+    success: int | None
+    utility: float
+    risk: float
+    environment: str
+    data: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    session: Session
+    nearest: Nearest
+    query: Query
+
+    def shortlist(
+        self, gate: Gate, size: int, min_successes: int, environments: Mapping[str, Environment]
+    ) -> list[Neighbour]:
+        """The nearest, with places kept for those that look-alikes must not crowd out."""
+        found = self.neighbours(gate, size)
+        if len(found) < size:
+            return found
+        kept = []
+        if sum(one.success == 1 for one in found) < min_successes:
+            kept += self.neighbours(replace(gate, failures=False, unknowns=False), min_successes)
+        if shifts := [at for one in found if (at := shift_after(one, environments)) is not None]:
+            kept += [one for one in found if one.success == 1][:min_successes]
+            kept += self.neighbours(replace(gate, since=max(shifts)), (size + 1) // 2)
+        return list({one.id: one for one in kept + found}.values())[:size] if kept else found
+
+    def neighbours(self, gate: Gate, count: int) -> list[Neighbour]:
+        """Most similar first; among equals, the newest."""
+        seqs = self.nearest(self.query, gate, count)
+        if not seqs:
+            return []
+        rows = self.session.query(
+            "SELECT key, state, id, time, success, utility, risk, environment, data FROM memories "
+            f"WHERE seq IN ({marks(len(seqs))}) ORDER BY seq DESC",
+            *seqs,
+        )
+        similarities = _similarities(self.query, rows)
+        best = sorted(range(len(rows)), key=similarities.__getitem__, reverse=True)[:count]
+        return [Neighbour(similarities[row], *rows[row][2:]) for row in best]
+
+
+def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
+    """When the memory's class shifted, if it has since the memory was made."""
+    known = environments.get(neighbour.environment)
+    shifted_at = known.shifted_at if known else None
+    return shifted_at if shifted_at is not None and neighbour.time < shifted_at else None
+
+
+def _similarities(query: Query, rows: list[Any]) -> list[float]:
+    total = np.zeros(len(rows))
+    if query.key is not None:
+        keys = _matrix([row[0] for row in rows], query.key, absent=0.0)
+        lengths = np.sqrt(np.einsum("ij,ij->i", keys, keys))
+        total += query.key_weight * np.minimum(keys @ query.key / np.maximum(lengths, 1e-30), 1)
+    if query.state is not None:
+        offsets = _matrix([row[1] for row in rows], query.state, absent=math.inf) - query.state.astype(float)
+        total += (1 - query.key_weight) * np.exp(np.linalg.norm(offsets, axis=1) / -query.state_scale)
+    return total.tolist()
+
+
+def _matrix(stored: list[bytes | None], like: Floats, absent: float) -> Floats:
+    size = like.nbytes
+    filled = [one if one and len(one) == size else np.full_like(like, absent).tobytes() for one in stored]
+    return np.frombuffer(b"".join(filled), "<f4").reshape(len(stored), len(like))

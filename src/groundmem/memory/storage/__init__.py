@@ -1,0 +1,1 @@
+"""The tables, the writes, and the two databases that hold them."""

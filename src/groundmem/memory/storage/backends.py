@@ -1,0 +1,44 @@
+"""Which back end a location names."""
+
+import os
+import re
+
+from groundmem.errors import StoreError, require
+from groundmem.memory import checks
+from groundmem.memory.storage.schema import Backend
+from groundmem.memory.storage.sqlite.backend import SQLite
+
+
+def is_server(location: object) -> bool:
+    return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
+
+
+def connect(location: str | os.PathLike[str], *, read_only: bool = False, seed: int = 0) -> Backend:
+    if not isinstance(location, str | os.PathLike) or not os.fspath(location):
+        raise checks.refuse("The store", location, "a path or a postgresql:// URL")
+    location = os.fspath(location)
+    if is_server(location):
+        require("psycopg", "postgres")
+        require("pgvector", "postgres")
+        from groundmem.memory.storage.postgres import Postgres
+
+        return Postgres(location, read_only=read_only)
+    if scheme := re.match(r"([a-z][a-z0-9+]+):/", location):
+        raise StoreError(f"A store is a path or a postgresql:// URL, given as text; this begins {scheme[0]}")
+    return SQLite(location, read_only=read_only, seed=seed)
+
+
+def connect_existing(location: str, *, write: bool) -> Backend:
+    """A mistyped path does not become a new store, and a frozen buffer is not opened for writing."""
+    backend = connect(location, read_only=True)
+    if not write:
+        return backend
+    backend.close()
+    return writable(connect(location))
+
+
+def writable(backend: Backend) -> Backend:
+    if backend.header.frozen:
+        backend.close()
+        raise StoreError(f"{backend.name} is a frozen buffer, so it cannot be changed.")
+    return backend

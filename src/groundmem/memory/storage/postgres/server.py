@@ -1,0 +1,129 @@
+"""Connections to PostgreSQL: pooled, never waiting for ever, and with errors in plain words."""
+
+import math
+import re
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import psycopg
+from pgvector.psycopg import register_vector
+from psycopg.adapt import Loader
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import Format
+
+from groundmem.errors import StoreError
+from groundmem.memory.storage.schema import UnreachableError
+
+DEFAULTS = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 5, "client_encoding": "UTF8"}
+
+# A failed connection carries no error code, so only its text tells a refusal from an absence.
+_REFUSED = re.compile(r"authentication failed|no password|pg_hba|does not exist|permission denied")
+
+
+class PostgresConnection(psycopg.Connection[Any]):
+    patience = math.inf
+    """Seconds of silence after which the server counts as away. TCP alone cannot tell a hung one."""
+
+    def query(self, sql: str, *parameters: Any) -> list[Any]:
+        cursor = self.execute(sql.replace("?", "%s"), parameters, binary=True)
+        return cursor.fetchall() if cursor.description else []
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self.cursor().executemany(sql.replace("?", "%s"), rows)
+
+    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        return super().wait(self._watched(gen), *arguments, **options)
+
+    def _watched(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        heard, ready = time.monotonic(), None
+        while time.monotonic() - heard < self.patience:
+            try:
+                wanted = exchange.send(ready)
+            except StopIteration as end:
+                return end.value
+            if ready := (yield wanted):
+                heard = time.monotonic()
+        self.patience = 0
+        raise psycopg.OperationalError("it does not answer")
+
+
+class _VectorAsBytes(Loader):
+    format = Format.BINARY
+
+    def load(self, data: Any) -> bytes:
+        return np.frombuffer(data, ">f4", offset=4).astype("<f4").tobytes()
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        try:
+            self._settings: dict[str, Any] = DEFAULTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            # The library's own message quotes the URL, password and all.
+            raise StoreError("The URL cannot be read; write postgresql://user@host:port/database.") from None
+        user, host, port, database = (
+            self._settings.get(part, "") for part in ("user", "host", "port", "dbname")
+        )
+        self.name = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{database}"
+        self._idle: list[PostgresConnection] = []
+        self._closed = False
+
+    @contextmanager
+    def transaction(self, mode: str = "", patience: float = math.inf) -> Iterator[PostgresConnection]:
+        with self.plain_errors():
+            connection = self._begin(mode, patience)
+            try:
+                yield connection
+                connection.query("COMMIT")
+            except BaseException:
+                connection.close()  # rolls back without waiting on a server that may be gone
+                raise
+            self._idle.append(connection)
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+    def _begin(self, mode: str, patience: float) -> PostgresConnection:
+        if self._closed:
+            raise StoreError(f"{self.name} has been closed. Open it again.")
+        while True:
+            try:
+                connection, pooled = self._idle.pop(), True
+            except IndexError:
+                connection, pooled = PostgresConnection.connect(autocommit=True, **self._settings), False
+            try:
+                connection.patience = patience
+                if not pooled:
+                    # Exact search is a plain scan, which compiling would only delay.
+                    connection.execute("SET search_path = groundmem, public, extensions; SET jit = off")
+                connection.query(f"BEGIN {mode}")
+                if not connection.adapters.types.get("vector"):
+                    _learn_vectors(connection)
+            except psycopg.Error:
+                connection.close()
+                if not (pooled and connection.patience):  # a pooled one may only have outlived a restart
+                    raise
+            else:
+                return connection
+
+    @contextmanager
+    def plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = str(error).strip().splitlines()[0].rpartition("failed: ")[2].rstrip(".")
+            lasting = _REFUSED.search(str(error)) or (error.sqlstate or "").startswith("54")  # 54: too large
+            if isinstance(error, psycopg.OperationalError) and not lasting:
+                raise UnreachableError(f"{self.name} cannot be reached: {cause}.") from error
+            raise StoreError(f"{self.name} refused: {cause}.") from error
+
+
+def _learn_vectors(connection: PostgresConnection) -> None:
+    if connection.query("SELECT to_regtype('vector') IS NOT NULL")[0][0]:
+        register_vector(connection)
+        connection.adapters.register_loader("vector", _VectorAsBytes)

@@ -1,0 +1,141 @@
+"""The tables, the same in SQLite and PostgreSQL, and the few things that a back end must do."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from groundmem.errors import StoreError
+from groundmem.memory.recall.gates import Allowed, Gate, Query
+
+FORMAT = 1
+
+TABLES = """
+CREATE TABLE store (
+    format INTEGER NOT NULL, encoder TEXT, key_size INTEGER, frozen TEXT,
+    epoch BIGINT NOT NULL DEFAULT 0, revision BIGINT NOT NULL DEFAULT 0, indexed BIGINT NOT NULL DEFAULT 0
+);
+CREATE TABLE memories (
+    seq {serial}, id TEXT NOT NULL UNIQUE, time DOUBLE PRECISION NOT NULL,
+    success INTEGER, source TEXT NOT NULL, utility DOUBLE PRECISION NOT NULL, risk DOUBLE PRECISION NOT NULL,
+    retired INTEGER NOT NULL DEFAULT 0, superseded_by TEXT, revision BIGINT NOT NULL DEFAULT 0,
+    has_trace INTEGER NOT NULL, environment TEXT NOT NULL, tags TEXT NOT NULL,
+    state {vector}, key {vector}, data TEXT, lesson TEXT NOT NULL
+);
+CREATE INDEX memories_amended ON memories (revision) WHERE revision > 0;
+CREATE TABLE traces (memory TEXT PRIMARY KEY, trace TEXT NOT NULL);
+CREATE TABLE images (memory TEXT, name TEXT, jpeg {bytes} NOT NULL, PRIMARY KEY (memory, name));
+CREATE TABLE cards (
+    seq {serial}, id TEXT NOT NULL UNIQUE, time DOUBLE PRECISION NOT NULL, episode TEXT, body {bytes} NOT NULL
+);
+CREATE INDEX cards_by_episode ON cards (episode) WHERE episode IS NOT NULL;
+CREATE TABLE outcomes (
+    decision TEXT PRIMARY KEY, episode TEXT, success INTEGER, plan_changed INTEGER, final INTEGER NOT NULL
+);
+CREATE INDEX outcomes_by_episode ON outcomes (episode) WHERE episode IS NOT NULL;
+CREATE TABLE trials (
+    decision TEXT NOT NULL, memory TEXT NOT NULL, goal TEXT NOT NULL, environment TEXT NOT NULL,
+    time DOUBLE PRECISION NOT NULL, age DOUBLE PRECISION NOT NULL, weight DOUBLE PRECISION NOT NULL,
+    success INTEGER, harmed INTEGER, PRIMARY KEY (decision, memory)
+);
+CREATE INDEX trials_by_memory ON trials (memory, goal, time, weight, success, harmed);
+CREATE INDEX trials_by_environment ON trials (environment, time, decision, age, weight, success);
+CREATE TABLE environments (
+    name TEXT PRIMARY KEY, half_life DOUBLE PRECISION, shifted_at DOUBLE PRECISION, outcomes BIGINT NOT NULL
+)
+"""
+
+
+class Session(Protocol):
+    """One transaction. Parameters are written `?`; vectors go in as arrays and come out as float32 bytes."""
+
+    def query(self, sql: str, *parameters: Any) -> list[Any]: ...
+
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+
+
+Nearest = Callable[[Query, Gate, int], list[int]]
+"""The `seq` of the n most similar memories that pass the gate, and of any too close to tell apart."""
+
+
+class Backend(Protocol):
+    name: str
+    """For messages. It holds no password."""
+    header: "Header"
+    """As it was on opening."""
+
+    def reading(self) -> AbstractContextManager[Session]:
+        """One consistent view, which never waits for a writer."""
+
+    def searching(self) -> AbstractContextManager[tuple[Session, Nearest]]: ...
+
+    def writing(self) -> AbstractContextManager[Session]:
+        """All or nothing, and durable on exit."""
+
+    def submit(self, write: str, *arguments: Any) -> None:
+        """Do one of `writes.WRITES` now or, if the server is away, when it is back."""
+
+    def condition(self, tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
+        """A gate as SQL, with its parameters."""
+
+    def tag_counts(self) -> list[tuple[str, Any, int]]: ...
+
+    def reindex(self) -> None:
+        """Make search fast again after many rows have come or gone."""
+
+    def discard_index(self, session: Session) -> None:
+        """Call this before rows go or keys change. It keeps other writers out until the session ends."""
+
+    def faults(self) -> list[str]:
+        """What is wrong with the parts that only this back end has."""
+
+    def close(self) -> None: ...
+
+
+class UnreachableError(StoreError):
+    """The server is away."""
+
+
+class Header(NamedTuple):
+    """The one row of `store`."""
+
+    encoder: str | None
+    key_size: int | None
+    frozen: str | None
+
+    @classmethod
+    def read(cls, session: Session) -> "Header":
+        return cls(*session.query("SELECT encoder, key_size, frozen FROM store")[0])
+
+    def admit(self, encoder: str | None, key_size: int | None = None) -> None:
+        """Refuse keys that cannot be compared with the stored ones."""
+        if encoder not in (None, self.encoder) and (self.encoder or self.key_size):
+            made_by = repr(self.encoder) if self.encoder else "an encoder that was not named"
+            raise StoreError(
+                f"The store's keys come from {made_by}, not {encoder!r}. "
+                "Use that encoder, or convert the store with `groundmem memory reembed`."
+            )
+        if key_size and self.key_size and key_size != self.key_size:
+            raise StoreError(
+                f"The key has {key_size} values, but the store's keys have {self.key_size}. "
+                "Use the encoder that made them."
+            )
+
+
+def create(session: Session, **types: str) -> None:
+    for statement in TABLES.format(**types).split(";"):
+        session.query(statement)
+    session.query("INSERT INTO store (format) VALUES (?)", FORMAT)
+
+
+def check_format(session: Session, name: str) -> None:
+    [(found,)] = session.query("SELECT max(format) FROM store")
+    if found != FORMAT:
+        raise StoreError(f"{name} has format {found}, but this groundmem reads {FORMAT}. Upgrade groundmem.")
+
+
+def damaged(error: Exception) -> StoreError:
+    return StoreError(f"The store is damaged: a memory cannot be read ({error}). Restore a backup.")
+
+
+def marks(count: int) -> str:
+    return ",".join("?" * count)

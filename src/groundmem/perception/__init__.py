@@ -1,0 +1,1 @@
+"""What is where in the cameras' images. It is fed by frames alone."""

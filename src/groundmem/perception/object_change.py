@@ -1,0 +1,125 @@
+"""Seeing where the carried object went, in the front view.
+
+A pixel shows this object, and not an earlier one, when it has the object's colour now and showed bare
+background at some time during the carry. Whatever lay there all along was either seen or hidden by the
+arm, but never bare.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmem.frame import Frame, Image, Vector, filmed
+from groundmem.perception.blobs import CHANGED, IN_HAND, Mask, blobs, distances
+from groundmem.perception.point_motion import box_mask, spread, unpadded
+from groundmem.perception.scene import Region, Scene
+
+_BINS = (12, 12, 4)
+"""Of red's share, green's share and brightness. Shares change little from one camera to another."""
+
+
+class Blob(NamedTuple):
+    pixel: Vector
+    resting: bool
+
+
+class ObjectChange:
+    def __init__(self, scene: Scene, background: Image, carry: Sequence[Frame], region: Region) -> None:
+        self._scene = scene
+        self._carry = filmed(carry, "front", at_most=5)
+        assert region.pixel is not None and region.reach is not None
+        self._radii = distances(background, region.pixel, region.reach)
+        self._palette = _palette(scene, background, background[self._radii < 1], carry)
+        self._background = background
+        if self._palette is not None:
+            # The object may go back to where it, or its twin, lay at first.
+            objects = cv2.dilate(self._coloured(background).astype(np.uint8), np.ones((3, 3), np.uint8))
+            self._background = np.asarray(cv2.inpaint(background, objects, 2, cv2.INPAINT_TELEA))
+
+    def arrivals(self, earlier: Frame, now: Frame) -> list[Blob]:
+        """The new objects in `now`, and whether each has lain still since `earlier`."""
+        before, after = (blobs(self._new(frame) & ~self._bystanders) for frame in (earlier, now))
+        return [Blob(pixel, any(_rested(was, blob) for _, was in before)) for pixel, blob in after]
+
+    def fell_back(self, now: Frame) -> bool:
+        """Whether it lies where it was taken from. A short carry never shows that spot bare."""
+        taken, image = self._scene.pixel(self._carry[0].position), self._scene.image(now)
+        if taken is None or self._palette is None:
+            return False
+        objects = blobs(self._changed(now) & self._coloured(image))
+        return any(np.hypot(*(pixel - taken)) < IN_HAND / 2 * image.shape[1] for pixel, _ in objects)
+
+    def last_seen(self) -> list[Vector]:
+        """Where the object may have been when it was let go."""
+        return [pixel for frame in self._carry[-1:] for pixel, _ in blobs(self._new(frame))]
+
+    def bare(self, frame: Frame, inner: float, outer: float) -> float:
+        """The share of a ring around the target, given in its radii, that shows plain background."""
+        ring = (inner <= self._radii) & (self._radii <= outer)
+        return float((~self._changed(frame))[ring].mean()) if ring.any() else 0.0
+
+    def _new(self, frame: Frame) -> Mask:
+        return self._changed(frame) & self._coloured(self._scene.image(frame)) & self._once_bare
+
+    @cached_property
+    def _once_bare(self) -> Mask:
+        return np.asarray(np.any([~self._changed(frame) for frame in self._carry], axis=0))
+
+    @cached_property
+    def _bystanders(self) -> Mask:
+        """Look-alikes that turned up during the carry: they showed away from the hand while it still held."""
+        last = self._carry[-1]
+        hand, others = self._scene.pixel(last.position), np.zeros(self._radii.shape, np.uint8)
+        if hand is not None and self._palette is not None:
+            for pixel, blob in blobs(self._new(last)):
+                others[blob] = np.hypot(*(pixel - hand)) > IN_HAND * len(others.T)
+        return cv2.dilate(others, np.ones((5, 5), np.uint8)) > 0
+
+    def _changed(self, frame: Frame) -> Mask:
+        return spread([self._scene.image(frame), self._background]) > CHANGED
+
+    def _coloured(self, image: Image) -> Mask:
+        return np.ones(image.shape[:2], bool) if self._palette is None else self._palette[_colour_bins(image)]
+
+
+def _palette(scene: Scene, background: Image, target: Image, carry: Sequence[Frame]) -> Mask | None:
+    """The colours that fill the grip during the carry and are rare otherwise. None if there are none."""
+    camera, frames = scene.robot.cameras.get("wrist"), filmed(carry, "wrist", at_most=3)
+    if camera is None or camera.grip is None or not frames:
+        return None
+    views = [unpadded(frame.pictures["wrist"].rgb) for frame in frames]
+    steady = box_mask(views[0], camera.grip) & (spread(views) < 2 * CHANGED)
+    held = _shares(views[0][steady]) * steady.sum() / box_mask(views[0], camera.grip).sum()
+    # The target shows around the object for all of a short carry.
+    others = background, unpadded(scene.first["wrist"].rgb)
+    common = np.max([*map(_shares, others), _shares(target) / 10], axis=0)
+    own = held > np.maximum(6 * common, max(0.04, held.max() / 8))
+    # Other faces and other cameras shade it differently, so neighbouring colours count unless common.
+    near = np.pad(own.reshape(_BINS), 1)
+    for axis in range(3):
+        near = near | np.roll(near, 1, axis) | np.roll(near, -1, axis)
+    palette: Mask = own | (near[1:-1, 1:-1, 1:-1].ravel() & (common < 0.01))
+    return palette if own.any() else None
+
+
+def _colour_bins(image: Image) -> NDArray[np.int16]:
+    # The offset keeps the shares of near-black pixels from being noise.
+    red, green, blue = (image[..., channel] + np.float32(12) for channel in range(3))
+    total = red + green + blue
+    reds, greens = ((share * _BINS[0] / total + 0.5).astype(np.int16) for share in (red, green))
+    brightness = (total * (_BINS[2] / 802)).astype(np.int16)
+    return np.asarray((reds * _BINS[1] + greens) * _BINS[2] + brightness)
+
+
+def _shares(pixels: Image) -> Vector:
+    sample = pixels.reshape(-1, 3)[::5]
+    return np.bincount(_colour_bins(sample), minlength=np.prod(_BINS)) / max(len(sample), 1)
+
+
+def _rested(was: Mask, now: Mask) -> bool:
+    """The rising hand uncovers more of a resting object, but all that showed still shows."""
+    return bool(np.count_nonzero(was & now) > max(0.75 * np.count_nonzero(was), 0.3 * np.count_nonzero(now)))

@@ -1,0 +1,181 @@
+"""The scene of one episode: how the front camera first saw it, and where its targets are now."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from groundmem.errors import ObservationError, PlanError
+from groundmem.frame import Frame, Image, Picture, Vector, to_rgb
+from groundmem.images import decode_image
+from groundmem.perception.template_match import ALL_SIZES, SIMILAR_SIZES, Sighting, find, likeness
+from groundmem.robot import Robot, Target
+from groundmem.robot.target import TargetLike
+
+_FOUND, _GLIMPSED = 0.6, 0.4
+"""The likeness that a sighting needs. Less will do for a target whose light will confirm it."""
+_UNCHANGED = 0.7
+_METRES = 0.05
+_WIDTHS = 0.05
+"""The radius of a target that gives none: in metres, or in image widths for a pixel."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """A target, in the front image and in the world, as far as each is known."""
+
+    pixel: Vector | None
+    reach: Vector | None
+    """Its half width and half height in pixels."""
+    position: Vector | None
+    radius: float
+    confirmed: bool = True
+    """False for a picture that was not seen in the latest frame, and so may have moved."""
+
+    def radii(self, point: Vector) -> float:
+        """How far beside its centre a point of the world lies."""
+        assert self.position is not None
+        return float(np.hypot(*(point - self.position)[:2])) / self.radius
+
+
+class Spot(NamedTuple):
+    time: float
+    offset: tuple[float, ...]
+    """x and y from a target's centre, in its radii. Empty if nothing was seen."""
+
+
+class Scene:
+    def __init__(self, robot: Robot, targets: Mapping[str, TargetLike]) -> None:
+        self.robot = robot
+        self.targets = {_fold(name): _loaded(t) for name, t in {**robot.targets, **targets}.items()}
+        self.first: dict[str, Picture] = {}
+        """Each camera's first picture."""
+        self.trails: dict[str, list[Spot]] = {}
+        """By target, where a moving object has been seen."""
+        self._front = robot.cameras.get("front")
+        self._background: Image | None = None
+        self._sightings: dict[str, Sighting | None] = {}
+
+    def notice(self, frame: Frame) -> None:
+        if len(self.first) < len(self.robot.cameras):
+            self.first = {**frame.pictures, **self.first}
+
+    @property
+    def background(self) -> Image | None:
+        """The first front image, with targets moved to where they now stand."""
+        if self._background is None and "front" in self.first:
+            self._background = self.first["front"].rgb.copy()
+        return self._background
+
+    def image(self, frame: Frame) -> Image:
+        image, first = frame.pictures["front"].rgb, self.first["front"].rgb
+        if image.shape != first.shape:
+            raise ObservationError(f"The front image changed from {first.shape} to {image.shape}.")
+        return image
+
+    def pixel(self, position: Vector | None) -> Vector | None:
+        if position is None or self._front is None or not self._front.calibrated or self.background is None:
+            return None
+        return self._front.project(position, self.background)
+
+    def position(self, pixel: Vector, height: float) -> Vector | None:
+        if self._front is None or not self._front.calibrated or self.background is None:
+            return None
+        return self._front.unproject(pixel, height, self.background)
+
+    def target(self, name: str | None) -> Target | None:
+        return self.targets.get(_fold(name or ""))
+
+    def region(self, name: str | None, frames: Sequence[Frame] = ()) -> Region | None:
+        """Where a target is. A picture is looked for again in `frames`, since things get moved."""
+        target = self.target(name)
+        if target is None:
+            return None
+        radius = target.radius or _METRES
+        if target.position is not None:
+            position = np.array(target.position)
+            pixel, edge = self.pixel(position), self.pixel(position + np.array([radius, radius, 0]))
+            return Region(
+                pixel, None if pixel is None or edge is None else abs(edge - pixel), position, radius
+            )
+        if self.background is None:
+            return None
+        if target.pixel is not None:
+            reach = target.radius or _WIDTHS * self.background.shape[1]
+            return self._seen(np.array(target.pixel), np.full(2, reach), target.height, None, True)
+        sighting, confirmed = self._follow(_fold(name or ""), target, self.background, frames)
+        return sighting and self._seen(
+            sighting.centre, sighting.size / 2, target.height, target.radius, confirmed
+        )
+
+    def _seen(
+        self, pixel: Vector, reach: Vector, height: float, radius: float | None, confirmed: bool
+    ) -> Region:
+        centre, edge = self.position(pixel, height), self.position(pixel + reach * (1, 0), height)
+        if radius is None and centre is not None and edge is not None:
+            radius = float(np.linalg.norm(edge - centre))
+        return Region(pixel, reach, centre, radius or _METRES, confirmed)
+
+    def _follow(
+        self, name: str, target: Target, background: Image, frames: Sequence[Frame]
+    ) -> tuple[Sighting | None, bool]:
+        if name not in self._sightings:
+            enough = _GLIMPSED if target.lights_up else _FOUND
+            self._sightings[name] = next((s for s in _find(target, background) if s.score > enough), None)
+        known = self._sightings[name]
+        for age, frame in enumerate(reversed(frames)):
+            image = self.image(frame)
+            if known and likeness(background[known.box], image[known.box]) > _UNCHANGED:
+                return known, age == 0
+            # The hand often hides it at the end, and has not come yet at the start.
+            if age in (0, len(frames) - 1) and (moved := _moved(target, known, background, image)):
+                for place in filter(None, (known, moved)):
+                    background[place.box] = image[place.box]
+                self._sightings[name] = moved
+                return moved, age == 0
+        return known, not frames
+
+
+def _find(target: Target, image: Image, sizes: Sequence[float] = ALL_SIZES) -> list[Sighting]:
+    left, top, right, bottom = (np.array(target.within) * np.tile(image.shape[1::-1], 2)).round().astype(int)
+    found = find(target.picture, image[top:bottom, left:right], sizes)
+    return [seen._replace(left=seen.left + int(left), top=seen.top + int(top)) for seen in found]
+
+
+def _moved(target: Target, known: Sighting | None, background: Image, image: Image) -> Sighting | None:
+    """A sighting where there was none before. A look-alike that stood there all along is not it."""
+    scale = known.width / target.picture.shape[1] if known else 1.0
+    for seen in _find(target, image, [scale * size for size in (SIMILAR_SIZES if known else ALL_SIZES)]):
+        shifted = known is None or np.abs((seen.centre - known.centre) / known.size).max() > 0.15
+        if (
+            seen.score > _UNCHANGED
+            and shifted
+            and likeness(background[seen.box], image[seen.box]) < _UNCHANGED
+        ):
+            return seen
+    return None
+
+
+def _fold(name: str) -> str:
+    return " ".join(name.lower().replace("_", " ").split()).removeprefix("the ")
+
+
+def _loaded(given: TargetLike) -> Target:
+    """The target with its picture in memory, so that a bad file is found before the arm moves."""
+    target = Target.of(given)
+    picture = target.picture
+    if picture is None:
+        return target
+    try:
+        file = Path(picture).read_bytes() if isinstance(picture, str | PathLike) else picture
+        rgb = decode_image(file) if isinstance(file, bytes) else to_rgb(file)
+    except (OSError, ObservationError) as cause:
+        named = picture if isinstance(picture, str | PathLike) else "given"
+        raise PlanError(f"Cannot use the target picture {named}: {cause}") from cause
+    if min(rgb.shape[:2]) < 8:
+        raise PlanError(f"A target picture must be at least 8 pixels each way, not {rgb.shape[1::-1]}.")
+    return replace(target, picture=rgb)

@@ -1,0 +1,131 @@
+"""A task as a sequence of typed subgoals."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import get_args
+
+from msgspec.structs import replace
+
+from groundmem.errors import PlanError
+from groundmem.plans.number_words import ordinal
+from groundmem.records import Record, check_version, convert, read_settings
+from groundmem.robot.target import Colour
+
+MAX_TIMES = 100
+VERSION = 1
+
+
+class Subgoal(Record, frozen=True):
+    kind: str
+    """`grasp`, `place`, `visit`, `press`, `push`, `pass`, `arrival`, or any that you bring a verifier for."""
+    text: str
+    """What the policy is told."""
+    target: str | None = None
+    """The name of where it happens."""
+    recoverable: bool | None = None
+    """False if a placement cannot be taken back, as into a container. None leaves it to the evidence."""
+    colour: Colour | None = None
+    """Of what is to be grasped. Something that plainly has another colour is the wrong object."""
+    group: str | None = None
+    """Neighbours with the same group may come in any order. A grasp and all up to its place go together."""
+    count: int = 1
+    """Which pass is meant, for a `pass` or an `arrival`."""
+
+
+class Plan(Record, frozen=True):
+    task: str
+    """The whole instruction."""
+    subgoals: tuple[Subgoal, ...]
+
+    def __post_init__(self) -> None:
+        if not self.subgoals:
+            raise PlanError("A plan needs at least one subgoal.")
+        holding = False
+        for number, subgoal in enumerate(self.subgoals, 1):
+            if not isinstance(subgoal, Subgoal) or not subgoal.text.strip():
+                raise PlanError(f"Subgoal {number} must be a Subgoal(kind, text) with some text.")
+            if subgoal.colour not in (None, *get_args(Colour)) or subgoal.count < 1:
+                raise PlanError(f"Subgoal {number} needs a count from 1, and a colour of {get_args(Colour)}.")
+            if subgoal.kind in ("grasp", "place"):
+                if holding == (subgoal.kind == "grasp"):
+                    fault = "the hand is still full" if holding else "nothing was grasped"
+                    raise PlanError(f"Subgoal {number} is a {subgoal.kind}, but {fault}.")
+                holding = not holding
+
+    def __len__(self) -> int:
+        return len(self.subgoals)
+
+    def __getitem__(self, index: int) -> Subgoal:
+        return self.subgoals[index]
+
+    @property
+    def texts(self) -> list[str]:
+        return [subgoal.text for subgoal in self.subgoals]
+
+    def carrying(self, index: int) -> int | None:
+        """The grasp whose object is in the hand during this subgoal, if any."""
+        last = next((i for i in reversed(range(index)) if self[i].kind in ("grasp", "place")), None)
+        return last if last is not None and self[last].kind == "grasp" else None
+
+    def alternatives(self, index: int) -> list[int]:
+        """The later subgoals that may be done in place of this one. Of those alike, only the first."""
+        here, start = self[index], index
+        others: dict[Subgoal, int] = {}
+        while here.group and here.kind != "place" and (start := self._end(start)) < len(self):
+            if self[start].group != here.group or self[start].kind == "place":
+                break
+            others.setdefault(replace(self[start], text=""), start)
+        return [start for alike, start in others.items() if alike != replace(here, text="")]
+
+    def brought_forward(self, start: int, index: int) -> "Plan":
+        """The plan with what begins at `start` moved up to `index`."""
+        steps, end = self.subgoals, self._end(start)
+        return Plan(self.task, (*steps[:index], *steps[start:end], *steps[index:start], *steps[end:]))
+
+    def times_over(self, times: int) -> "Plan":
+        """All but a closing press, so many times over."""
+        body = len(self) - (len(self) > 1 and self[-1].kind == "press")
+        return Plan.repeat(self.task, self.subgoals[:body], times, self.subgoals[body:])
+
+    def _end(self, start: int) -> int:
+        if self[start].kind != "grasp":
+            return start + 1
+        return next((i + 1 for i in range(start, len(self)) if self[i].kind == "place"), len(self))
+
+    @classmethod
+    def repeat(
+        cls, task: str, subgoals: Sequence[Subgoal], times: int, then: Sequence[Subgoal] = ()
+    ) -> "Plan":
+        """`subgoals` so many times over, and `then` once. `{ordinal}` becomes first, second, ..."""
+        return cls(task, (*repeated(subgoals, times), *then))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Plan":
+        """Read the arguments of `repeat` from a TOML or JSON file."""
+        settings = read_settings(Path(path), PlanError)
+        check_version(settings, VERSION, path, PlanError)
+        file = convert(settings, _PlanFile, path, PlanError)
+        try:
+            return cls.repeat(file.task, file.subgoals, file.times, file.then)
+        except PlanError as cause:
+            raise PlanError(f"{path}: {cause}") from cause
+
+
+class _PlanFile(Record, frozen=True):
+    task: str
+    subgoals: tuple[Subgoal, ...]
+    times: int = 1
+    then: tuple[Subgoal, ...] = ()
+    version: int = VERSION
+
+
+def repeated(subgoals: Sequence[Subgoal], times: int) -> list[Subgoal]:
+    if not isinstance(times, Integral) or not 1 <= times <= MAX_TIMES:
+        raise PlanError(f"A count must be a whole number from 1 to {MAX_TIMES}, not {times}.")
+    return [
+        replace(subgoal, text=subgoal.text.replace("{ordinal}", ordinal(turn + 1)))
+        for turn in range(times)
+        for subgoal in subgoals
+    ]

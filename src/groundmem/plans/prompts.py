@@ -1,0 +1,95 @@
+"""What the policy is told for each subgoal, checked before the arm moves."""
+
+import difflib
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+from groundmem.errors import PlanError, ProfileError
+from groundmem.frame import Observation
+from groundmem.plans.grammar.instructions import parse_instruction
+from groundmem.plans.plan import Plan
+from groundmem.records import read_text
+from groundmem.robot import Prompt
+
+_FIELD = re.compile(r"\{(\w*)\}")
+_MARGIN = 1.1
+"""Rare words take more tokens than estimated, so whatever can be left out must fit with room to spare."""
+
+
+def fill(template: str, task: str, subgoal: str) -> str:
+    """The template with `{task}` and `{subgoal}` filled in. Braces in either stay as they are."""
+    fields = {"task": task.rstrip(".") if "{task}." in template else task, "subgoal": subgoal}
+    named = set(_FIELD.findall(template))
+    if named - set(fields) or "subgoal" not in named:
+        raise ProfileError(
+            f"The template {template!r} must hold {{subgoal}}, may hold {{task}}, and no more."
+        )
+    return _FIELD.sub(lambda field: fields[field[1]], template)
+
+
+def count_tokens(text: str) -> int:
+    """An estimate: a token for each end, each sign, each digit, and every six letters of a word."""
+    return 2 + len(re.findall(r"[A-Za-z]{1,6}|\S|\n", text))
+
+
+class Conditioning:
+    def __init__(self, settings: Prompt) -> None:
+        fill(settings.template, "", "")
+        self._settings = settings
+        self._vocabulary = _read_vocabulary(settings.vocabulary)
+
+    def plan(self, instruction: str | Plan, times: int = 1) -> Plan:
+        """The plan to follow. A policy that cannot be told to press is held at the count instead."""
+        if isinstance(instruction, Plan):
+            plan = instruction.times_over(times)
+        else:
+            plan = parse_instruction(instruction, times)
+        if self._settings.mode == "repeat" and len(plan) > 1 and plan[-1].kind == "press":
+            return Plan(plan.task, plan.subgoals[:-1])
+        return plan
+
+    def apply(self, observation: Observation, prompt: str) -> Observation:
+        """A copy of the observation that carries the prompt."""
+        settings = self._settings
+        key = next((key for key in settings.keys if key in observation), None)
+        if settings.mode == "repeat":
+            return observation if key else {**observation, settings.keys[0]: prompt}
+        return {**observation, settings.subgoal_key or key or settings.keys[0]: prompt}
+
+    def prompts(self, plan: Plan) -> list[str]:
+        """The text to send during each subgoal. Over the budget, the template's own words go first."""
+        template = self._settings.template
+        if self._settings.mode == "repeat":
+            prompts = [plan.task] * len(plan)
+        else:
+            if not all(self.has_room(fill(template, plan.task, text)) for text in plan.texts):
+                template = "{task}. {subgoal}" if "{task}" in template else "{subgoal}"
+            prompts = [fill(template, plan.task, text) for text in plan.texts]
+        for prompt, subgoal in zip(prompts, plan.texts, strict=True):
+            self._check(prompt, subgoal)
+        return prompts
+
+    def has_room(self, prompt: str) -> bool:
+        """Whether the policy is sure to keep all of it. Ask before adding anything optional."""
+        return self._settings.budget is None or count_tokens(prompt) * _MARGIN <= self._settings.budget
+
+    def _check(self, prompt: str, subgoal: str) -> None:
+        known, budget = self._vocabulary, self._settings.budget
+        if known is not None and prompt not in known and subgoal not in known:
+            nearest = difflib.get_close_matches(prompt, list(known)[:2000], 1, cutoff=0)
+            raise PlanError(
+                f"The policy was not trained on {prompt!r}; the nearest in its vocabulary is {nearest}. "
+                "Reword the plan or the template, or set the prompt's mode to 'repeat'."
+            )
+        if self._settings.mode != "repeat" and budget is not None and count_tokens(prompt) > budget:
+            raise PlanError(
+                f"{prompt!r} takes about {count_tokens(prompt)} tokens and the policy keeps {budget}, so "
+                "its end would be cut. Shorten the instruction, or raise the profile's prompt.budget."
+            )
+
+
+def _read_vocabulary(source: str | tuple[str, ...] | None) -> Collection[str] | None:
+    if isinstance(source, str):
+        source = tuple(read_text(Path(source), ProfileError).splitlines())
+    return None if source is None else dict.fromkeys(line.strip() for line in source if line.strip())

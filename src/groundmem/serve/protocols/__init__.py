@@ -1,0 +1,1 @@
+"""The wire protocols that the proxy speaks, a file each."""

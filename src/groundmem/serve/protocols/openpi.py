@@ -1,0 +1,93 @@
+"""openpi's protocol, with what RoboMME's challenge interface, MME-VLA and `ProxyClient` add to it."""
+
+from collections.abc import Mapping
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from groundmem.frame import Observation
+from groundmem.models import wire
+from groundmem.models.wire import PROXY_KEY, MessageError, ProxyNote
+from groundmem.records import check_version, convert
+from groundmem.robot import Robot
+from groundmem.robot.selector import select
+from groundmem.serve.protocols.base import RefusalError
+from groundmem.serve.session import Session
+from groundmem.serve.upstream import Upstream
+
+
+class OpenPI:
+    def __init__(self, session: Session, upstream: Upstream, robot: Robot) -> None:
+        self._session, self._upstream, self._robot = session, upstream, robot
+        upstream.greeting = [], 1  # Its metadata, which the client has had.
+
+    def answer(self, data: bytes | str, deadline: float) -> bytes:
+        message = wire.unpack(data)
+        assert isinstance(data, bytes)
+        if _flag(message, "reset"):
+            self._session.end("reset")
+            if select(message, self._robot.signals.gripper) is None:
+                reply = self._relay(data)
+                self._upstream.greeting = [data], 2
+                return reply
+        if _flag(message, "add_buffer"):
+            self._session.observe(_buffered(message, self._session.fresh))
+            return self._relay(data)
+        if PROXY_KEY in message and self._ends(message[PROXY_KEY]):
+            return wire.pack({})
+        return self._infer(data, message, deadline)
+
+    def refuse(self, message: str) -> str:
+        return message
+
+    def _infer(self, data: bytes, message: dict[str, Any], deadline: float) -> bytes:
+        heard: tuple[bytes, Mapping[str, Any]] | None = None
+
+        def ask(observation: Observation) -> Mapping[str, Any]:
+            nonlocal heard
+            packed = self._relay(wire.repack(data, message, observation), deadline)
+            heard = packed, wire.unpack(packed)
+            return heard[1]
+
+        if PROXY_KEY not in message:
+            reply = self._session.act(message, ask)
+        else:
+            reply = self._session.act({key: message[key] for key in message if key != PROXY_KEY}, ask)
+            if agent := self._session.agent:
+                status = {name: getattr(agent, name) for name in ("subgoal", "pointer", "done", "stuck")}
+                reply = {**reply, PROXY_KEY: status}
+        return wire.pack(reply) if heard is None else wire.repack(*heard, reply)
+
+    def _ends(self, fields: Any) -> bool:
+        """Take in what a `ProxyClient` sent, and say whether it ends the episode."""
+        if isinstance(fields, dict):
+            check_version(fields, ProxyNote().version, f"The {PROXY_KEY!r} key", MessageError)
+        sent = convert(fields, ProxyNote, f"The {PROXY_KEY!r} key", MessageError)
+        self._session.observe(sent.steps)
+        if sent.end:
+            self._session.end("client", sent.success)
+        return sent.end
+
+    def _relay(self, data: bytes, deadline: float = inf) -> bytes:
+        reply = self._upstream.ask(data, deadline)
+        if isinstance(reply, str):
+            raise RefusalError(reply, reply.strip().rpartition("\n")[2])
+        return reply
+
+
+def _flag(message: Mapping[str, Any], key: str) -> bool:
+    return key in message and bool(np.any(message[key]))
+
+
+def _buffered(message: Mapping[str, Any], first: bool) -> list[Observation]:
+    """MME-VLA's steps, under the keys of its inferences. The next inference repeats the last one."""
+    try:
+        # An episode's first steps are a demonstration, and it is best begun by that inference's two cameras.
+        rows = slice(int(message.get("exec_start_idx") or 0), -1) if first else slice(None)
+        steps = zip(message["images"][rows], message["state"][rows], strict=True)
+        return [{"observation/image": views[0], "observation/state": state} for views, state in steps]
+    except (KeyError, IndexError, TypeError, ValueError) as cause:
+        raise MessageError(
+            f"add_buffer takes images (T, 1, H, W, 3), state (T, 8) and exec_start_idx: {cause!r}."
+        ) from cause

@@ -1,1 +1,0 @@
-"""Making the learned verifier: collecting labelled events, fitting its head, and measuring it."""

@@ -1,0 +1,74 @@
+"""An attempt in two instants, which is all that a model is shown. Training and use cut it the same way."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from groundmem.frame import Frame, Image
+from groundmem.plans.number_words import ordinal
+from groundmem.plans.plan import MAX_TIMES, Subgoal
+from groundmem.robot import Rules
+from groundmem.verifiers.base import Attempt
+
+DELAY = 1.0
+"""Seconds from the last frame that held the object to the one that is judged."""
+SIGNALS = 18
+CAMERAS = ("front", "wrist")
+
+_ORDINAL = "|".join(ordinal(number) for number in range(1, MAX_TIMES + 1))
+_REPETITION = re.compile(rf" for the (?:{_ORDINAL}) time\b|(?<=\bthe) (?:{_ORDINAL})(?= )")
+_LATE = 2.0
+"""Delays after which a frame is too unlike those of training."""
+
+
+@dataclass(frozen=True)
+class Clip:
+    kind: str
+    query: str
+    """The subgoal without its repetition, which no image can show."""
+    irreversible: bool
+    images: Sequence[Image]
+    """Front and wrist before, then front and wrist after."""
+    signals: Sequence[float]
+
+
+def ends(kind: str, frames: Sequence[Frame], delay: float, rules: Rules) -> tuple[Frame, Frame] | None:
+    """The two instants, of frames that begin with the attempt. A grasp's second also waits for the lift."""
+    filmed = [frame for frame in frames if frame.pictures.keys() >= set(CAMERAS)]
+    for frame in filmed[1:]:
+        start, waited = filmed[0], frame.time - filmed[0].time + 1e-4
+        rise = (
+            np.inf
+            if frame.position is None or start.position is None
+            else (frame.position - start.position)[2]
+        )
+        if waited >= delay and (rise >= rules.lift if kind == "grasp" else waited <= _LATE * delay):
+            return start, frame
+    return None
+
+
+def ends_of(attempt: Attempt, delay: float) -> tuple[Frame, Frame] | None:
+    kind = attempt.subgoal.kind
+    before = [frame for frame in attempt.before if frame.pictures.keys() >= set(CAMERAS)]
+    return ends(
+        kind, [*(before if kind == "grasp" else before[-1:]), *attempt.after], delay, attempt.robot.rules
+    )
+
+
+def clip(subgoal: Subgoal, before: Frame, after: Frame) -> Clip:
+    first, last = (
+        np.append(np.zeros(3) if frame.position is None else frame.position, frame.opening or 0)
+        for frame in (before, after)
+    )
+    change, irreversible = last - first, subgoal.recoverable is False
+    travel = np.hypot(*change[:2]), np.linalg.norm(change[:3])
+    flags = subgoal.kind == "grasp", subgoal.kind == "place", irreversible
+    return Clip(
+        subgoal.kind,
+        _REPETITION.sub("", subgoal.text),
+        irreversible,
+        [frame.pictures[camera].rgb for frame in (before, after) for camera in CAMERAS],
+        [float(n) for n in (*first, *last, *change, *travel, *flags, after.time - before.time)],
+    )

@@ -1,0 +1,109 @@
+"""Was the object picked up? Lift and load, together with what the cameras saw move."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from groundmem.frame import Frame, filmed
+from groundmem.models.tracker import LucasKanade, Tracker
+from groundmem.perception.colours import held_colour
+from groundmem.perception.point_motion import COHERENT, Ride, front_motion, ride
+from groundmem.robot import Gripper
+from groundmem.robot.target import Colour
+from groundmem.verifiers.base import Attempt, Verdict
+
+_TELLING = 1.5
+"""Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
+_FRONT_MOTION = 0.008
+"""Of the image's width."""
+
+
+def loaded(frame: Frame, gripper: Gripper) -> bool | None:
+    """Whether something keeps the resting fingers apart, or None where they cannot tell."""
+    if frame.opening is None:
+        return None
+    if gripper.decisive:
+        return frame.opening > gripper.empty_below
+    blocked = frame.command is not None and frame.opening - max(frame.command, 0) > gripper.empty_below
+    return True if blocked else None
+
+
+def lifts(attempt: Attempt) -> float | None:
+    """How far the hand has risen since it closed, in units of the rules' `lift`. A long carry counts too."""
+    path = [frame.position for frame in (*attempt.before, *attempt.after) if frame.position is not None]
+    if not path:
+        return None
+    lowest = min(path, key=lambda position: position[2])
+    away = path[-1] - lowest
+    return float(max(away[2], np.linalg.norm(away) / 4)) / attempt.robot.rules.lift
+
+
+def by_fingers(attempt: Attempt) -> Verdict | None:
+    """What lift and load settle or hold up, before any camera is asked."""
+    latest = [*attempt.before, *attempt.after][-2:]
+    if len(latest) == 2 and all(loaded(frame, attempt.robot.gripper) is False for frame in latest):
+        return Verdict("failed", "the fingers shut on nothing", latest[-1:])
+    lift = lifts(attempt)
+    if not attempt.after or (lift is not None and lift < 1):
+        return Verdict("failed" if attempt.final else "unknown", "nothing was held and lifted", latest[-1:])
+    return None
+
+
+def _colour(attempt: Attempt) -> Colour | None:
+    camera, frames = attempt.robot.cameras.get("wrist"), filmed(attempt.after, "wrist", at_most=2)
+    if attempt.subgoal.colour is None or camera is None or camera.grip is None or not frames:
+        return None
+    views = [frame.pictures["wrist"].rgb for frame in frames]
+    return held_colour(views, attempt.scene.first["wrist"].rgb, camera.grip)
+
+
+@dataclass(frozen=True)
+class GraspVerifier:
+    """The wrist view decides where it can. Where it cannot, a firm load and the front view do."""
+
+    tracker: Tracker = field(default_factory=LucasKanade)
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        if verdict := by_fingers(attempt):
+            return verdict
+        verdict = self._by_sight(attempt)
+        return replace(verdict, colour=_colour(attempt)) if verdict.outcome == "achieved" else verdict
+
+    def _by_sight(self, attempt: Attempt) -> Verdict:
+        wrist, front = (filmed(attempt.after, camera, at_most=5) for camera in ("wrist", "front"))
+        rides = []
+        # An object may swing or settle in the grip at first, so the later part is tried alone too.
+        for clip in [wrist, wrist[len(wrist) // 2 :]][: 1 + (len(wrist) > 2)]:
+            rides.append(self._ride(attempt, clip))
+            if rides[-1].carried:
+                return Verdict("achieved", "the object rides with the hand", (clip[0], clip[-1]))
+        load = loaded(attempt.after[-1], attempt.robot.gripper)
+        if load and self._rose(attempt, front):
+            return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
+        behind = rides[0].left >= COHERENT and not any(seen.riding for seen in rides)
+        if behind and not load and (attempt.final or (lifts(attempt) or 0) > 2):
+            return Verdict("failed", "all that showed in the grip stayed behind", (wrist[0], wrist[-1]))
+        return Verdict("unknown", "no camera shows an object moving with the hand")
+
+    def _ride(self, attempt: Attempt, frames: Sequence[Frame]) -> Ride:
+        camera = attempt.robot.cameras.get("wrist")
+        if camera is None or camera.grip is None or len(frames) < 2:
+            return Ride(0, 0)
+        start, end = frames[0].position, frames[-1].position
+        if (
+            start is not None
+            and end is not None
+            and np.linalg.norm(end - start) < _TELLING * attempt.robot.rules.lift
+        ):
+            return Ride(0, 0)
+        return ride([frame.pictures["wrist"].rgb for frame in frames], camera.grip, self.tracker)
+
+    def _rose(self, attempt: Attempt, frames: Sequence[Frame]) -> bool:
+        if len(frames) < 2:
+            return False
+        images = [frame.pictures["front"].rgb for frame in frames]
+        hand = attempt.scene.pixel(frames[0].position)
+        right, down = front_motion(images, self.tracker, hand)
+        # With a hand position the lift is already known, and the camera may hang any way up.
+        return bool((-down if lifts(attempt) is None else np.hypot(right, down)) > _FRONT_MOTION)

@@ -1,0 +1,38 @@
+"""How a verifier's verdicts fall against the labels."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from groundmem.robot import Rules
+from groundmem.verifiers.base import Answer
+from groundmem.verifiers.learned.examples import Example
+from groundmem.verifiers.learned.head import Head, Weights
+from groundmem.verifiers.learned.verifier import threshold
+
+Confusion = dict[str, dict[str, dict[str, int]]]
+"""Counts by the event's kind, then by what happened, then by the verdict."""
+
+
+def kind_of(example: Example) -> str:
+    if example.kind != "place":
+        return example.kind
+    return "place in a container" if example.irreversible else "place on a surface"
+
+
+def confusion(examples: Sequence[Example], verdicts: Iterable[Answer]) -> Confusion:
+    counts = Counter((kind_of(e), e.achieved, verdict) for e, verdict in zip(examples, verdicts, strict=True))
+    return {
+        kind: {
+            truth: {verdict: counts[kind, achieved, verdict] for verdict in ("achieved", "failed", "unknown")}
+            for truth, achieved in (("achieved", True), ("failed", False))
+        }
+        for kind in sorted({kind for kind, _, _ in counts})
+    }
+
+
+def learned_verdicts(head: Head, examples: Sequence[Example], features: Weights) -> list[Answer]:
+    """At the default rules' thresholds."""
+    return [
+        "achieved" if belief >= threshold(example.irreversible, Rules()) else "failed"
+        for example, belief in zip(examples, head.belief(features), strict=True)
+    ]

@@ -1,0 +1,110 @@
+"""Labelled events on disk: a folder with a file an episode, and their features once they are computed."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from groundmem.images import decode_image, encode_image
+from groundmem.records import Record, check_version, convert
+from groundmem.verifiers.base import Answer
+from groundmem.verifiers.before_after import SIGNALS, Clip
+from groundmem.verifiers.learned.head import VerifierError, Weights
+from groundmem.verifiers.learned.verifier import DualEncoder, features
+
+VERSION = 1
+SUFFIX = ".events"
+
+
+class Example(Record, frozen=True):
+    kind: str
+    query: str
+    irreversible: bool
+    images: tuple[bytes, bytes, bytes, bytes]
+    signals: tuple[float, ...]
+    achieved: bool
+    """The label, from the simulator's physical predicates."""
+    verdict: Answer
+    """What the episode's controller made of it."""
+    dropped: bool = False
+
+    def __post_init__(self) -> None:
+        if len(self.signals) != SIGNALS or not np.isfinite(self.signals).all():
+            raise ValueError(f"an event has {SIGNALS} finite signals")
+
+    @classmethod
+    def of(cls, cut: Clip, achieved: bool, verdict: Answer, dropped: bool = False) -> "Example":
+        front, wrist, later_front, later_wrist = map(encode_image, cut.images)
+        images = front, wrist, later_front, later_wrist
+        return cls(
+            cut.kind, cut.query, cut.irreversible, images, tuple(cut.signals), achieved, verdict, dropped
+        )
+
+    @property
+    def clip(self) -> Clip:
+        return Clip(self.kind, self.query, self.irreversible, [*map(decode_image, self.images)], self.signals)
+
+
+class EpisodeExamples(Record, frozen=True):
+    scene: str
+    """Episodes of one scene are never split between training and measuring."""
+    controller: str
+    delay: float
+    examples: tuple[Example, ...]
+    version: int = VERSION
+
+    def save(self, path: Path) -> None:
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(msgspec.msgpack.encode(self))
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "EpisodeExamples":
+        try:
+            fields = msgspec.msgpack.decode(path.read_bytes(), type=dict)
+        except msgspec.DecodeError as cause:
+            raise VerifierError(f"{path} is damaged ({cause}). Delete it and collect again.") from cause
+        check_version(fields, VERSION, path, VerifierError)
+        return convert(fields, cls, path, VerifierError)
+
+
+@dataclass(frozen=True)
+class Events:
+    folder: Path
+    episodes: list[EpisodeExamples]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Events":
+        episodes = [e for e in map(EpisodeExamples.load, sorted(folder.glob(f"*{SUFFIX}"))) if e.examples]
+        if not episodes:
+            raise VerifierError(
+                f"There are no events in {folder}. Run: groundmem verifier collect --out {folder}"
+            )
+        if len(delays := sorted({episode.delay for episode in episodes})) > 1:
+            raise VerifierError(f"The events in {folder} have different delays, {delays}. Keep them apart.")
+        return cls(folder, episodes)
+
+    @property
+    def delay(self) -> float:
+        return self.episodes[0].delay
+
+    @property
+    def examples(self) -> list[Example]:
+        return [example for episode in self.episodes for example in episode.examples]
+
+    def features(self, encoder: DualEncoder, watch: Callable[[], object] = lambda: None) -> Weights:
+        """A row an example. Each episode's are computed once and kept in the folder."""
+        cache, rows = self.folder / "features", []
+        cache.mkdir(exist_ok=True)
+        for episode in self.episodes:
+            file = cache / hashlib.sha256(msgspec.msgpack.encode((encoder.name, episode))).hexdigest()
+            if not file.exists():
+                computed = features([example.clip for example in episode.examples], encoder)
+                (partial := file.with_suffix(".partial")).write_bytes(computed.astype("<f4").tobytes())
+                partial.replace(file)
+            rows.append(np.fromfile(file, "<f4").reshape(len(episode.examples), -1))
+            watch()
+        return np.concatenate(rows)

@@ -1,0 +1,200 @@
+"""Did this object come to rest at the target?
+
+Seeing it settles the matter. An object that cannot be seen earns a lesser belief from where it was let
+go, which the rules weigh: permissively for a container, where a needless retry adds one too many for
+good, and strictly for a surface, where a retry costs little.
+"""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from groundmem.frame import Frame, Vector, filmed
+from groundmem.perception.object_change import ObjectChange
+from groundmem.perception.point_motion import spread
+from groundmem.perception.scene import Region
+from groundmem.verifiers.base import Attempt, Verdict
+
+_SET_DOWN, _LET_FALL, _TUMBLED = 0.6, 0.3, 0.1
+"""Belief in an unseen object that was let go at the target, above it, or above its rim."""
+_RIM, _AROUND = 1.6, (1.3, 2.5)
+"""In radii: how far out an object may still tumble in, and where it lies if it did not."""
+_SQUARELY, _BOUNCE = 0.5, 1.7
+"""In radii: what is let go squarely over a container lands no further off. Beyond lies another object."""
+_ROLL = 0.1
+"""Metres that an object which is set down stays within."""
+_GRAVITY = 9.81
+
+
+class _Belief(NamedTuple):
+    value: float | None
+    """That the object rests at the target. None while there is nothing to go by."""
+    reason: str
+
+
+@dataclass(frozen=True)
+class PlaceVerifier:
+    def judge(self, attempt: Attempt) -> Verdict:
+        subgoal, rules = attempt.subgoal, attempt.robot.rules
+        if attempt.scene.target(subgoal.target) is None:
+            if attempt.dropped:
+                return Verdict("failed", "dropped in transit", attempt.after[-1:])
+            return Verdict("unknown", f"no target is given for {subgoal.target!r}")
+        if not attempt.before or not attempt.after or _waited(attempt) < (0 if attempt.final else 1):
+            attempt.scene.region(subgoal.target)  # Find it now, so that no one step bears the whole cost.
+            return Verdict("unknown", "the object has not had time to settle")
+        looks = [*filmed(attempt.before, "front", at_most=3), *filmed(attempt.after, "front", at_most=2)[-1:]]
+        region = attempt.scene.region(subgoal.target, looks)
+        if region is None:
+            return Verdict("unknown", f"the {subgoal.target} is not in sight")
+        unseen = region.pixel is None or _cannot_miss(attempt, region)
+        belief, reason = _by_release(attempt, region) if unseen else _by_sight(attempt, region)
+        reason = f"dropped in transit; {reason}" if attempt.dropped else reason
+        evidence = (attempt.before[-1], attempt.after[-1])
+        threshold = (
+            rules.irreversible_threshold if _for_good(attempt, region) else rules.recoverable_threshold
+        )
+        if belief is not None and belief >= threshold and belief > 0:
+            return Verdict("achieved", reason, evidence)
+        # A target that is hidden just now may have moved to where the object is.
+        ruled_out = belief == 0 and (region.confirmed or _waited(attempt) >= 2)
+        if ruled_out or (belief is not None and attempt.final):
+            return Verdict("failed", reason, evidence)
+        return Verdict("unknown", reason, evidence)
+
+
+def _waited(attempt: Attempt) -> float:
+    """The time since the object was let go, in units of the rules' `settle`."""
+    return (attempt.after[-1].time - attempt.before[-1].time + 1e-4) / attempt.robot.rules.settle
+
+
+def _for_good(attempt: Attempt, region: Region) -> bool:
+    """Whether an object that is nowhere to be seen has gone in. One that was set down can be taken again."""
+    stated = attempt.subgoal.recoverable
+    return not (_set_down(attempt, region) if stated is None else stated)
+
+
+def _cannot_miss(attempt: Attempt, region: Region) -> bool:
+    """Set down well inside a target as wide as a table."""
+    aim = _aim(attempt, region)
+    return aim is not None and (1 - aim) * region.radius > _ROLL and _set_down(attempt, region)
+
+
+def _by_sight(attempt: Attempt, region: Region) -> _Belief:
+    scene, name = attempt.scene, attempt.subgoal.target
+    carry, since = (
+        [f for f in frames if "front" in f.pictures] for frames in (attempt.before, attempt.after)
+    )
+    if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
+        return _Belief(None, "too few front images came")
+    now = since[-1]
+    if spread([scene.image(carry[-1]), scene.image(now)]).max() < 20:
+        return _Belief(None, "the front image does not change")
+    change = ObjectChange(scene, scene.background, attempt.before, region)
+    arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in change.arrivals(since[-2:][0], now)]
+    aim = _aim(attempt, region)
+    if aim is not None and aim < _SQUARELY and attempt.subgoal.recoverable is False and not attempt.dropped:
+        arrivals = [arrival for arrival in arrivals if arrival[0] < _BOUNCE]
+    if arrivals:
+        offset, resting = min(arrivals)
+        if not resting:
+            return _Belief(None, "the object is still moving")
+        if offset <= 1:
+            return _Belief(1.0, f"the object rests at the {name}")
+        return _Belief(0.0, f"the object rests {offset:.1f} radii from the {name}")
+    if _waited(attempt) < 2 and not attempt.final:
+        return _Belief(None, "the object is not in sight")
+    if not _for_good(attempt, region) and change.bare(now, 0, 0.8) > 0.95:
+        return _Belief(0.0, f"the {name} is in plain sight, and empty")
+    if aim is None:
+        return _by_vanishing(attempt, region, change, now)
+    if 1 < aim < _RIM and _for_good(attempt, region):
+        return _by_rim(attempt, change, now)
+    return _by_release(attempt, region)
+
+
+def _by_rim(attempt: Attempt, change: ObjectChange, now: Frame) -> _Belief:
+    over = f"let go over the rim of the {attempt.subgoal.target}"
+    if change.fell_back(now):
+        return _Belief(0.0, f"{over}, and back where it was taken from")
+    if change.bare(now, *_AROUND) > 0.8:
+        return _Belief(_TUMBLED, f"{over}, and all around it is bare")
+    return _Belief(0.0 if attempt.final else None, f"{over}, out of sight")
+
+
+def _by_release(attempt: Attempt, region: Region) -> _Belief:
+    aim, name = _aim(attempt, region), attempt.subgoal.target
+    if aim is None:
+        return _Belief(None, "neither a hand position nor camera matrices tie the release to the target")
+    if aim > 1:
+        return _Belief(0.0, f"let go {aim:.1f} radii from the {name}")
+    if _set_down(attempt, region):
+        return _Belief(_SET_DOWN, f"set down at the {name}")
+    return _Belief(_LET_FALL, f"let go over the {name}, and not seen outside it")
+
+
+def _by_vanishing(attempt: Attempt, region: Region, change: ObjectChange, now: Frame) -> _Belief:
+    """With no geometry: it was last seen above the target, and all around is now in sight and bare."""
+    assert region.pixel is not None and region.reach is not None
+    offsets = [(pixel - region.pixel) / region.reach for pixel in change.last_seen()]
+    if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and change.bare(now, *_AROUND) > 0.85:
+        return _Belief(_LET_FALL, f"the object vanished above the {attempt.subgoal.target}")
+    return _Belief(None, "the object is not in sight")
+
+
+def _landing(attempt: Attempt, region: Region) -> Vector | None:
+    """Where the object should have come down, going by the hand alone."""
+    held, free = attempt.before[-1], attempt.after[0]
+    if region.position is None or held.position is None or free.position is None:
+        return None
+    blind = [
+        f.position for f in takewhile(lambda f: f.opening is None, attempt.after) if f.position is not None
+    ]
+    if any(np.linalg.norm(hand - held.position) > region.radius / 2 for hand in blind):
+        return None  # It was let go somewhere along a stretch with no readings.
+    if not attempt.dropped:  # A hand stops to let go.
+        return min(held.position, free.position, key=region.radii)
+    start = (held.position + free.position) / 2  # What slips flies on at the hand's speed.
+    fall = np.sqrt(2 * max(start[2] - region.position[2], 0) / _GRAVITY)
+    return np.asarray(start + (free.position - held.position) / (free.time - held.time) * fall)
+
+
+def _aim(attempt: Attempt, region: Region) -> float | None:
+    landing = _landing(attempt, region)
+    return None if landing is None else region.radii(landing)
+
+
+def _set_down(attempt: Attempt, region: Region) -> bool:
+    hand = attempt.before[-1].position
+    if hand is None or region.position is None or attempt.dropped:
+        return False
+    return bool(hand[2] - region.position[2] < region.radius)
+
+
+def _offset(attempt: Attempt, region: Region, pixel: Vector) -> float:
+    """How many radii from the target's centre an object at this pixel lies."""
+    assert region.pixel is not None and region.reach is not None
+    if region.position is None:
+        return float(np.hypot(*((pixel - region.pixel) / region.reach)))
+
+    def at(height: float) -> Vector:
+        point = attempt.scene.position(pixel, height)
+        assert point is not None
+        return point
+
+    # One camera gives only a line of sight. The hand tells how high on it the object lies.
+    level, landing = region.position[2], _landing(attempt, region)
+    taken_at = min((f.position[2] for f in attempt.before if f.position is not None), default=level)
+    if attempt.subgoal.recoverable is not False:
+        hand, held = attempt.before[-1].position, attempt.scene.pixel(attempt.before[-1].position)
+        if hand is not None and held is not None and np.hypot(*(pixel - held)) < 0.4 * region.reach.max():
+            return region.radii(at(hand[2]))  # It has not fallen.
+        return region.radii(at(max(taken_at, level)))
+    low = min(region.radii(at(taken_at)), region.radii(at(level)))
+    if landing is None:
+        return low
+    # An object on the near rim shows in front of the inside, but lies under where it was let go.
+    line = map(at, np.linspace(taken_at, level + region.radius, 8))
+    return max(low, region.radii(min(line, key=lambda point: float(np.hypot(*(point - landing)[:2])))))

@@ -1,0 +1,87 @@
+"""Did the hand, with whatever it carries, come over the target?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from groundmem.frame import Frame, Vector
+from groundmem.perception.blobs import distances
+from groundmem.perception.colours import coloured
+from groundmem.perception.scene import Region, Scene
+from groundmem.perception.template_match import likeness
+from groundmem.robot.target import Colour
+from groundmem.verifiers.base import Attempt, Verdict
+from groundmem.verifiers.grasp import loaded
+
+_WORTH_A_LOOK, _MEANT = 2.2, 4.0
+"""In radii: within which a target's light is looked at, and within which a stop was meant for it."""
+_HELD = 0.04
+"""Image widths around the hand in which a colour may be that of what it holds."""
+_STILL = 0.03
+"""Metres a second."""
+
+
+@dataclass(frozen=True)
+class VisitVerifier:
+    """The hand's path decides. A target that lights up has the last word whenever it can be seen."""
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        name, scene = attempt.subgoal.target, attempt.scene
+        target, region = scene.target(name), scene.region(name)
+        path = [frame for frame in (*attempt.before[-1:], *attempt.after) if frame.position is not None]
+        if target is None or region is None or region.position is None or not path:
+            return Verdict("unknown", f"the position of the {name}, or of the hand, is not known")
+        now = path[-1]
+        offsets = np.array([frame.position for frame in path]) - region.position
+        radii = np.hypot(*offsets.T[:2]) / region.radius
+        empty = attempt.dropped or (attempt.carrying and loaded(now, attempt.robot.gripper) is False)
+        miss = np.inf if empty else _miss(offsets[-3:], region.radius, target.headroom)
+        lit = None
+        if target.lights_up and (miss < _WORTH_A_LOOK or empty):
+            lit = _lit(scene, region, now, target.lights_up)
+        if lit or (lit is None and miss <= 1):
+            return Verdict(
+                "achieved", f"the {name} lit up" if lit else f"the hand came over the {name}", (now,)
+            )
+        if attempt.dropped:
+            return Verdict("failed", "the object was lost on the way", (now,))
+        if not empty and 1 < radii[-1] < min(_MEANT, radii.max() - 1) and at_rest(path):
+            return Verdict("failed", f"the hand stopped {radii[-1]:.1f} radii from the {name}", (now,))
+        return Verdict("unknown", f"the hand has not come over the {name}")
+
+
+def at_rest(path: Sequence[Frame]) -> bool:
+    """Whether the hand stood still between the last two frames."""
+    if len(path) < 2 or path[-2].position is None or path[-1].position is None:
+        return False
+    return bool(
+        np.linalg.norm(path[-1].position - path[-2].position) < _STILL * (path[-1].time - path[-2].time)
+    )
+
+
+def _miss(offsets: Vector, radius: float, headroom: float) -> float:
+    """How near a path came, between its samples too. Up to 1 is inside the cylinder above the target."""
+    between = np.linspace(0, len(offsets) - 1, 40)
+    x, y, z = (np.interp(between, np.arange(len(offsets)), axis) for axis in offsets.T)
+    return float(np.maximum(np.hypot(x, y) / radius, 3 * z / headroom - 2).min())
+
+
+def _lit(scene: Scene, region: Region, frame: Frame, colour: Colour) -> bool | None:
+    """None if the target cannot be seen. An object of that colour beside it covers one side only."""
+    if "front" not in frame.pictures or region.pixel is None or region.reach is None:
+        return None
+    first, image = scene.first["front"].rgb, scene.image(frame)
+    if (hand := scene.pixel(frame.position)) is not None:
+        held = distances(image, hand, np.full(2, _HELD * image.shape[1]))
+        if held[distances(image, region.pixel, region.reach) < 1].mean() < 1:
+            return None
+        image = np.where(held[..., None] < 1, first, image)
+    size, centre = (2 * region.reach).round().astype(int).tolist(), (region.pixel - 0.5).tolist()
+    was, now = (cv2.getRectSubPix(view, size, centre).astype(np.uint8) for view in (first, image))
+    new = coloured(now, colour) & ~coloured(was, colour)
+    quarters = sorted(part.mean() for half in np.array_split(new, 2) for part in np.array_split(half, 2, 1))
+    if quarters[1] > 0.25:
+        return True
+    return False if likeness(was, now) > 0.75 else None
