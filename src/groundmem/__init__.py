@@ -5,19 +5,10 @@ from groundmem.errors import Error
 from groundmem.frame import Frame
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.memory import Between, Memory, Scoring
-from groundmem.progress import (
-    Attempt,
-    Event,
-    LearnedVerifier,
-    Plan,
-    Subgoal,
-    Verdict,
-    Verifier,
-    VlmVerifier,
-    backed_by,
-    parse_instruction,
-)
+from groundmem.plans import Kind, Plan, Subgoal, parse_instruction, register_kind
+from groundmem.progress import Event
 from groundmem.robot import Robot, Target, load_robot
+from groundmem.verifiers import Attempt, LearnedVerifier, Verdict, Verifier, VlmVerifier, backed_by
 
 __all__ = [
     "Agent",
@@ -29,6 +20,7 @@ __all__ = [
     "Error",
     "Event",
     "Frame",
+    "Kind",
     "LearnedVerifier",
     "Lessons",
     "Memory",
@@ -43,4 +35,5 @@ __all__ = [
     "backed_by",
     "load_robot",
     "parse_instruction",
+    "register_kind",
 ]

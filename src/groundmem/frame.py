@@ -1,9 +1,9 @@
 """One instant of a robot, in the same terms for every robot."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -59,6 +59,19 @@ class Frame:
     def image(self, camera: str) -> Image | None:
         picture = self.pictures.get(camera)
         return None if picture is None else picture.rgb
+
+    def without_pictures(self) -> "Frame":
+        return replace(self, pictures={})
+
+
+class Mark(NamedTuple):
+    """A named box in one camera's image of one frame."""
+
+    label: str
+    camera: str
+    frame: int
+    box: tuple[float, float, float, float]
+    """Left, top, right and bottom, as fractions of the image."""
 
 
 def filmed(frames: Sequence[Frame], camera: str, at_most: int) -> list[Frame]:

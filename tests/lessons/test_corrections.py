@@ -6,7 +6,7 @@ from hypothesis.extra.numpy import arrays
 from msgspec.structs import replace
 
 import groundmem as gm
-from groundmem.corrections import Ledger
+from groundmem.corrections import CorrectionStore
 from groundmem.corrections.estimate import Sample, estimate
 from groundmem.corrections.ramp import Ramp
 from groundmem.sim import StandIn, experiment
@@ -226,7 +226,7 @@ def test_where_misses_move_the_cube_only_the_offset_of_a_retry_is_learned(memory
 
 
 def test_one_miss_is_taken_for_chance_until_misses_are_the_rule(memory):
-    ledger, grasp = Ledger(memory, robot(explore=0.02), GATES, {}), gm.Subgoal("grasp", "take it")
+    ledger, grasp = CorrectionStore(memory, robot(explore=0.02), GATES, {}), gm.Subgoal("grasp", "take it")
     suspicions = []
     for success in (True, True, True, False, False, False):
         ledger.score(ledger.recall(grasp, GOAL), success)

@@ -10,7 +10,7 @@ import pytest
 
 import groundmem as gm
 from groundmem.corrections.estimate import Sample
-from groundmem.corrections.store import Found, Ledger
+from groundmem.corrections.store import CorrectionStore, Found
 from groundmem.models.remote import RemotePolicy
 from groundmem.sim import Tabletop
 from tests.serve.peers import Server
@@ -39,7 +39,9 @@ def test_a_client_gets_corrected_actions_and_the_server_its_lessons(tmp_path):
     store, chunk = tmp_path / "robot.mem", np.tile([0.1, 0.1, 0.1, 0, 1], (16, 1))
     with gm.Memory(store) as memory:
         found = Found(gm.Subgoal("grasp", "pick it up"), Sample([0.1, 0.1], [0.13, 0.1], True), "person")
-        Ledger(memory, gm.load_robot("tabletop"), gm.Corrections("a", "b"), {}).write([found] * 3, "taught")
+        CorrectionStore(memory, gm.load_robot("tabletop"), gm.Corrections("a", "b"), {}).write(
+            [found] * 3, "taught"
+        )
         tags = {"kind": "episode", "embodiment": "tabletop", "task": observation["prompt"]}
         memory.add(state=observation["hand"][:3], lesson="Aim farther.", tags=tags)
     with ExitStack() as stack:

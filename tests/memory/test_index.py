@@ -10,7 +10,7 @@ import pytest
 from groundmem.memory import Memory
 from groundmem.memory.admin import reports
 from groundmem.memory.index.quantize import Codes
-from groundmem.memory.index.row_filter import Sieve
+from groundmem.memory.index.row_filter import RowFilter
 
 ROWS, SIZE = 16_000, 96
 
@@ -94,14 +94,14 @@ def test_clustered_keys_are_mostly_left_unread(store, monkeypatch):
 
 def test_cells_without_a_gates_value_are_passed_over_but_newcomers_are_not(store, monkeypatch):
     path, keys = store
-    tested, passes = [], Sieve.passes
+    tested, passes = [], RowFilter.passes
     with Memory(path) as memory:
         tags = [{"cluster": 3, "new": "yes"}] * 5 + [{"cluster": 4, "new": "no"}] * 2500
         ids = memory.add_many(np.concatenate([[keys[0]] * 5, keys[:2500]]), tags=tags)
         chosen = memory.recall(keys[0], where={"cluster": {3, 5}}, k=5).chosen
         assert {one.id for one in chosen} == set(ids[:5])
         assert memory.recall(keys[1], where={"new": None}).chosen[0].id == "1"
-        monkeypatch.setattr(Sieve, "passes", lambda *given: tested.append(mask := passes(*given)) or mask)
+        monkeypatch.setattr(RowFilter, "passes", lambda *given: tested.append(mask := passes(*given)) or mask)
         memory.recall(keys[3], where={"cluster": {3, 5}})
     assert sum(map(len, tested)) < ROWS / 5
 

@@ -187,7 +187,7 @@ def test_a_plan_file(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 99}, "version 99"),
         ({"tims": 2}, "tims"),
         ({"times": 0}, "from 1 to 100"),
         ({"subgoals": []}, "at least one"),

@@ -68,7 +68,8 @@ def test_colours_come_in_any_order_and_none_once_too_often(taken):
         if index == 8:
             break
         seen = gm.Verdict("achieved", "", colour=colour)
-        plan, verdict = reordering.judge(plan, Pointer(index), lambda _, seen=seen: seen)
+        place, verdict = reordering.judge_in_any_order(plan, Pointer(index), lambda _, seen=seen: seen)
+        plan = plan.brought_forward(place, index)
         assert (verdict.outcome == "achieved") == bool(left.get(colour))
         if left.get(colour):
             assert plan[index].text == f"pick up the {['second', 'first'][left[colour] - 1]} {colour} cube"

@@ -4,7 +4,7 @@ import pytest
 from websockets.sync.client import connect
 
 import groundmem as gm
-from benchmarks import proxy_recordings as recordings
+from benchmarks.serve import recordings
 from groundmem.models import wire
 from tests.serve.peers import ACTIONS, METADATA, PATIENCE, TASK, carry, droid, until
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from groundmem.progress import LearnedVerifier
 from groundmem.sim import experiment, verifier_examples
-from groundmem.verifiers.learned.examples import Episode, Events
+from groundmem.verifiers.learned.examples import EpisodeExamples, Events
 from groundmem.verifiers.learned.fitting import fit, held_out
 from groundmem.verifiers.learned.head import Head, VerifierError
 from tests.verifier.test_judges import placements
@@ -16,7 +16,7 @@ from tests.verifier.test_judges import placements
 def test_labels_are_what_happened_and_not_what_a_controller_believed(collected):
     trials = verifier_examples.trials(["BinFill"], range(2), {"faults": 0.4, "count": [1, 5]})
     for trial in trials:
-        episode = Episode.load(collected / f"tabletop-BinFill-{trial.seed}-{trial.arm}.events")
+        episode = EpisodeExamples.load(collected / f"tabletop-BinFill-{trial.seed}-{trial.arm}.events")
         *_, last = experiment.play(trial)
         assert sum(e.achieved for e in episode.examples if e.kind == "place") == last.truth["placed"]
 

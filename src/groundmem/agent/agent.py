@@ -1,24 +1,31 @@
 """A frozen policy, wrapped so that it keeps count and remembers."""
 
 from collections.abc import Callable, Mapping
+from concurrent import futures
+from concurrent.futures import Future
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from groundmem.agent import checkpoint
-from groundmem.agent.episode import LiveEpisode
+from groundmem.agent.episode import Hook, LiveEpisode
 from groundmem.agent.hold import Hold
-from groundmem.agent.hooks import Learning
-from groundmem.errors import Error, PlanError, ProfileError
+from groundmem.agent.hooks import CorrectionHook, RecallHook
+from groundmem.agent.recorder import Recorder
+from groundmem.corrections import CorrectionStore
+from groundmem.errors import Error, LessonError, PlanError, ProfileError
 from groundmem.frame import Observation
 from groundmem.lessons import Corrections, Lessons, Preamble
-from groundmem.memory import Decision, Memory
+from groundmem.memory import Decision, Memory, checks
 from groundmem.plans.prompts import Conditioning
 from groundmem.progress import Event, Plan, Progress
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
 from groundmem.robot.target import TargetLike
 from groundmem.verifiers.registry import Verify, choose
+
+_PATIENCE = 1.5
+"""Seconds that ending an episode waits for its last verdict and its write. Both then go on unwatched."""
 
 
 class Policy(Protocol):
@@ -51,7 +58,7 @@ class Agent:
         lessons: Lessons | None = None,
         corrections: Corrections | None = None,
     ) -> None:
-        self.policy, self.robot, self.shadow = policy, load_robot(robot), shadow
+        self.policy, self.robot, self._shadow = policy, load_robot(robot), shadow
         if policy is not None and not callable(getattr(policy, "infer", policy)):
             raise Error(
                 f"A policy has infer(obs) or is a function, and a {type(policy).__name__} is neither."
@@ -60,15 +67,37 @@ class Agent:
             raise ProfileError(f"The {self.robot.name} profile needs an [action] section, to hold the arm.")
         if memory is None and (lessons or corrections):
             raise Error("Lessons and corrections are kept in a store. Give the agent a memory.")
-        self._verify = choose(verify)
+        if not (isinstance(lessons, Lessons | None) and isinstance(corrections, Corrections | None)):
+            raise LessonError(
+                "Give lessons=Lessons(...) and corrections=Corrections(checkpoint, calibration)."
+            )
+        if lessons and lessons.key in self.robot.observation_keys:
+            raise LessonError(f"The profile uses {lessons.key!r}. Give the lessons a key of their own.")
+        choose(verify)
+        self._verify = verify
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory = isinstance(memory, str | PathLike)
         self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
-        self._learning = (
-            None if self.memory is None else Learning(self.memory, self.robot, tags, lessons, corrections)
-        )
+        self._recorder, self._hooks = None, list[Hook]()
+        if self.memory is not None:
+            tags = dict(tags or {})
+            self._recorder = Recorder(self.memory, tags, lessons)
+            self._hooks = [self._recorder, RecallHook(self._recorder.notebook, tags)]
+            if corrections:
+                store = CorrectionStore(self.memory, self.robot, corrections, checks.tags(tags))
+                self._hooks.append(CorrectionHook(store))
         self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
         self._begin(None)
+
+    @property
+    def shadow(self) -> bool:
+        return self._shadow
+
+    @shadow.setter
+    def shadow(self, shadow: bool) -> None:
+        self._shadow = shadow
+        if self._episode is not None:
+            self._episode.shadow = shadow
 
     @property
     def plan(self) -> Plan | None:
@@ -95,9 +124,14 @@ class Agent:
         return self._episode is not None and self._episode.progress.pointer.stuck
 
     @property
+    def verifying(self) -> bool:
+        """A verdict is pending. It is taken in by the next `observe`, `infer` or `wait` after it has come."""
+        return self._episode is not None and self._episode.progress.verifying
+
+    @property
     def holding(self) -> bool:
         """Whether `infer` now holds the arm instead of asking the policy."""
-        return (self.done or self.stuck) and not self.shadow
+        return (self.done or self.stuck or self.verifying) and not self.shadow
 
     @property
     def events(self) -> list[Event]:
@@ -107,6 +141,11 @@ class Agent:
     def faults(self) -> list[str]:
         """What could not be verified, recalled or stored in this episode."""
         return list(self._episode.trace.faults) if self._episode else []
+
+    @property
+    def recalled(self) -> Decision | None:
+        """What memory offered at the start of this episode."""
+        return self._episode.recalled if self._episode else None
 
     @property
     def preamble(self) -> Preamble:
@@ -126,7 +165,7 @@ class Agent:
         is stored as interrupted.
         """
         episode = None if instruction is None else self._planned(instruction, targets, times)
-        self._end(None, interrupted=not self.done)
+        self._end_and_wait(None, interrupted=True)
         self._begin(episode)
         self._next = targets, times
         if callable(reset := getattr(self.policy, "reset", None)):
@@ -150,7 +189,9 @@ class Agent:
 
     def correct(self, reply: Any) -> Any:
         """If you call the policy yourself: its reply, with any correction laid over the actions."""
-        return self._learning.correct(self._current(), reply, self.shadow) if self._learning else reply
+        for hook in self._hooks:
+            reply = hook.correct(self._current(), reply)
+        return reply
 
     def acted(self, reply: Any) -> None:
         """If you call the policy yourself: its reply to the last step, or the one action that was run."""
@@ -160,8 +201,8 @@ class Agent:
         """The observation as the policy should get it. The caller's own is not changed."""
         if self.shadow or self._episode is None or self.done:
             return observation
-        if self._learning is not None:
-            observation = self._learning.condition(self._episode, observation)
+        for hook in self._hooks:
+            observation = hook.condition(self._episode, observation)
         return self._conditioning.apply(observation, self._prompts[self.subgoal])
 
     def hold(self, observation: Observation) -> Any:
@@ -170,9 +211,17 @@ class Agent:
         index = self._episode.clock.index if self._episode else 0
         return self._hold.reply(step, self.robot.read(step).frame(0, 0.0, {}, index))
 
+    def wait(self) -> list[Event]:
+        """Block until no verdict is pending, and return those that fell. A simulator can stand still so."""
+        episode = self._current()
+        if not episode.finished:
+            return episode.note(episode.progress.wait())
+        episode.judged.result()
+        return []
+
     def confirm(self, achieved: bool = True) -> None:
         """A person's word on the subgoal in hand: move on, or try it again. Either ends being stuck."""
-        self._noted(self._current().progress.confirm(achieved))
+        self._current().note(self._current().progress.confirm(achieved))
 
     def take_over(self) -> None:
         """A person has the arm until the next `infer`. Keep calling `observe`, to learn what works."""
@@ -184,27 +233,47 @@ class Agent:
         """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.
 
         The verdicts label it, unless the environment's `success` is given. Repeating this changes nothing.
+        It returns within 2 s. If a pending verdict or the store takes longer, the episode is stored in the
+        background, and only a later call returns its id.
         """
-        return self._end(None if success is None else bool(success), interrupted=False)
+        self._end_and_wait(success, interrupted=False)
+        return self._episode.experience.id if self._episode and self._episode.stored else None
+
+    def end(self, success: bool | None = None, *, interrupted: bool = False) -> Future[None]:
+        """Like `finish`, but it waits for nothing. The future is done once the store has been offered it.
+
+        An `interrupted` episode that falls short of its plan is stored as unknown, not as a failure.
+        """
+        episode, recorder = self._episode, self._recorder
+        if episode is not None and not episode.finished:
+            episode.finish()
+            self._ended = episode.judged
+            if recorder and episode.started and not recorder.notebook.memory.read_only:
+                self._ended = recorder.store_later(
+                    episode, None if success is None else bool(success), interrupted
+                )
+        return self._ended
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the episode so far to a file, evidence included."""
+        """Write the episode so far to a file, evidence included. A pending verdict is asked for anew."""
         checkpoint.save(self._current(), Path(path))
 
     def resume(self, path: str | PathLike[str]) -> None:
         """Carry on from `save`, in this process or another. Any other episode is stored first."""
         episode = checkpoint.load(Path(path), self.robot, self._verify)
         if self._episode is not None and self._episode.experience.id != episode.experience.id:
-            self._end(None, interrupted=not self.done)
-        if self._learning is not None:
-            self._learning.resume(episode, self.shadow)
+            self._end_and_wait(None, interrupted=True)
+        episode.hooks, episode.shadow = self._hooks, self.shadow
+        for hook in self._hooks:
+            hook.resume(episode)
         self._begin(episode)
 
     def close(self, wait: float = 60.0) -> None:
-        """End any episode, and give a VLM up to `wait` seconds for the recaps that it still owes."""
-        self._end(None, interrupted=not self.done)
-        if self._learning is not None:
-            self._learning.close(wait)
+        """End any episode, and wait up to `wait` seconds each for its verdict, the store and the recaps."""
+        futures.wait([self.end(interrupted=True)], max(wait, _PATIENCE))
+        if self._recorder is not None:
+            self._recorder.notebook.memory.writes.flush(wait)
+            self._recorder.notebook.wait(wait)
         if self.memory is not None and self._owns_memory:
             self.memory.close()
 
@@ -219,7 +288,9 @@ class Agent:
     ) -> LiveEpisode:
         plan = self._conditioning.plan(instruction, times)
         self._conditioning.prompts(plan)
-        return LiveEpisode(Progress(plan, self.robot, targets, self._verify))
+        return LiveEpisode(
+            Progress(plan, self.robot, targets, self._verify), hooks=self._hooks, shadow=self.shadow
+        )
 
     def _begin(self, episode: LiveEpisode | None) -> None:
         self._prompts: dict[str | None, str] = {}
@@ -227,9 +298,8 @@ class Agent:
             plan = episode.progress.plan
             self._prompts.update(zip(plan.texts, self._conditioning.prompts(plan), strict=True))
         self._episode, self._hold = episode, Hold(self.robot)
-        self._stored: str | None = None
-        self.recalled: Decision | None = None
-        """What memory offered at the start of this episode."""
+        self._ended = Future[None]()
+        self._ended.set_result(None)
 
     def _current(self) -> LiveEpisode:
         if self._episode is None:
@@ -246,21 +316,10 @@ class Agent:
         episode, events = self._current(), []
         if episode.finished:
             raise PlanError("This episode is finished. Call reset() to start the next.")
-        for frame in map(self._hold.with_command, episode.frames(observation, time, inferring)):
-            if self._learning is not None and not episode.started:
-                self.recalled = self._learning.recall(episode, frame)
-            events += self._noted(episode.update(frame))
+        frames = episode.frames(observation, time, inferring)
+        for count, frame in enumerate(frames, 1):
+            events += episode.update(self._hold.with_command(frame), more=count < len(frames))
         return events
 
-    def _noted(self, events: list[Event]) -> list[Event]:
-        if events and self._learning is not None:
-            self._learning.note(self._current(), events)
-        return events
-
-    def _end(self, success: bool | None, interrupted: bool) -> str | None:
-        if self._episode is not None and not self._episode.finished:
-            self._noted(self._episode.finish())
-            if self._learning is not None:
-                interrupted = interrupted and not self.done
-                self._stored = self._learning.write(self._episode, success, interrupted, self.shadow)
-        return self._stored
+    def _end_and_wait(self, success: bool | None, interrupted: bool) -> None:
+        futures.wait([self.end(success, interrupted=interrupted)], _PATIENCE)

@@ -1,47 +1,58 @@
 """An episode in a file, so that a restart need not lose count."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
+import numpy as np
 
+from groundmem.agent import saved_episode as saved
 from groundmem.agent.clock import Clock
 from groundmem.agent.episode import LiveEpisode
 from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
 from groundmem.errors import Error
+from groundmem.frame import Frame, Picture
+from groundmem.images import decode_image, encode_image
 from groundmem.lessons.notebook import Experience
-from groundmem.progress import snapshot
-from groundmem.records import Record, check_version, convert
-from groundmem.robot import Robot
+from groundmem.perception.scene import Spot
+from groundmem.plans import Plan
+from groundmem.progress import Progress
+from groundmem.progress.attempts import State
+from groundmem.records import check_version
+from groundmem.robot import Robot, Target
 from groundmem.verifiers.registry import Verify
 
-VERSION = 1
-
-
-class _Saved(Record, frozen=True):
-    version: int
-    robot: str
-    progress: snapshot.SavedProgress
-    clock: Clock
-    trace: Trace
-    experience: Experience
-    corrector: Corrector
+T = TypeVar("T")
 
 
 def save(episode: LiveEpisode, path: Path) -> None:
-    progress = episode.progress
-    saved = _Saved(
-        VERSION,
-        progress.robot.name,
-        snapshot.save(progress),
-        episode.clock,
-        episode.trace,
-        episode.experience,
-        episode.corrector,
-    )
+    progress, scene, frames = episode.progress, episode.progress.scene, episode.progress.state.frames
+    if progress.state.due:  # The frame whose verdict is pending is judged again after a resume.
+        frames.keep_latest()
+    targets = {
+        name: t if t.picture is None else msgspec.structs.replace(t, picture=encode_image(t.picture, ".png"))
+        for name, t in scene.targets.items()
+    }
+    fields = {
+        "version": saved.VERSION,
+        "robot": progress.robot.name,
+        "plan": progress.plan,
+        "targets": targets,
+    }
+    fields |= {"state": progress.state, "first": _encoded(scene.first), "trails": scene.trails}
+    fields |= {
+        "history": [*map(_saved_frame, frames)],
+        "backlog": [*map(_saved_frame, progress.state.backlog)],
+    }
+    fields |= {name: getattr(episode, name) for name in ("clock", "trace", "experience", "corrector")}
     partial = path.with_name(path.name + ".partial")
     try:
-        partial.write_bytes(msgspec.msgpack.encode(saved))
+        partial.write_bytes(
+            msgspec.msgpack.encode(msgspec.convert(fields, saved.Episode, from_attributes=True))
+        )
         partial.replace(path)
     except OSError as cause:
         raise Error(f"Cannot write {path}: {cause.strerror}.") from cause
@@ -50,14 +61,58 @@ def save(episode: LiveEpisode, path: Path) -> None:
 def load(path: Path, robot: Robot, verify: Verify) -> LiveEpisode:
     try:
         fields = msgspec.msgpack.decode(path.read_bytes(), type=dict)
+        check_version(fields, saved.VERSION, path, Error)
+        for step in saved.MIGRATIONS[fields["version"] - 1 :]:
+            step(fields)
+        file = msgspec.convert(fields, saved.Episode)
+        if file.robot != robot.name:
+            raise Error(f"{path} was saved for the robot {file.robot}, and this one is {robot.name}.")
+        return _restored(file, robot, verify)
     except OSError as cause:
         raise Error(f"Cannot read {path}: {cause.strerror}.") from cause
-    except msgspec.DecodeError as cause:
-        raise Error(f"{path} is not an episode that Agent.save wrote, or it is cut short.") from cause
-    check_version(fields, VERSION, path, Error)
-    saved = convert(fields, _Saved, path, Error)
-    if saved.robot != robot.name:
-        raise Error(f"{path} was saved for the robot {saved.robot}, and this one is {robot.name}.")
-    saved.clock.resumed = True
-    progress = snapshot.restore(saved.progress, robot, verify)
-    return LiveEpisode(progress, saved.clock, saved.trace, saved.experience, saved.corrector)
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError) as cause:
+        raise Error(f"{path} is not an episode that Agent.save wrote, or it is cut short: {cause}") from cause
+
+
+def _restored(file: saved.Episode, robot: Robot, verify: Verify) -> LiveEpisode:
+    state = _as(State, file.state)
+    state.backlog.extend(map(_frame, file.backlog))
+    state.frames.extend(map(_frame, file.history))
+    state.frames.latest = state.frames[-1] if state.frames else None
+    progress = Progress(
+        _as(Plan, file.plan), robot, _as(dict[str, Target], file.targets), verify, state=state
+    )
+    progress.scene.first, progress.scene.trails = (
+        _decoded(file.first),
+        _as(dict[str, list[Spot]], file.trails),
+    )
+    clock, trace = replace(_as(Clock, file.clock), resumed=True), _as(Trace, file.trace)
+    return LiveEpisode(
+        progress, clock, trace, _as(Experience, file.experience), _as(Corrector, file.corrector)
+    )
+
+
+def _as(kind: type[T], record: Any) -> T:
+    return msgspec.msgpack.decode(msgspec.msgpack.encode(record), type=kind)
+
+
+def _saved_frame(frame: Frame) -> saved.Frame:
+    position = None if frame.position is None else frame.position.tolist()
+    return saved.Frame(
+        frame.time, frame.index, frame.opening, frame.command, position, _encoded(frame.pictures)
+    )
+
+
+def _frame(frame: saved.Frame) -> Frame:
+    position = None if frame.position is None else np.array(frame.position)
+    return Frame(
+        frame.time, frame.opening, frame.command, position, None, _decoded(frame.pictures), frame.index
+    )
+
+
+def _encoded(pictures: Mapping[str, Picture]) -> dict[str, bytes]:
+    return {camera: encode_image(picture.rgb, ".png") for camera, picture in pictures.items()}
+
+
+def _decoded(files: Mapping[str, bytes]) -> dict[str, Picture]:
+    return {camera: Picture(decode_image(file)) for camera, file in files.items()}

@@ -1,19 +1,51 @@
 """One episode of an agent. `reset` replaces it whole, so nothing of the last one can linger."""
 
 import logging
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from groundmem.agent.clock import Clock
 from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
+from groundmem.errors import LogError
 from groundmem.frame import Frame, Observation
 from groundmem.lessons.notebook import Experience
+from groundmem.memory import Decision
 from groundmem.progress import Event, Progress
 from groundmem.progress.preflight import blind_spots
 
 log = logging.getLogger("groundmem")
+
+
+class Hook:
+    """Listens to episodes. It may change what the policy is told and answers, but never the progress."""
+
+    def begin(self, episode: "LiveEpisode", frame: Frame) -> None:
+        """At the first frame."""
+
+    def resume(self, episode: "LiveEpisode") -> None:
+        """In place of `begin`, for an episode that was saved."""
+
+    def condition(self, episode: "LiveEpisode", observation: Observation) -> Observation:
+        return observation
+
+    def correct(self, episode: "LiveEpisode", reply: Any) -> Any:
+        return reply
+
+    def note(self, episode: "LiveEpisode", events: list[Event]) -> None:
+        """When verdicts have fallen."""
+
+    def end(self, episode: "LiveEpisode", frame: Frame) -> None:
+        """At the last frame. A verdict may still be pending."""
+
+    def learn(self, episode: "LiveEpisode", success: bool | None) -> None:
+        """Once the episode is stored."""
 
 
 @dataclass
@@ -23,7 +55,14 @@ class LiveEpisode:
     trace: Trace = field(default_factory=Trace)
     experience: Experience = field(default_factory=Experience)
     corrector: Corrector = field(default_factory=Corrector)
+    hooks: Sequence[Hook] = ()
+    shadow: bool = False
+    """Nothing that the hooks do reaches the policy or the arm."""
+    recalled: Decision | None = None
     finished: bool = False
+    judged: Future[None] = field(default_factory=Future)
+    """Done once the episode is finished and its last verdict is in."""
+    stored: bool = False
     _last_call_inferred: bool | None = None
 
     def __post_init__(self) -> None:
@@ -35,7 +74,7 @@ class LiveEpisode:
 
     def frames(self, observation: Observation, time: float | None, inferring: bool) -> list[Frame]:
         """The observation's steps that are new, or that bring a camera which they lacked before."""
-        robot, clock, last = self.progress.robot, self.clock, self.progress.history.latest
+        robot, clock, last = self.progress.robot, self.clock, self.progress.latest
         steps = robot.steps(observation)
         frames = [self._comparable(robot.frame(step)) for step in steps]
         alternating = self._last_call_inferred not in (None, inferring)
@@ -59,17 +98,50 @@ class LiveEpisode:
             dated.append(replace(frame, time=when, index=clock.index))
         return dated
 
-    def update(self, frame: Frame) -> list[Event]:
-        """Take the next frame, and return the verdicts that fell on it."""
+    def update(self, frame: Frame, more: bool = False) -> list[Event]:
+        """Take the next frame, and return the verdicts that fell. `more` says that another is at hand."""
         if not self.started:
+            for hook in self.hooks:
+                hook.begin(self, frame)
             for blind_spot in blind_spots(self.progress, frame):
                 self.fault(blind_spot)
         self.trace.sample(frame)
-        return self._logged(self.progress.update(frame))
+        return self.note(self.progress.update(frame, more=more))
 
-    def finish(self) -> list[Event]:
+    def finish(self) -> None:
+        """No more frames will come. A verdict that is pending is waited for in the background."""
         self.finished = True
-        return self._logged(self.progress.finish())
+        self.note(self.progress.finish(wait=False))
+        for hook in self.hooks if self.progress.latest else ():
+            hook.end(self, self.progress.latest)  # type: ignore[arg-type]
+        if not self.progress.verifying:
+            return self.judged.set_result(None)
+        for frame in (*self.progress.frames, *self.progress.state.backlog):
+            with suppress(Exception):  # Images that are made on demand may belong to this thread.
+                [frame.image(camera) for camera in frame.pictures]
+        return threading.Thread(target=self._await_verdicts, daemon=True).start()
+
+    def note(self, events: list[Event]) -> list[Event]:
+        """Log verdicts and faults, and tell the hooks."""
+        for message in self.progress.faults:
+            self.fault(message)
+        for event in events:
+            log.info("frame %d: %s %s, %s", event.frame, event.kind, event.verdict, event.reason)
+            if event.stuck:
+                self.fault(f"Stuck at {self.progress.plan[event.subgoal].text!r}: {event.reason}.")
+        for hook in self.hooks if events else ():
+            hook.note(self, events)
+        return events
+
+    def keep_images(self, *frames: Frame) -> None:
+        """Add these frames' images to the trace."""
+        for frame in frames:
+            try:
+                self.trace.keep(frame)
+            except LogError:
+                raise
+            except Exception as error:  # noqa: BLE001 (an image that is made on demand may fail in any way)
+                self.fault(f"A camera failed, so its image is not kept: {type(error).__name__}: {error}")
 
     def fault(self, message: str) -> None:
         if self.trace.fault(message):
@@ -84,12 +156,11 @@ class LiveEpisode:
                 del pictures[camera]
         return frame if len(pictures) == len(frame.pictures) else replace(frame, pictures=pictures)
 
-    def _logged(self, events: list[Event]) -> list[Event]:
-        for event in events:
-            log.info("frame %d: %s %s, %s", event.frame, event.kind, event.verdict, event.reason)
-            if event.stuck:
-                self.fault(f"Stuck at {self.progress.plan[event.subgoal].text!r}: {event.reason}.")
-        return events
+    def _await_verdicts(self) -> None:
+        try:
+            self.note(self.progress.wait())
+        finally:
+            self.judged.set_result(None)
 
 
 def _same_signals(first: Frame, second: Frame) -> bool:

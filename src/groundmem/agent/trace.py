@@ -6,11 +6,13 @@ from typing import Any
 
 import msgspec
 
+from groundmem.agent import saved_episode
 from groundmem.frame import Frame
 from groundmem.images import encode_image
-from groundmem.progress import Event, Progress
+from groundmem.progress import Event
+from groundmem.progress.view import ProgressView
 
-VERSION = 1
+VERSION = 2
 _MAX_SAMPLES, _MAX_IMAGES, _MAX_FAULTS = 2000, 400, 100
 
 
@@ -37,12 +39,6 @@ class Trace:
             if name not in self.images and len(self.images) < _MAX_IMAGES:
                 self.images[name] = encode_image(picture.rgb)
 
-    def keep_evidence(self, events: Sequence[Event], frames: Sequence[Frame]) -> None:
-        wanted = {index for event in events for index in event.evidence}
-        for frame in frames:
-            if frame.index in wanted:
-                self.keep(frame)
-
     def telling_frames(self, events: Sequence[Event]) -> list[str]:
         """The first image, that of the first failure or else of the first verdict, and the last."""
         names = [name for name in self.images if name.startswith("front")] or list(self.images)
@@ -58,15 +54,16 @@ class Trace:
             self.faults.append(message)
         return new
 
-    def document(self, progress: Progress) -> dict[str, Any]:
+    def document(self, progress: ProgressView) -> dict[str, Any]:
         """The trace as it is stored."""
+        events = msgspec.convert(progress.events, list[saved_episode.Event], from_attributes=True)
         columns = zip(*self.samples, strict=True)
         return {
             "version": VERSION,
             "robot": progress.robot.name,
             "instruction": progress.plan.task,
             "plan": progress.plan.texts,
-            "events": msgspec.to_builtins(progress.events),
+            "events": msgspec.to_builtins(events),
             "signal": dict(zip(("frame", "time", "opening", "height"), map(list, columns), strict=False)),
             "faults": self.faults,
         }

@@ -14,7 +14,8 @@ from groundmem.corrections.store import Advice, CorrectionStore, Found
 from groundmem.errors import ObservationError
 from groundmem.frame import Vector
 from groundmem.memory.records import Source
-from groundmem.progress import Event, Progress
+from groundmem.progress import Event
+from groundmem.progress.view import ProgressView
 
 
 @dataclass
@@ -43,16 +44,16 @@ class Corrector:
     found: list[Found] = field(default_factory=list)
     scored: list[tuple[Advice, bool]] = field(default_factory=list)
 
-    def consider(self, reply: Any, progress: Progress, store: CorrectionStore | None) -> None:
+    def consider(self, reply: Any, progress: ProgressView, store: CorrectionStore | None) -> None:
         """See where the policy is heading and, with a store, recall for there.
 
         Recall is repeated while the aim moves, up to the first try. Retries keep the same correction.
         """
-        robot, frame, subgoal = progress.robot, progress.history.latest, progress.subgoal
+        robot, frame, subgoal = progress.robot, progress.latest, progress.subgoal
         assert frame is not None and subgoal is not None
         self.person, effort = False, self.efforts.setdefault(progress.pointer.index, Effort())
         aim = self.ramp.aim(_chunk(reply, progress), frame, robot)
-        trying = progress.state.pending is not None and subgoal.kind in ("grasp", "place")
+        trying = progress.attempting and progress.plan.kind(subgoal).opens != "start"
         if aim is None or not np.isfinite(aim).all() or trying or effort.failures:
             return
         effort.aim = aim.tolist()
@@ -60,9 +61,9 @@ class Corrector:
             effort.advice = None
             effort.advice = store.recall(subgoal, aim)
 
-    def apply(self, reply: Any, progress: Progress) -> Any:
+    def apply(self, reply: Any, progress: ProgressView) -> Any:
         """A reply like the policy's own, with its actions shifted. That one is not changed."""
-        robot, frame, effort = progress.robot, progress.history.latest, self.efforts[progress.pointer.index]
+        robot, frame, effort = progress.robot, progress.latest, self.efforts[progress.pointer.index]
         assert frame is not None
         action, chunk = declared(robot)[0], _chunk(reply, progress)
         goal = _goal(effort, progress)
@@ -76,7 +77,7 @@ class Corrector:
         actions = shifted.reshape(own.shape).astype(np.result_type(own.dtype, np.float32))
         return {**reply, action.key: actions} if isinstance(reply, Mapping) else actions
 
-    def take_over(self, progress: Progress) -> None:
+    def take_over(self, progress: ProgressView) -> None:
         self.person, self.ramp = True, Ramp()
         if effort := self.efforts.get(progress.pointer.index):
             if effort.aim and not effort.failures:
@@ -84,12 +85,13 @@ class Corrector:
                 effort.failures = 1
             effort.advice = None  # Or it would be added again, from wherever the person leaves the arm.
 
-    def note(self, event: Event, progress: Progress) -> None:
+    def note(self, event: Event, progress: ProgressView) -> None:
         """Poses are the measured ones, so a person's move counts like the policy's."""
         effort, achieved = self.efforts.get(event.subgoal), event.verdict == "achieved"
         if effort is None or event.verdict == "unknown" or event.dropped:
             return
-        moment = event.start if event.kind in ("grasp", "place") else event.frame
+        kind = progress.plan.kind(progress.plan[event.subgoal])
+        moment = event.frame if kind.opens == "start" else event.start
         # A person's word alone does not say where it worked: they may have put things right by hand.
         there = None if event.source == "person" and not self.person else _pose_at(moment, progress)
         space, offset = declared(progress.robot)[1], self.ramp.offset(moment, progress.robot)
@@ -99,7 +101,7 @@ class Corrector:
             effort.failures += 1
             return
         del self.efforts[event.subgoal]
-        if there is not None and event.kind == "grasp" and space.explore and not self.person:
+        if there is not None and kind.hand == "fills" and space.explore and not self.person:
             # A miss may have pushed the object, so only the offset of a try that explored is known to matter.
             effort.proposed = (there - offset).tolist() if _explores(effort, progress) else None
         # Any farther, and it was another object or another plan.
@@ -121,25 +123,25 @@ class Corrector:
                 self.scored.append((effort.advice, achieved))
 
 
-def _trusted(effort: Effort, progress: Progress) -> bool:
+def _trusted(effort: Effort, progress: ProgressView) -> bool:
     """The later half of the tries are the policy's own, so a bad correction cannot keep it from working."""
     return effort.failures < progress.robot.rules.max_rejections / 2
 
 
-def _explores(effort: Effort, progress: Progress) -> bool:
+def _explores(effort: Effort, progress: ProgressView) -> bool:
     """One miss may be chance, and is simply tried again, unless the policy is known to err."""
     if effort.advice is None or not _trusted(effort, progress):
         return False
     return effort.failures >= (1 if effort.advice.errs else 2)
 
 
-def _goal(effort: Effort, progress: Progress) -> Vector:
+def _goal(effort: Effort, progress: ProgressView) -> Vector:
     """The offset that this try should have."""
-    space, subgoal = declared(progress.robot)[1], progress.subgoal
+    space, kind = declared(progress.robot)[1], progress.kind
     goal = np.zeros(len(space.axes))
     if effort.advice is None or not _trusted(effort, progress):
         return goal
-    if subgoal is not None and subgoal.kind == "grasp" and _explores(effort, progress):
+    if kind is not None and kind.hand == "fills" and _explores(effort, progress):
         # Seeded by the aim, so that a seed or a saved episode plays out alike.
         die = np.random.default_rng([zlib.crc32(np.array(effort.advice.aim).tobytes()), effort.failures])
         direction = die.normal(size=len(goal))
@@ -147,12 +149,12 @@ def _goal(effort: Effort, progress: Progress) -> Vector:
     return goal + effort.advice.shift
 
 
-def _pose_at(index: int, progress: Progress) -> Vector | None:
-    frames = [*progress.history, *filter(None, [progress.history.latest])]
+def _pose_at(index: int, progress: ProgressView) -> Vector | None:
+    frames = progress.frames
     return pose(min(frames, key=lambda frame: abs(frame.index - index)), progress.robot) if frames else None
 
 
-def _chunk(reply: Any, progress: Progress) -> Vector:
+def _chunk(reply: Any, progress: ProgressView) -> Vector:
     action = declared(progress.robot)[0]
     actions = np.asarray(reply.get(action.key) if isinstance(reply, Mapping) else reply)
     if actions.dtype.kind not in "fiu" or not actions.size or actions.shape[-1:] != (action.size,):

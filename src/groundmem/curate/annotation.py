@@ -1,6 +1,7 @@
 """Cutting a demonstration into subgoals, by the loop that will judge the policy at run time."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,11 +17,10 @@ from groundmem.progress.preflight import blind_spots
 from groundmem.records import Record
 from groundmem.robot import Gripper
 from groundmem.verifiers.base import Answer
-from groundmem.verifiers.registry import ByProprioception, choose
+from groundmem.verifiers.place import PlaceVerifier
 
 Evidence = Literal["evidence", "proprioception"]
 
-_TAKEN_ON_TRUST = "released; with no target given, where is not verified"
 _NO_CAMERA = (
     "None of the profile's cameras was recorded, so labels go by the signals and no outcome is verified."
 )
@@ -56,11 +56,14 @@ class Annotation(Record, frozen=True):
 class _OrByRelease:
     """A live run stops at a placement that cannot be judged. Labels go on, and say so."""
 
-    def judge(self, attempt: Attempt) -> Verdict:
+    def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
         if attempt.scene.target(attempt.subgoal.target) is not None:
-            return choose("evidence")["place"].judge(attempt)
-        verdict = ByProprioception().judge(attempt)
-        return Verdict("achieved", _TAKEN_ON_TRUST) if verdict.outcome == "achieved" else verdict
+            return PlaceVerifier().judge(attempt)
+        if attempt.dropped:
+            return Verdict("failed", "dropped")
+        return Verdict(
+            "achieved", "released; with no target given, where is not verified", unchecked=("target",)
+        )
 
 
 def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Annotation:
@@ -78,19 +81,21 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
         warnings = (_NO_CAMERA,) if verify == "evidence" else ()
         rows = telling_rows(progress, readings, times)
     events = [
-        replace(event, verdict="unknown") if event.reason == _TAKEN_ON_TRUST else event
+        replace(event, verdict="unknown") if "target" in event.unchecked else event
         for event in progress.replay(frames_of(readings, times, views, rows))
     ]
     plan = progress.plan  # Things that may come in any order now stand in the one they were taken in.
-    segments = tuple(_segments(_endings(events, readings.opening, robot.gripper), episode.length, plan, task))
-    unverified = _NO_CAMERA in warnings or any(event.reason == _TAKEN_ON_TRUST for event in events)
+    segments = tuple(
+        _segments(_endings(events, plan, readings.opening, robot.gripper), episode.length, plan, task)
+    )
+    unverified = _NO_CAMERA in warnings or any("target" in event.unchecked for event in events)
     return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)
 
 
-def _endings(events: Sequence[Event], opening: Vector, gripper: Gripper) -> Iterator[Event]:
+def _endings(events: Sequence[Event], plan: Plan, opening: Vector, gripper: Gripper) -> Iterator[Event]:
     """The events that end an attempt. A placement is judged later, but ends when the fingers let go."""
     for count, event in enumerate(events, 1):
-        if event.kind == "place":
+        if plan.kind(plan[event.subgoal]).opens == "release":
             since = opening[event.start : event.frame + 1]
             gone = np.flatnonzero(
                 since <= gripper.empty_below if event.dropped else since > gripper.open_above

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from groundmem.agent.hooks import Learning
+from groundmem.agent.episode import LiveEpisode
+from groundmem.agent.recorder import Recorder
 from groundmem.curate.task import Task
 from groundmem.lessons import Lessons
+from groundmem.lessons.notebook import Experience
 from groundmem.logs import Episode
 from groundmem.memory import Memory
 from groundmem.progress import Progress
@@ -36,9 +38,15 @@ def import_episode(
     new = id not in memory
     if new:
         progress = Progress(task.plan(episode), task.robot, task.targets)
-        learning = Learning(memory, task.robot, tags, lessons)
-        learning.adopt(progress, episode.frames(task.robot), id)
-        learning.close(seconds=60)
+        recorder = Recorder(memory, tags or {}, lessons)
+        lived = LiveEpisode(progress, experience=Experience(id), hooks=[recorder])
+        for frame in episode.frames(task.robot):
+            lived.update(frame)
+            lived.note(progress.wait())
+        lived.note(progress.finish())
+        lived.finish()
+        recorder.store(lived)
+        recorder.notebook.wait()
     return Imported(episode.name, id, new, memory.get(id).success)
 
 

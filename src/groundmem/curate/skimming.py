@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from groundmem.frame import Vector
-from groundmem.progress import Progress, Subgoal
+from groundmem.plans import Subgoal
+from groundmem.progress.view import ProgressView
 from groundmem.robot.profile import Readings
 
 _STEP = 0.04
 """Of the gripper's range: less than the fingers may wander while they count as resting."""
 
 
-def telling_rows(progress: Progress, readings: Readings, times: Vector) -> Iterator[int]:
+def telling_rows(progress: ProgressView, readings: Readings, times: Vector) -> Iterator[int]:
     """The rows around each movement of the gripper, and those during which a verdict is awaited."""
     gripper = progress.robot.gripper
     thresholds = [gripper.empty_below, 2 * gripper.empty_below, gripper.close_below, gripper.open_above]
@@ -23,7 +24,7 @@ def telling_rows(progress: Progress, readings: Readings, times: Vector) -> Itera
     busy = np.append(True, times[:-1] <= last_moved[1:] + gripper.persistence)
     busy[:-1] |= moved[1:]
     for row, is_busy in enumerate(busy[:-1].tolist()):
-        awaited = progress.state.pending and progress.subgoal
+        awaited = progress.subgoal if progress.attempting else None
         if awaited and not _can_be_judged(awaited, progress):
             if _is_settled(progress):
                 break
@@ -33,11 +34,11 @@ def telling_rows(progress: Progress, readings: Readings, times: Vector) -> Itera
     yield len(times) - 1
 
 
-def _can_be_judged(subgoal: Subgoal, progress: Progress) -> bool:
-    return subgoal.kind in ("grasp", "place") or progress.scene.target(subgoal.target) is not None
+def _can_be_judged(subgoal: Subgoal, progress: ProgressView) -> bool:
+    return progress.plan.kind(subgoal).opens != "start" or progress.scene.target(subgoal.target) is not None
 
 
-def _is_settled(progress: Progress) -> bool:
+def _is_settled(progress: ProgressView) -> bool:
     """Whether the hand is empty, and nothing that is left of the plan can be judged."""
     plan, index = progress.plan, progress.pointer.index
     return plan.carrying(index) is None and not any(

@@ -11,7 +11,7 @@ from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.admin import copying
 from groundmem.memory.feedback import cards, trials
-from groundmem.memory.feedback.cards import CardQueue
+from groundmem.memory.feedback.cards import CardBuffer
 from groundmem.memory.recall import gates
 from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
 from groundmem.memory.storage.schema import Backend, Header, Session, damaged
@@ -25,7 +25,7 @@ class Catalogue:
     """The reading half of `Memory`."""
 
     _backend: Backend
-    _cards: CardQueue
+    _cards: CardBuffer
 
     @property
     def encoder(self) -> str | None:

@@ -22,6 +22,7 @@ from groundmem.memory.records import Candidate, Decision, Entry, Source
 from groundmem.memory.storage.backends import connect
 from groundmem.memory.storage.batch import make_batch
 from groundmem.memory.storage.schema import Header, UnreachableError
+from groundmem.memory.storage.write_queue import WriteQueue
 
 MAX_SHORTLIST = 10_000
 
@@ -66,8 +67,10 @@ class Memory(Catalogue):
             self._encoder = self._encoder or header.encoder
             if not read_only:
                 self._backend.reindex()
-            self._cards = cards.CardQueue(None if self.read_only else self._backend, keep_cards)
-            stack.callback(self._cards.close)
+            self._cards = cards.CardBuffer(None if self.read_only else self._backend, keep_cards)
+            self.writes = WriteQueue(routine=self._cards.flush)
+            """For writes that should not keep a robot waiting."""
+            stack.callback(self.writes.close)
             self._close = weakref.finalize(self, stack.pop_all().close)
 
     def close(self) -> None:

@@ -14,17 +14,16 @@ _SPACING = 0.195
 """Seconds from one look to the next."""
 
 
-def follow(scene: Scene, name: str | None, frames: Iterable[Frame]) -> list[Spot]:
-    """Where, of all that has moved since the first image, the thing nearest the subgoal's target has been."""
+def extend_trail(scene: Scene, name: str | None, frames: Iterable[Frame]) -> None:
+    """Note where, of all that has moved since the first image, the thing nearest a target is."""
     region = scene.region(name)
     if region is None or region.pixel is None:
-        return []
+        return
     trail = scene.trails.setdefault(str(name), [])
     for frame in frames:
         if "front" in frame.pictures and (not trail or frame.time >= trail[-1].time + _SPACING):
             offsets = [tuple(_offset(scene, region, pixel).tolist()) for pixel in _movers(scene, frame)]
             trail.append(Spot(frame.time, min(offsets, key=lambda offset: hypot(*offset), default=())))
-    return [spot for spot in trail if spot.offset]
 
 
 def _movers(scene: Scene, frame: Frame) -> Iterator[Vector]:

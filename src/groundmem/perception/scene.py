@@ -59,6 +59,7 @@ class Scene:
         self._front = robot.cameras.get("front")
         self._background: Image | None = None
         self._sightings: dict[str, Sighting | None] = {}
+        self._hidden: set[str] = set()
 
     def notice(self, frame: Frame) -> None:
         if len(self.first) < len(self.robot.cameras):
@@ -90,8 +91,8 @@ class Scene:
     def target(self, name: str | None) -> Target | None:
         return self.targets.get(_fold(name or ""))
 
-    def region(self, name: str | None, frames: Sequence[Frame] = ()) -> Region | None:
-        """Where a target is. A picture is looked for again in `frames`, since things get moved."""
+    def region(self, name: str | None) -> Region | None:
+        """Where a target was last known to be."""
         target = self.target(name)
         if target is None:
             return None
@@ -107,10 +108,33 @@ class Scene:
         if target.pixel is not None:
             reach = target.radius or _WIDTHS * self.background.shape[1]
             return self._seen(np.array(target.pixel), np.full(2, reach), target.height, None, True)
-        sighting, confirmed = self._follow(_fold(name or ""), target, self.background, frames)
+        sighting, confirmed = self._sighting(name, target), _fold(name or "") not in self._hidden
         return sighting and self._seen(
             sighting.centre, sighting.size / 2, target.height, target.radius, confirmed
         )
+
+    def trail(self, name: str | None) -> list[Spot]:
+        """Where the moving object nearest a target has been seen."""
+        return [spot for spot in self.trails.get(str(name), ()) if spot.offset]
+
+    def relocate(self, name: str | None, frames: Sequence[Frame]) -> None:
+        """Look for a target's picture again, since things get moved. The background follows it."""
+        target, background, key = self.target(name), self.background, _fold(name or "")
+        if target is None or target.picture is None or background is None:
+            return
+        known, seen_last = self._sighting(name, target), not frames
+        for age, frame in enumerate(reversed(frames)):
+            image = self.image(frame)
+            if known and likeness(background[known.box], image[known.box]) > _UNCHANGED:
+                seen_last = age == 0
+                break
+            # The hand often hides it at the end, and has not come yet at the start.
+            if age in (0, len(frames) - 1) and (moved := _moved(target, known, background, image)):
+                for place in filter(None, (known, moved)):
+                    background[place.box] = image[place.box]
+                self._sightings[key], seen_last = moved, age == 0
+                break
+        self._hidden = self._hidden - {key} if seen_last else self._hidden | {key}
 
     def _seen(
         self, pixel: Vector, reach: Vector, height: float, radius: float | None, confirmed: bool
@@ -120,24 +144,11 @@ class Scene:
             radius = float(np.linalg.norm(edge - centre))
         return Region(pixel, reach, centre, radius or _METRES, confirmed)
 
-    def _follow(
-        self, name: str, target: Target, background: Image, frames: Sequence[Frame]
-    ) -> tuple[Sighting | None, bool]:
-        if name not in self._sightings:
-            enough = _GLIMPSED if target.lights_up else _FOUND
-            self._sightings[name] = next((s for s in _find(target, background) if s.score > enough), None)
-        known = self._sightings[name]
-        for age, frame in enumerate(reversed(frames)):
-            image = self.image(frame)
-            if known and likeness(background[known.box], image[known.box]) > _UNCHANGED:
-                return known, age == 0
-            # The hand often hides it at the end, and has not come yet at the start.
-            if age in (0, len(frames) - 1) and (moved := _moved(target, known, background, image)):
-                for place in filter(None, (known, moved)):
-                    background[place.box] = image[place.box]
-                self._sightings[name] = moved
-                return moved, age == 0
-        return known, not frames
+    def _sighting(self, name: str | None, target: Target) -> Sighting | None:
+        key, enough = _fold(name or ""), _GLIMPSED if target.lights_up else _FOUND
+        if key not in self._sightings and self.background is not None:
+            self._sightings[key] = next((s for s in _find(target, self.background) if s.score > enough), None)
+        return self._sightings.get(key)
 
 
 def _find(target: Target, image: Image, sizes: Sequence[float] = ALL_SIZES) -> list[Sighting]:

@@ -1,23 +1,32 @@
 """A task as a sequence of typed subgoals."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 
 from msgspec.structs import replace
 
 from groundmem.errors import PlanError
+from groundmem.plans.kinds import GRASP, KINDS, PLACE, Kind
 from groundmem.plans.number_words import ordinal
 from groundmem.records import Record, check_version, convert, read_settings
 from groundmem.robot.target import Colour
 
 MAX_TIMES = 100
-VERSION = 1
+VERSION = 2
+
+
+Relation = Literal[
+    "in", "on", "left of", "right of", "behind", "in front of", "next to", "between", "elsewhere"
+]
 
 
 class Subgoal(Record, frozen=True):
+    """One step of a plan, such as `Subgoal("place", "put it in the bowl", target="bowl", relation="in")`."""
+
     kind: str
     """`grasp`, `place`, `visit`, `press`, `push`, `pass`, `arrival`, or any that you bring a verifier for."""
     text: str
@@ -32,9 +41,17 @@ class Subgoal(Record, frozen=True):
     """Neighbours with the same group may come in any order. A grasp and all up to its place go together."""
     count: int = 1
     """Which pass is meant, for a `pass` or an `arrival`."""
+    object: str | None = None
+    """The name of the thing that is handled, such as "red mug"."""
+    relation: Relation | None = None
+    """Where the object ends up. Without a target, a direction is taken from where the object stood."""
+    second_target: str | None = None
+    """The other thing of a `between`."""
 
 
-class Plan(Record, frozen=True):
+class Plan(Record, frozen=True, dict=True):
+    """A task and its subgoals in order. `parse_instruction`, `Plan.repeat` and `Plan.load` make one."""
+
     task: str
     """The whole instruction."""
     subgoals: tuple[Subgoal, ...]
@@ -42,14 +59,17 @@ class Plan(Record, frozen=True):
     def __post_init__(self) -> None:
         if not self.subgoals:
             raise PlanError("A plan needs at least one subgoal.")
-        holding = False
         for number, subgoal in enumerate(self.subgoals, 1):
             if not isinstance(subgoal, Subgoal) or not subgoal.text.strip():
                 raise PlanError(f"Subgoal {number} must be a Subgoal(kind, text) with some text.")
             if subgoal.colour not in (None, *get_args(Colour)) or subgoal.count < 1:
                 raise PlanError(f"Subgoal {number} needs a count from 1, and a colour of {get_args(Colour)}.")
-            if subgoal.kind in ("grasp", "place"):
-                if holding == (subgoal.kind == "grasp"):
+            if subgoal.relation not in (None, *get_args(Relation)):
+                raise PlanError(f"Subgoal {number} needs a relation of {get_args(Relation)}.")
+        holding = False
+        for number, subgoal in enumerate(self.subgoals, 1):
+            if (hand := self.kind(subgoal).hand) != "keeps":
+                if holding == (hand == "fills"):
                     fault = "the hand is still full" if holding else "nothing was grasped"
                     raise PlanError(f"Subgoal {number} is a {subgoal.kind}, but {fault}.")
                 holding = not holding
@@ -64,17 +84,21 @@ class Plan(Record, frozen=True):
     def texts(self) -> list[str]:
         return [subgoal.text for subgoal in self.subgoals]
 
+    def kind(self, subgoal: Subgoal) -> Kind:
+        """The record of a subgoal's kind."""
+        return KINDS.get(subgoal.kind) or self._implied_kinds.get(subgoal.kind) or Kind(subgoal.kind)
+
     def carrying(self, index: int) -> int | None:
         """The grasp whose object is in the hand during this subgoal, if any."""
-        last = next((i for i in reversed(range(index)) if self[i].kind in ("grasp", "place")), None)
-        return last if last is not None and self[last].kind == "grasp" else None
+        last = next((i for i in reversed(range(index)) if self._hand(i) != "keeps"), None)
+        return last if last is not None and self._hand(last) == "fills" else None
 
     def alternatives(self, index: int) -> list[int]:
         """The later subgoals that may be done in place of this one. Of those alike, only the first."""
         here, start = self[index], index
         others: dict[Subgoal, int] = {}
-        while here.group and here.kind != "place" and (start := self._end(start)) < len(self):
-            if self[start].group != here.group or self[start].kind == "place":
+        while here.group and self._hand(index) != "empties" and (start := self._end(start)) < len(self):
+            if self[start].group != here.group or self._hand(start) == "empties":
                 break
             others.setdefault(replace(self[start], text=""), start)
         return [start for alike, start in others.items() if alike != replace(here, text="")]
@@ -86,13 +110,31 @@ class Plan(Record, frozen=True):
 
     def times_over(self, times: int) -> "Plan":
         """All but a closing press, so many times over."""
-        body = len(self) - (len(self) > 1 and self[-1].kind == "press")
+        body = len(self) - (len(self) > 1 and self.kind(self[-1]).terminal)
         return Plan.repeat(self.task, self.subgoals[:body], times, self.subgoals[body:])
 
+    @cached_property
+    def _implied_kinds(self) -> dict[str, Kind]:
+        """An unregistered kind acts as a placement if only it can empty the hand, and likewise as a grasp."""
+        implied: dict[str, Kind] = {}
+        holding, unknown = False, None
+        for name in (subgoal.kind for subgoal in self.subgoals):
+            kind = KINDS.get(name) or implied.get(name)
+            if kind is None:
+                unknown = name
+            elif kind.hand != "keeps":
+                if unknown and holding == (kind.hand == "fills"):
+                    implied[unknown] = replace(PLACE if holding else GRASP, name=unknown, needs=())
+                holding, unknown = kind.hand == "fills", None
+        return implied
+
+    def _hand(self, index: int) -> str:
+        return self.kind(self[index]).hand
+
     def _end(self, start: int) -> int:
-        if self[start].kind != "grasp":
+        if self._hand(start) != "fills":
             return start + 1
-        return next((i + 1 for i in range(start, len(self)) if self[i].kind == "place"), len(self))
+        return next((i + 1 for i in range(start, len(self)) if self._hand(i) == "empties"), len(self))
 
     @classmethod
     def repeat(

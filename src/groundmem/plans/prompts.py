@@ -45,7 +45,7 @@ class Conditioning:
             plan = instruction.times_over(times)
         else:
             plan = parse_instruction(instruction, times)
-        if self._settings.mode == "repeat" and len(plan) > 1 and plan[-1].kind == "press":
+        if self._settings.mode == "repeat" and len(plan) > 1 and plan.kind(plan[-1]).terminal:
             return Plan(plan.task, plan.subgoals[:-1])
         return plan
 

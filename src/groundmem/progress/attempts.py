@@ -1,21 +1,22 @@
-"""The bookkeeping of an episode: when an attempt opens, which frames are its evidence, and how it ended."""
+"""The bookkeeping of an episode: when an attempt opens, and which frames are its evidence."""
 
+import uuid
+from collections import deque
 from dataclasses import dataclass, field
 from math import inf
 
 from groundmem.frame import Frame
-from groundmem.plans.plan import Plan
+from groundmem.plans.kinds import Kind
 from groundmem.progress.event import Event
 from groundmem.progress.frame_buffer import FrameBuffer
 from groundmem.progress.gripper_events import Change, GripperMachine
 from groundmem.progress.pointer import Pointer
 from groundmem.robot import Robot
-from groundmem.verifiers.base import Verdict
 
 
 @dataclass
-class Pending:
-    """An attempt that awaits its verdict."""
+class OpenAttempt:
+    """An attempt that awaits its verdict. Times are the episode's, in seconds."""
 
     since: float
     frame: int
@@ -24,66 +25,62 @@ class Pending:
     achieved_at: float | None = None
     """When a placement that must be rechecked was first seen to hold."""
     reported: bool = False
+    """It has been recorded as `unknown` at least once."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass
 class State:
-    """All that changes during an episode, apart from the frames."""
+    """All that changes during an episode, apart from the plan's order and the scene."""
 
     pointer: Pointer = field(default_factory=Pointer)
     gripper: GripperMachine = field(default_factory=GripperMachine)
-    pending: Pending | None = None
+    attempt: OpenAttempt | None = None
     quiet_since: float | None = None
+    """When the last verdict fell."""
     let_go: Change | None = None
     """How the object that the plan has in the hand left it."""
     events: list[Event] = field(default_factory=list)
+    change: Change | None = None
+    """What the gripper did in the current frame, until that has been acted on."""
+    due: bool = False
+    """The current frame has yet to be judged."""
 
-    def open_grasp(self, frame: Frame, history: FrameBuffer, robot: Robot) -> None:
-        history.forget_before(frame.time - robot.gripper.persistence)
-        start = history[0] if history else frame
-        self.pending = Pending(start.time, start.index, frame.time + robot.rules.patience)
+    def __post_init__(self) -> None:
+        self.frames = FrameBuffer()
+        """The current frame and those before it."""
+        self.backlog = deque[Frame]()
+        """Frames that came while a verdict was pending."""
 
-    def open_other(self, kind: str, frame: Frame, history: FrameBuffer, robot: Robot) -> None:
-        """A placement opens once the object is let go. What involves no gripper is always open."""
-        if kind == "place" and self.let_go and not self.pending:
+    def open_at_closing(self, frame: Frame, robot: Robot) -> None:
+        self.frames.forget_before(frame.time - robot.gripper.persistence)
+        start = self.frames[0] if self.frames else frame
+        self.attempt = OpenAttempt(start.time, start.index, frame.time + robot.rules.patience)
+
+    def open_if_due(self, kind: Kind, frame: Frame, robot: Robot) -> None:
+        """Open the attempt of a kind that waits for a release, or for nothing."""
+        if kind.opens == "release" and self.let_go and not self.attempt:
             held_until = self.gripper.rest[1] if self.gripper.rest else frame.time
-            start = (history.between(-inf, held_until) or [frame])[-1]
-            self.pending = Pending(start.time, start.index, frame.time + robot.rules.patience)
-            self.pending.dropped = self.let_go == "drop"
-        elif kind not in ("grasp", "place"):
-            self.pending = self.pending or Pending(frame.time, frame.index, frame.time + robot.rules.timeout)
-            self.pending.dropped = self.let_go is not None
+            start = (self.frames.between(-inf, held_until) or [frame])[-1]
+            self.attempt = OpenAttempt(start.time, start.index, frame.time + robot.rules.patience)
+            self.attempt.dropped = self.let_go == "drop"
+        elif kind.opens == "start":
+            deadline = frame.time + robot.rules.timeout
+            self.attempt = self.attempt or OpenAttempt(frame.time, frame.index, deadline)
+            self.attempt.dropped = self.let_go is not None
 
-    def evidence(self, kind: str, history: FrameBuffer) -> tuple[list[Frame], list[Frame]]:
+    def evidence(self, kind: Kind) -> tuple[tuple[Frame, ...], tuple[Frame, ...]]:
         """The open attempt's `before` and `after`."""
-        assert self.pending is not None
-        if kind == "grasp":
+        assert self.attempt is not None
+        if kind.opens == "close":
             start, end = self.gripper.rest or (inf, inf)
         else:
-            start, end = self.pending.since + (1e-9 if kind == "place" else 0), inf
-        return [frame for frame in history if frame.time < start], history.between(start, end)
+            start, end = self.attempt.since + (1e-9 if kind.opens == "release" else 0), inf
+        return tuple(f for f in self.frames if f.time < start), tuple(self.frames.between(start, end))
 
-    def record(self, verdict: Verdict, pointer: Pointer, frame: Frame, plan: Plan) -> None:
-        index = self.pointer.index
-        self.events.append(
-            Event(
-                frame=frame.index,
-                kind=plan[index].kind,
-                verdict=verdict.outcome,
-                pointer=pointer.index,
-                time=frame.time,
-                subgoal=index,
-                start=self.pending.frame if self.pending else frame.index,
-                reason=verdict.reason,
-                evidence=tuple(seen.index for seen in verdict.evidence),
-                dropped=bool(self.pending and self.pending.dropped),
-                stuck=pointer.stuck,
-                unverified=index in pointer.unverified,
-                due=verdict.due,
-            )
-        )
-        if verdict.outcome != "unknown" or pointer.index != index:
-            self.pending = None
-        if plan.carrying(pointer.index) is None:
-            self.let_go = None
-        self.pointer, self.quiet_since = pointer, frame.time
+    def postpone(self, seconds: float) -> None:
+        """Leave the time that was spent waiting for a verdict out of every time-out."""
+        if self.attempt is not None:
+            self.attempt.deadline += seconds
+        if self.quiet_since is not None:
+            self.quiet_since += seconds

@@ -2,11 +2,14 @@
 
 from typing import Literal
 
+from groundmem.frame import Mark
 from groundmem.records import Record
-from groundmem.verifiers.base import Answer
+from groundmem.verifiers.base import Answer, Unchecked
 
 
 class Event(Record, frozen=True):
+    """A verdict as it is logged and stored, with where it fell and what it did to the pointer."""
+
     frame: int
     """Where the verdict fell."""
     kind: str
@@ -28,3 +31,7 @@ class Event(Record, frozen=True):
     source: Literal["verifier", "person"] = "verifier"
     due: float | None = None
     """Of an `arrival`: the time at which the object will be at the target."""
+    unchecked: tuple[Unchecked, ...] = ()
+    """What an `achieved` took on trust: the object's `identity`, or the `target`."""
+    marks: tuple[Mark, ...] = ()
+    """Where the object and the target show in the evidence."""

@@ -7,6 +7,15 @@ _SPACING = 0.095
 _RECENT, _OLDER = 20, 16
 
 
+def is_due(frame: Frame, last: Frame | None) -> bool:
+    """Whether a frame is worth keeping after `last`: it comes late enough, or shows another camera."""
+    return (
+        last is None
+        or frame.time - last.time >= _SPACING
+        or not frame.pictures.keys() <= last.pictures.keys()
+    )
+
+
 class FrameBuffer(list[Frame]):
     """Recent frames at about 10 a second, and older ones ever more thinly."""
 
@@ -14,13 +23,9 @@ class FrameBuffer(list[Frame]):
     """The last frame offered, kept or not."""
 
     def offer(self, frame: Frame) -> bool:
-        """Keep the frame if it is due, or shows a camera that the last one lacked."""
+        """Keep the frame if it is due, and say whether it was."""
         self.latest = frame
-        if (
-            self
-            and frame.time - self[-1].time < _SPACING
-            and frame.pictures.keys() <= self[-1].pictures.keys()
-        ):
+        if not is_due(frame, self[-1] if self else None):
             return False
         if self and self[-1].time == frame.time:
             self.pop()
@@ -28,6 +33,10 @@ class FrameBuffer(list[Frame]):
         if len(self) > _RECENT + _OLDER:
             del self[min(range(1, _OLDER), key=self._worth)]
         return True
+
+    def keep_latest(self) -> None:
+        if self.latest is not None and not (self and self[-1] is self.latest):
+            self.append(self.latest)
 
     def between(self, start: float, end: float) -> list[Frame]:
         return [frame for frame in self if start <= frame.time <= end]

@@ -41,7 +41,7 @@ class Pointer(Record, frozen=True):
 
     def rolled_back(self, plan: Plan, lost: bool = False) -> "Pointer":
         grasp = plan.carrying(self.index)
-        if grasp is None or not (lost or plan[self.index].kind == "place"):
+        if grasp is None or not (lost or plan.kind(plan[self.index]).retry_from == "grasp"):
             return self
         unverified = tuple(index for index in self.unverified if index != grasp)
         return replace(

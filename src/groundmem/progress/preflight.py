@@ -3,13 +3,11 @@
 from collections.abc import Iterator
 
 from groundmem.frame import Frame
-from groundmem.progress.tracker import Progress
-
-_AT_A_TARGET = ("place", "visit", "press", "push", "pass", "arrival")
+from groundmem.progress.view import ProgressView
 
 
-def blind_spots(progress: Progress, frame: Frame) -> Iterator[str]:
-    robot, scene = progress.robot, progress.scene
+def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
+    robot, scene, plan = progress.robot, progress.scene, progress.plan
     if robot.untested:
         yield f"The {robot.name} profile is untested: it has never met a recording of its robot."
     if frame.opening is None:
@@ -22,18 +20,18 @@ def blind_spots(progress: Progress, frame: Frame) -> Iterator[str]:
     front, wrist = robot.cameras.get("front"), robot.cameras.get("wrist")
     by_wrist = wrist is not None and wrist.grip is not None
     by_load = front is not None and (robot.gripper.decisive or bool(robot.signals.command))
-    if not by_wrist and not by_load and any(s.kind == "grasp" for s in progress.plan.subgoals):
+    if not by_wrist and not by_load and any("grip" in plan.kind(s).needs for s in plan.subgoals):
         yield "Grasps cannot be verified: that takes cameras.wrist.grip, or a front camera and a firm load."
     calibrated = front is not None and front.calibrated
-    for kind, name in dict.fromkeys(
-        (s.kind, s.target) for s in progress.plan.subgoals if s.kind in _AT_A_TARGET
-    ):
-        target = scene.target(name)
+    for kind, name in dict.fromkeys((plan.kind(s), s.target) for s in plan.subgoals):
+        if "target" not in kind.needs:
+            continue
+        target, problem = scene.target(name), f"The {kind.name} at {name!r} cannot be verified"
         if target is None:
-            yield f"The {kind} at {name!r} cannot be verified: no such target is given."
-        elif kind in ("press", "visit") and (
+            yield f"{problem}: no such target is given."
+        elif "hand position" in kind.needs and (
             frame.position is None or (target.position is None and not calibrated)
         ):
-            yield f"The {kind} at {name!r} cannot be verified: that takes the hand's position, and its own."
+            yield f"{problem}: that takes the hand's position, and its own."
         elif target.position is not None and frame.position is None and not calibrated:
-            yield f"The {kind} at {name!r} cannot be verified: coordinates need a hand position or matrices."
+            yield f"{problem}: coordinates need a hand position or matrices."

@@ -3,34 +3,34 @@
 from collections.abc import Callable
 
 from groundmem.perception.colours import confusable
-from groundmem.plans.plan import Plan, Subgoal
+from groundmem.plans import Plan, Subgoal
 from groundmem.progress.pointer import Pointer
-from groundmem.verifiers.base import Verdict
+from groundmem.verifiers import Verdict
 
 
-def judge(plan: Plan, pointer: Pointer, ask: Callable[[Subgoal], Verdict]) -> tuple[Plan, Verdict]:
-    """The verdict, and the plan in such an order that the verdict is about the subgoal at the pointer."""
+def judge_in_any_order(
+    plan: Plan, pointer: Pointer, ask: Callable[[Subgoal], Verdict]
+) -> tuple[int, Verdict]:
+    """The verdict, and the place in the plan of the subgoal that it is about."""
     index, verdict = pointer.index, ask(plan[pointer.index])
+    kind = plan.kind(plan[index])
     others = plan.alternatives(index) if pointer.resume is None else []
-    if plan[index].kind == "grasp":
-        return _by_colour(plan, index, others, verdict)
+    others = [other for other in others if plan.kind(plan[other]).opens == kind.opens]
+    if kind.hand == "fills":
+        return _by_colour(plan, [index, *others], verdict)
     for other in others if verdict.outcome != "achieved" else []:
-        if plan[other].kind != "grasp" and (instead := ask(plan[other])).outcome == "achieved":
-            return plan.brought_forward(other, index), instead
-    return plan, verdict
+        if (instead := ask(plan[other])).outcome == "achieved":
+            return other, instead
+    return index, verdict
 
 
-def _by_colour(plan: Plan, index: int, others: list[int], verdict: Verdict) -> tuple[Plan, Verdict]:
-    seen, colours = verdict.colour, [plan[place].colour for place in (index, *others)]
+def _by_colour(plan: Plan, places: list[int], verdict: Verdict) -> tuple[int, Verdict]:
+    seen, colours = verdict.colour, {place: plan[place].colour for place in places}
     if verdict.outcome != "achieved" or seen is None:
-        return plan, verdict
-    exact = [colour == seen for colour in colours]
-    close = [colour is None or confusable(colour, seen) for colour in colours]
-    for place, fits in [
-        *zip((index, *others), exact, strict=True),
-        *zip((index, *others), close, strict=True),
-    ]:
-        if fits and plan[place].kind == "grasp":
-            return plan.brought_forward(place, index), verdict
-    wanted = " or ".join(dict.fromkeys(filter(None, colours)))
-    return plan, Verdict("failed", f"it took something {seen}, and {wanted} is wanted", verdict.evidence)
+        return places[0], verdict
+    exact = [place for place, colour in colours.items() if colour == seen]
+    close = [place for place, colour in colours.items() if colour is None or confusable(colour, seen)]
+    if exact or close:
+        return (exact or close)[0], verdict
+    wanted = " or ".join(dict.fromkeys(filter(None, colours.values())))
+    return places[0], Verdict("failed", f"it took something {seen}, and {wanted} is wanted", verdict.evidence)

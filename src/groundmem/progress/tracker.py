@@ -1,27 +1,35 @@
 """The progress loop: frames in, verdicts out, and the pointer between them."""
 
 from collections.abc import Iterable, Mapping
+from concurrent import futures
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from groundmem.errors import PlanError
 from groundmem.frame import Frame
 from groundmem.perception.scene import Scene
-from groundmem.plans.plan import Plan, Subgoal
-from groundmem.progress import reordering
-from groundmem.progress.attempts import Pending, State
+from groundmem.plans import Plan, Subgoal
+from groundmem.plans.kinds import Kind
+from groundmem.progress.attempts import OpenAttempt, State
 from groundmem.progress.event import Event
-from groundmem.progress.frame_buffer import FrameBuffer
-from groundmem.progress.gripper_events import Change
+from groundmem.progress.frame_buffer import is_due
+from groundmem.progress.judging import MAX_WAIT, Judge, VerdictPendingError
 from groundmem.progress.pointer import Pointer
+from groundmem.progress.reordering import judge_in_any_order
+from groundmem.progress.view import ProgressView
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
-from groundmem.verifiers.base import Answer, Attempt, Verdict
-from groundmem.verifiers.registry import Verify, choose
+from groundmem.verifiers import Attempt, Verdict
+from groundmem.verifiers.base import Answer
+from groundmem.verifiers.registry import Verify
 
 
-class Progress:
-    """Follows one episode. Live runs, the proxy and replays all feed it the same frames."""
+class Progress(ProgressView):
+    """Follows one episode. Live runs, the proxy and replays all feed it the same frames.
+
+    While a verdict is pending, new frames wait in a backlog, so a late verdict has the same effect as a
+    prompt one. Each step below can be run again from its start, which is how it goes on after the wait.
+    """
 
     def __init__(
         self,
@@ -29,169 +37,243 @@ class Progress:
         robot: Robot,
         targets: Mapping[str, TargetLike] | None = None,
         verify: Verify = "evidence",
+        *,
+        state: State | None = None,
     ) -> None:
         self.plan, self.robot = plan, robot
+        self.faults: dict[str, None] = {}
+        """What went wrong beside the verdicts, each once and in order."""
         self.scene = Scene(robot, targets or {})
-        self.history = FrameBuffer()
-        self.state = State()
-        self._verifiers = choose(verify)
-        if unknown := {subgoal.kind for subgoal in plan.subgoals} - set(self._verifiers):
-            raise PlanError(
-                f"No verifier judges {sorted(unknown)}; the kinds are {', '.join(self._verifiers)}."
-            )
+        self._judge = Judge(verify, plan, self.faults.setdefault)
+        self._state, self._evidence = state or State(), {}
+        self._ended = self._concluding = self._hurried = False
 
     @property
-    def pointer(self) -> Pointer:
-        return self.state.pointer
+    def state(self) -> State:
+        """For checkpoints. `Progress(..., state=state)` goes on from it."""
+        return self._state
 
     @property
-    def events(self) -> list[Event]:
-        return self.state.events
+    def verifying(self) -> bool:
+        """Whether a verdict is pending."""
+        return self._judge.awaited is not None
 
-    @property
-    def subgoal(self) -> Subgoal | None:
-        """The one in hand, or None when the plan is done."""
-        return self.plan[self.pointer.index] if self.pointer.index < len(self.plan) else None
+    def update(self, frame: Frame, *, more: bool = False) -> list[Event]:
+        """Take the next frame, and return the verdicts that have fallen. It never waits for one.
 
-    @property
-    def success(self) -> bool | None:
-        """The episode's outcome by its verdicts. None wherever they leave room for doubt."""
-        if self.pointer.unverified or not self.events:
-            return None
-        if self.subgoal is None:
-            return True
-        only_terminal_left = all(s.kind == "press" for s in self.plan.subgoals[self.pointer.index :])
-        return None if only_terminal_left or any(e.verdict == "unknown" for e in self.events) else False
+        `more` says that the next frame is already at hand, as in a batch.
+        """
+        backlog, asked = self._state.backlog, self._state.frames.latest
+        if not self._answered and asked is not None and frame.time - asked.time > MAX_WAIT:
+            self._judge.give_up()
+        if self.verifying:  # Images that the frame buffer would not keep need not wait either.
+            kept = next((earlier for earlier in reversed(backlog) if earlier.pictures), asked)
+            frame = frame if is_due(frame, kept) else frame.without_pictures()
+        backlog.append(frame)
+        self._hurried = more
+        return self._catch_up()
 
-    def update(self, frame: Frame) -> list[Event]:
-        """Take the next frame, and return the verdicts that fell on it."""
-        state, known = self.state, len(self.events)
-        self.scene.notice(frame)
-        change = state.gripper.update(frame.opening, frame.time, self.robot.gripper, frame.command)
-        fresh = self.history.offer(frame)
-        if change:
-            self._react(change, frame)
-        if fresh or change:
-            self._watch(frame)
-        return self.events[known:]
+    def wait(self) -> list[Event]:
+        """Wait until no verdict is pending, and return those that fell."""
+        events = []
+        while (awaited := self._judge.awaited) is not None:
+            if not futures.wait([awaited], MAX_WAIT).done:
+                self._judge.give_up()
+            events += self._catch_up(keep_evidence=True)
+        return events
 
-    def finish(self) -> list[Event]:
-        """No more frames will come, so an open attempt gets its last word."""
-        known, frame, pending = len(self.events), self.history.latest, self.state.pending
-        if frame is not None and pending is not None and self.subgoal is not None:
-            if not self.history or self.history[-1] is not frame:
-                self.history.append(frame)
-            # A grasp that the end cut off has not failed, and one still closing has not begun.
-            verdict = self._ask(final=self.subgoal.kind != "grasp")
-            begun = self._by_gripper and self.state.gripper.rest is not None
-            if verdict.outcome != "unknown" or (begun and not pending.reported):
-                self._record(verdict, self.pointer.after(verdict.outcome, self.plan, self.robot.rules), frame)
-            self.state.pending = None
-        return self.events[known:]
+    def finish(self, *, wait: bool = True) -> list[Event]:
+        """No more frames will come, so an open attempt gets its final verdict."""
+        self._ended = True
+        return self._catch_up() + (self.wait() if wait else [])
 
     def replay(self, frames: Iterable[Frame]) -> list[Event]:
         """A whole recording's verdicts."""
         for frame in frames:
             self.update(frame)
+            self.wait()
         self.finish()
         return self.events
 
     def confirm(self, achieved: bool) -> list[Event]:
-        """A person's verdict on the subgoal in hand. Either answer ends being stuck."""
+        """A person's verdict on the current subgoal. It replaces a pending one, and ends being stuck."""
         if self.subgoal is None:
             return []
-        verdict = Verdict("achieved" if achieved else "failed", "a person said so")
-        pointer = self.pointer.forgiven()
-        pointer = (
-            pointer.after("achieved", self.plan, self.robot.rules)
-            if achieved
-            else pointer.rolled_back(self.plan)
-        )
-        self._record(verdict, pointer, self.history.latest or Frame(0.0, None))
+        state, pointer = self._state, self.pointer.forgiven()
+        self._judge.drop()
+        while state.backlog:
+            self._take(state.backlog.popleft())
+        if achieved:
+            pointer = pointer.after("achieved", self.plan, self.robot.rules)
+        else:
+            pointer = pointer.rolled_back(self.plan)
+        self._record(Verdict("achieved" if achieved else "failed", "a person said so"), pointer)
         self.events[-1] = replace(self.events[-1], source="person")
-        self.state.pending = self.state.quiet_since = self.state.let_go = None
+        state.attempt = state.quiet_since = state.let_go = state.change = None
+        state.due = False
         return self.events[-1:]
 
     @property
-    def _by_gripper(self) -> bool:
-        return self.subgoal is not None and self.subgoal.kind in ("grasp", "place")
+    def _answered(self) -> bool:
+        return self._judge.awaited is None or self._judge.awaited.done()
+
+    @property
+    def _frame(self) -> Frame:
+        """The one that is being judged."""
+        return self._state.frames.latest or Frame(0.0, None)
 
     @property
     def _carrying(self) -> bool:
         return self.subgoal is not None and self.plan.carrying(self.pointer.index) is not None
 
-    def _react(self, change: Change, frame: Frame) -> None:
-        """Open or end an attempt. A change that does not fit the subgoal is ignored."""
-        state = self.state
-        kind = self.subgoal and self.subgoal.kind
-        if state.pending and (kind, change) in (("grasp", "release"), ("place", "close")):
-            self._cut_short(frame)
-            kind = self.subgoal and self.subgoal.kind
-        if change == "close" and kind == "grasp":
-            state.open_grasp(frame, self.history, self.robot)
+    def _catch_up(self, keep_evidence: bool = False) -> list[Event]:
+        state, known = self._state, len(self.events)
+        if not keep_evidence:
+            self._evidence = {}
+        if not self._answered:
+            return []
+        with suppress(VerdictPendingError):
+            if state.due and not self._concluding:
+                self._step()
+                state.postpone(state.backlog[-1].time - self._frame.time if state.backlog else 0)
+            while state.backlog:
+                self._take(state.backlog.popleft())
+                self._step()
+            if self._ended:
+                self._conclude()
+        return self.events[known:]
+
+    def _take(self, frame: Frame) -> None:
+        state = self._state
+        self.scene.notice(frame)
+        state.change = state.gripper.update(frame.opening, frame.time, self.robot.gripper, frame.command)
+        state.due = state.frames.offer(frame) or state.change is not None
+
+    def _step(self) -> None:
+        state = self._state
+        if state.change:
+            self._react()
+        if state.due and self.kind is not None:
+            self._watch(self.kind)
+        state.due = False
+
+    def _react(self) -> None:
+        """Open or end an attempt. A change of the gripper that does not fit the subgoal is ignored."""
+        state, change = self._state, self._state.change
+        if state.attempt and self.kind and {self.kind.opens, change} == {"close", "release"}:
+            self._cut_short(self.kind)
+        if change == "close" and self.kind and self.kind.opens == "close":
+            state.open_at_closing(self._frame, self.robot)
         elif change != "close" and self._carrying:
             state.let_go = state.let_go or change
+        state.change = None
 
-    def _cut_short(self, frame: Frame) -> None:
-        """The gripper has moved on, so it is now or never. Either way the hand is empty."""
-        verdict, rules = self._ask(final=True), self.robot.rules
-        assert self.subgoal is not None and self.state.pending is not None
-        if verdict.outcome == "achieved" and self.subgoal.kind == "grasp":
+    def _cut_short(self, kind: Kind) -> None:
+        """The gripper has reversed, so the open attempt gets its final verdict."""
+        index, verdict = self._ask(final=True)
+        if verdict.outcome == "achieved" and kind.opens == "close":
             verdict = Verdict("unknown", "let go before the grasp was verified", verdict.evidence)
-        outcome: Answer = "achieved" if verdict.outcome == "achieved" else "failed"
-        self._record(verdict, self.pointer.after(outcome, self.plan, rules), frame)
-        self.state.pending = None
+        self._accept(index, verdict, achieved=verdict.outcome == "achieved")
+        self._state.attempt = None
 
-    def _watch(self, frame: Frame) -> None:
-        state, rules = self.state, self.robot.rules
-        if self.subgoal is None:
-            return
+    def _watch(self, kind: Kind) -> None:
+        state, rules, now = self._state, self.robot.rules, self._frame.time
         if state.quiet_since is None:
-            state.quiet_since = frame.time
-        state.open_other(self.subgoal.kind, frame, self.history, self.robot)
-        if state.pending is not None:
-            self._judge(state.pending, frame)
-        elif frame.time - state.quiet_since >= rules.timeout and not self.pointer.stuck:
+            state.quiet_since = now
+        state.open_if_due(kind, self._frame, self.robot)
+        if state.attempt is not None:
+            self._judge_open(state.attempt, kind)
+        elif now - state.quiet_since >= rules.timeout and not self.pointer.stuck:
             verdict = Verdict("unknown", f"nothing was attempted for {rules.timeout:g} s")
-            self._record(verdict, self.pointer.rejected(rules), frame)
+            self._record(verdict, self.pointer.rejected(rules))
 
-    def _judge(self, pending: Pending, frame: Frame) -> None:
-        assert self.subgoal is not None
-        rules, overdue = self.robot.rules, frame.time >= pending.deadline
-        if pending.achieved_at is not None and frame.time < pending.achieved_at + rules.recheck - 1e-4:
+    def _judge_open(self, attempt: OpenAttempt, kind: Kind) -> None:
+        rules, now = self.robot.rules, self._frame.time
+        rechecking = attempt.achieved_at is not None and now < attempt.achieved_at + rules.recheck - 1e-4
+        if (rechecking or (self._hurried and self._judge.slow)) and not self.verifying:
             return
-        verdict = self._ask(final=overdue and self.subgoal.kind == "place")
-        if verdict.outcome == "achieved" and pending.achieved_at is None and self._leads_to_terminal():
-            pending.achieved_at = frame.time
+        overdue, released = now >= attempt.deadline, kind.opens == "release"
+        late = self.verifying
+        index, verdict = self._ask(final=overdue and released)
+        if (
+            verdict.outcome == "achieved"
+            and attempt.achieved_at is None
+            and self._is_last_release()
+            and not late
+        ):
+            attempt.achieved_at = now
         elif verdict.outcome != "unknown":
-            self._record(
-                verdict, self.pointer.after(verdict.outcome, self.plan, rules, pending.dropped), frame
-            )
-        elif overdue and not (self.pointer.stuck and pending.reported):
+            self._accept(index, verdict, verdict.outcome == "achieved", lost=attempt.dropped)
+        elif overdue and not (self.pointer.stuck and attempt.reported):
             # A policy can still finish a slow grasp. An object that cannot be found stays unjudged.
-            lost = self.subgoal.kind == "place"
-            self._record(
-                verdict, self.pointer.given_up(rules) if lost else self.pointer.rejected(rules), frame
+            self._record(verdict, self.pointer.given_up(rules) if released else self.pointer.rejected(rules))
+            attempt.reported = True
+            attempt.deadline = now + (rules.timeout if kind.opens == "start" else rules.patience)
+
+    def _conclude(self) -> None:
+        state, kind = self._state, self.kind
+        if state.attempt is not None and kind is not None:
+            state.frames.keep_latest()
+            state.due = self._concluding = True
+            # A grasp that the end cut off has not failed, and one still closing has not begun.
+            index, verdict = self._ask(final=kind.opens != "close")
+            begun = kind.opens != "start" and state.gripper.rest is not None
+            if verdict.outcome != "unknown":
+                self._accept(index, verdict, verdict.outcome == "achieved")
+            elif begun and not state.attempt.reported:
+                self._record(verdict, self.pointer)
+        state.attempt, state.due = None, False
+
+    def _is_last_release(self) -> bool:
+        """Whether this empties the hand for the last time, after which nothing can be put right."""
+        here, *rest = (self.plan.kind(subgoal).hand for subgoal in self.plan.subgoals[self.pointer.index :])
+        return here == "empties" and "fills" not in rest
+
+    def _ask(self, final: bool) -> tuple[int, Verdict]:
+        """The verdict, and the place in the plan of the subgoal that it is about."""
+        attempt, kind = self._state.attempt, self.kind
+        assert attempt is not None and kind is not None
+        before, after = self._state.evidence(kind)
+
+        def ask(subgoal: Subgoal) -> Verdict:
+            asked = Attempt(
+                subgoal, self.scene, before, after, attempt.dropped, final, self._carrying, attempt.id
             )
-            pending.reported = True
-            pending.deadline = frame.time + (rules.patience if self._by_gripper else rules.timeout)
+            return self._judge.ask(asked, self.plan.kind(subgoal))
 
-    def _leads_to_terminal(self) -> bool:
-        """Whether this is the last placement, after which nothing can be put right."""
-        here, *rest = self.plan.subgoals[self.pointer.index :]
-        return here.kind == "place" and all(subgoal.kind != "grasp" for subgoal in rest)
+        return judge_in_any_order(self.plan, self.pointer, ask)
 
-    def _ask(self, final: bool) -> Verdict:
-        subgoal, pending = self.subgoal, self.state.pending
-        assert subgoal is not None and pending is not None
-        before, after = self.state.evidence(subgoal.kind, self.history)
-        evidence = self.scene, before, after, pending.dropped, final, self._carrying
-        self.plan, verdict = reordering.judge(
-            self.plan,
-            self.pointer,
-            lambda asked: self._verifiers[asked.kind].judge(Attempt(asked, *evidence)),
+    def _accept(self, index: int, verdict: Verdict, achieved: bool, lost: bool = False) -> None:
+        """Move the pointer. A subgoal that was achieved out of turn moves up in the plan first."""
+        if achieved and index != self.pointer.index:
+            self.plan = self.plan.brought_forward(index, self.pointer.index)
+        outcome: Answer = "achieved" if achieved else "failed"
+        self._record(verdict, self.pointer.after(outcome, self.plan, self.robot.rules, lost))
+
+    def _record(self, verdict: Verdict, pointer: Pointer) -> None:
+        state, frame, index = self._state, self._frame, self.pointer.index
+        self._evidence |= {seen.index: seen for seen in verdict.evidence}
+        state.events.append(
+            Event(
+                frame=frame.index,
+                kind=self.plan[index].kind,
+                verdict=verdict.outcome,
+                pointer=pointer.index,
+                time=frame.time,
+                subgoal=index,
+                start=state.attempt.frame if state.attempt else frame.index,
+                reason=verdict.reason,
+                evidence=tuple(seen.index for seen in verdict.evidence),
+                dropped=bool(state.attempt and state.attempt.dropped),
+                stuck=pointer.stuck,
+                unverified=index in pointer.unverified,
+                due=verdict.due,
+                unchecked=verdict.unchecked,
+                marks=tuple(verdict.marks),
+            )
         )
-        return verdict
-
-    def _record(self, verdict: Verdict, pointer: Pointer, frame: Frame) -> None:
-        self.state.record(verdict, pointer, frame, self.plan)
+        if verdict.outcome != "unknown" or pointer.index != index:
+            state.attempt = None
+        if self.plan.carrying(pointer.index) is None:
+            state.let_go = None
+        state.pointer, state.quiet_since = pointer, frame.time

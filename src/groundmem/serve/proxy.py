@@ -10,10 +10,10 @@ from functools import lru_cache
 from os import PathLike
 
 from groundmem.errors import Error
+from groundmem.memory import Memory
 from groundmem.models.remote import describe
 from groundmem.serve import handshake
 from groundmem.serve.connection import ClientConnection
-from groundmem.serve.episode_writer import EpisodeWriter, join
 from groundmem.serve.link import ClosedError
 from groundmem.serve.log import note
 from groundmem.serve.session import Session
@@ -56,17 +56,16 @@ class Proxy:
         with ExitStack() as undo:
             listener = handshake.listen(host, port, settings.upstream, public=no_auth or api_key is not None)
             undo.enter_context(listener)
-            self._writer = EpisodeWriter(memory)
-            undo.callback(self._writer.close, 0.0)
+            self._memory = None if memory is None else undo.enter_context(Memory(memory))
             # Settings that do not fit the store should fail now, not at the first client.
-            settings.make_agent(dict, settings.robot, self._writer.memory)
+            settings.make_agent(dict, settings.robot, self._memory)
             undo.pop_all()
         self.port: int = listener.getsockname()[1]
         # Once glibc has freed a block this large it keeps smaller ones, instead of handing each message's
         # pages back to the kernel and faulting them in again.
         bytes(16 << 20)
-        self._doorman = threading.Thread(target=self._accept, args=[listener], daemon=True)
-        self._doorman.start()
+        self._acceptor = threading.Thread(target=self._accept, args=[listener], daemon=True)
+        self._acceptor.start()
         upstream, robot = describe(settings.upstream), settings.robot.name
         note("listening", host=host, port=self.port, upstream=upstream, robot=robot, shadow=settings.shadow)
         for blind_spot in blind_spots:
@@ -76,9 +75,17 @@ class Proxy:
         """Tell the clients, and store their episodes."""
         deadline = time.monotonic() + _GRACE
         self._stopping.set()
-        self._doorman.join()
-        join(list(self._clients), deadline - _GRACE / 2)
-        self._writer.close(deadline)
+        self._acceptor.join()
+        for client in list(self._clients):
+            client.join(max(deadline - _GRACE / 2 - time.monotonic(), 0))
+        if self._memory is not None:
+            if waiting := self._memory.writes.flush(max(deadline - time.monotonic(), 0) / 2):
+                note(
+                    "episode_dropped", logging.ERROR, message=f"{waiting} still waited for the store at exit."
+                )
+            closing = threading.Thread(target=self._memory.close, daemon=True)  # A locked store would block.
+            closing.start()
+            closing.join(1)
         note("stopped")
 
     def __enter__(self) -> "Proxy":
@@ -114,6 +121,6 @@ class Proxy:
         try:
             note("connect", address=address[0])
             talk = ClientConnection(client, settings, key, self._stopping.is_set)
-            talk.run(lambda robot: Session(settings, robot, self._writer, self._warn_once))
+            talk.run(lambda robot: Session(settings, robot, self._memory, self._warn_once))
         finally:
             self._clients.discard(thread)

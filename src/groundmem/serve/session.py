@@ -1,22 +1,22 @@
 """One client's episodes, whichever protocol brings them. Each has an `Agent` of its own."""
 
 import logging
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent import futures
+from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from groundmem.agent import Agent
 from groundmem.agent.hold import Hold
 from groundmem.errors import ObservationError, PlanError
 from groundmem.frame import Observation
+from groundmem.memory import Memory
 from groundmem.models.wire import MAX_STEPS
 from groundmem.robot import Robot
 from groundmem.serve.boundaries import Boundaries
-from groundmem.serve.episode_writer import EpisodeWriter
 from groundmem.serve.log import note
 from groundmem.serve.settings import Settings
 from groundmem.serve.upstream import LateError
@@ -41,27 +41,39 @@ class _ClientEpisode:
             note("verdict", **{name: getattr(event, name) for name in fields})
         self.logged = len(events)
 
-    def finish(self, cause: str, success: bool | None) -> None:
-        if (agent := self.agent) is not None:
-            seconds = round(time.monotonic() - self.began, 3)
-            # Other clients never send their last steps, so falling short of the plan proves no failure.
-            if success is None and cause != "client":
-                agent.close(wait=0)
-            stored = agent.finish(success)
+    def finish(self, cause: str, success: bool | None) -> Future[None] | None:
+        """End it without waiting for its last verdict or the store, and log it once both are through."""
+        if (agent := self.agent) is None:
+            return None
+        seconds = round(time.monotonic() - self.began, 3)
+
+        def log(_: object) -> None:
             self.log_verdicts()
             progress = {"pointer": agent.pointer, "done": agent.done, "stuck": agent.stuck}
-            note("episode_end", cause=cause, **progress, reported=success, seconds=seconds, stored=stored)
+            note(
+                "episode_end",
+                cause=cause,
+                **progress,
+                reported=success,
+                seconds=seconds,
+                stored=agent.finish(),
+            )
+
+        # Other clients never send their last steps, so falling short of the plan proves no failure.
+        ended = agent.end(success, interrupted=cause != "client")
+        ended.add_done_callback(log)
+        return ended
 
 
 class Session:
     def __init__(
-        self, settings: Settings, robot: Robot, writer: EpisodeWriter, warn: Callable[[str], None]
+        self, settings: Settings, robot: Robot, memory: Memory | None, warn: Callable[[str], None]
     ) -> None:
-        self._settings, self._robot, self._writer, self._warn = settings, robot, writer, warn
+        self._settings, self._robot, self._memory, self._warn = settings, robot, memory, warn
         self._boundaries = Boundaries(robot, settings.pause)
         self._episode: _ClientEpisode | None = None
         self._steps: deque[Observation] = deque(maxlen=MAX_STEPS)
-        self._storing: threading.Thread | None = None
+        self._storing: Future[None] | None = None
         self._hold = Hold(robot)
 
     @property
@@ -107,7 +119,7 @@ class Session:
             keys = " or ".join(self._robot.prompt.keys)
             self._warn(f"Passing through: no instruction came under {keys}. Give one with --instruction.")
             return _ClientEpisode(None)
-        agent = settings.make_agent(ask, self._robot, self._writer.memory)
+        agent = settings.make_agent(ask, self._robot, self._memory)
         try:
             agent.reset(instruction, settings.targets, times=settings.times)
         except PlanError as error:
@@ -116,7 +128,7 @@ class Session:
         assert agent.plan is not None
         note("episode_start", instruction=agent.plan.task, subgoals=len(agent.plan))
         if self._storing is not None and settings.deadline is None:
-            self._storing.join(_STORING)
+            futures.wait([self._storing], _STORING)
         return _ClientEpisode(agent)
 
     def _follow(self, episode: _ClientEpisode, observation: Observation, ask: Ask) -> Any:
@@ -157,4 +169,4 @@ class Session:
     def _end(self, cause: str, success: bool | None) -> None:
         episode, self._episode = self._episode, None
         if episode is not None:
-            self._storing = self._writer.submit(partial(episode.finish, cause, success))
+            self._storing = episode.finish(cause, success)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from groundmem.frame import Observation
+from groundmem.plans.kinds import KINDS
 from groundmem.progress import Event, Plan, parse_instruction
 from groundmem.robot import Robot, load_robot
 from groundmem.sim import experiment as tabletop
@@ -61,12 +62,12 @@ def _examples(
     plan: Plan, events: Sequence[Event], steps: list[_Step], robot: Robot, delay: float
 ) -> Iterator[Example]:
     frames = [robot.frame(step.observation, index / robot.rate, index) for index, step in enumerate(steps)]
-    attempts = list({event.start: event for event in events if event.kind in ("grasp", "place")}.values())
+    attempts = list({event.start: event for event in events if KINDS[event.kind].opens != "start"}.values())
     starts = [0, *(event.start for event in attempts), len(steps) - 1]
     for event, previous, following in zip(attempts, starts, starts[2:], strict=False):
-        if found := ends(event.kind, frames[event.start : following + 1], delay, robot.rules):
+        if found := ends(KINDS[event.kind], frames[event.start : following + 1], delay, robot.rules):
             counted = steps[following].placed > steps[previous].placed
-            achieved = counted if event.kind == "place" else steps[found[1].index].holding
+            achieved = counted if KINDS[event.kind].hand == "empties" else steps[found[1].index].holding
             yield Example.of(clip(plan[event.subgoal], *found), achieved, event.verdict, event.dropped)
 
 

@@ -78,6 +78,8 @@ def _episode(env: Any, actor: Any, settings: _Settings, seed: int) -> Outcome:
             actions = list(chunk[:stride]) if np.ndim(chunk) > 1 else [chunk]
         elif agent:
             agent.observe(observation, time)
+        if agent:
+            agent.wait()  # A simulator stands still for a verdict, so results do not depend on the CPU.
         observation, _, terminated, truncated, info = env.step(actions.pop(0))
         if terminated or truncated:
             break
@@ -87,6 +89,7 @@ def _episode(env: Any, actor: Any, settings: _Settings, seed: int) -> Outcome:
     measures = {"steps": step + 1, **info.get("measures", {})}
     if agent:
         agent.observe(observation, (step + 1) / agent.robot.rate)
+        agent.wait()
         measures["believed_success"] = agent.done
         agent.finish()  # It learns from its own verdicts, as it would on a robot.
     return Outcome(bool(success), start, measures, flag=info.get("flag", ""))

@@ -1,16 +1,19 @@
 """What a verifier is asked, and what it answers."""
 
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from groundmem.frame import Frame
+from groundmem.frame import Frame, Mark
 from groundmem.perception.scene import Scene
-from groundmem.plans.plan import Subgoal
+from groundmem.plans import Subgoal
 from groundmem.robot import Robot
 from groundmem.robot.target import Colour
 
 Answer = Literal["achieved", "failed", "unknown"]
+Unchecked = Literal["identity", "target"]
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Attempt:
 
     subgoal: Subgoal
     scene: Scene
+    """What perception knows of the targets. A verifier only reads it."""
     before: Sequence[Frame]
     """A grasp: while the fingers closed. A placement: the carry, up to the last frame that held."""
     after: Sequence[Frame]
@@ -29,15 +33,30 @@ class Attempt:
     """Time is up, or no more evidence will come."""
     carrying: bool = False
     """The plan has an object in the hand at this point."""
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The same each time that this try is asked about."""
 
     @property
     def robot(self) -> Robot:
         return self.scene.robot
 
+    @property
+    def elapsed(self) -> float:
+        """Seconds from the last frame of `before` to the last of `after`, or 0 if either is empty."""
+        return self.after[-1].time - self.before[-1].time + 1e-4 if self.before and self.after else 0.0
+
+    @property
+    def settled(self) -> bool:
+        """Whether an object that was let go has had time to come to rest, or will get no more."""
+        return self.elapsed > 0 and (self.final or self.elapsed >= self.robot.rules.settle)
+
 
 @dataclass(frozen=True)
 class Verdict:
+    """A verifier's answer, such as `Verdict("failed", "the fingers shut on nothing", [frame])`."""
+
     outcome: Answer
+    """Missing evidence is `unknown`, never `failed`."""
     reason: str
     """For people to read."""
     evidence: Sequence[Frame] = ()
@@ -46,8 +65,20 @@ class Verdict:
     """Of what was grasped, if that is plain to see."""
     due: float | None = None
     """When a moving object will next be at the target."""
+    unchecked: tuple[Unchecked, ...] = ()
+    """What an `achieved` takes on trust: that it was the named object, or the named place."""
+    marks: Sequence[Mark] = ()
+    """Where the things that it speaks of show in those frames."""
+    ask_again: bool = False
+    """For an `unknown` that a future gives: later frames may settle it, so the verifier is asked again."""
 
 
 class Verifier(Protocol):
-    def judge(self, attempt: Attempt) -> Verdict:
-        """Called as frames come, until the answer is not `unknown`. Missing evidence is `unknown`."""
+    """Anything with a `judge` method. Give one for a kind of subgoal with `verify={kind: verifier}`."""
+
+    def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
+        """Called on the control thread as frames come, until the answer is not `unknown`.
+
+        Work that takes more than a few milliseconds returns a future. The arm is held while that is
+        pending, and the verifier is not asked about this attempt again. If it raises, that is `unknown`.
+        """

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from groundmem.frame import Frame, Image
+from groundmem.plans.kinds import KINDS, PLACE, Kind
 from groundmem.plans.number_words import ordinal
 from groundmem.plans.plan import MAX_TIMES, Subgoal
 from groundmem.robot import Rules
@@ -34,7 +35,7 @@ class Clip:
     signals: Sequence[float]
 
 
-def ends(kind: str, frames: Sequence[Frame], delay: float, rules: Rules) -> tuple[Frame, Frame] | None:
+def ends(kind: Kind, frames: Sequence[Frame], delay: float, rules: Rules) -> tuple[Frame, Frame] | None:
     """The two instants, of frames that begin with the attempt. A grasp's second also waits for the lift."""
     filmed = [frame for frame in frames if frame.pictures.keys() >= set(CAMERAS)]
     for frame in filmed[1:]:
@@ -44,17 +45,24 @@ def ends(kind: str, frames: Sequence[Frame], delay: float, rules: Rules) -> tupl
             if frame.position is None or start.position is None
             else (frame.position - start.position)[2]
         )
-        if waited >= delay and (rise >= rules.lift if kind == "grasp" else waited <= _LATE * delay):
+        if waited >= delay and (rise >= rules.lift if kind.opens == "close" else waited <= _LATE * delay):
             return start, frame
     return None
 
 
 def ends_of(attempt: Attempt, delay: float) -> tuple[Frame, Frame] | None:
-    kind = attempt.subgoal.kind
+    kind = _kind(attempt.subgoal)
     before = [frame for frame in attempt.before if frame.pictures.keys() >= set(CAMERAS)]
     return ends(
-        kind, [*(before if kind == "grasp" else before[-1:]), *attempt.after], delay, attempt.robot.rules
+        kind,
+        [*(before if kind.opens == "close" else before[-1:]), *attempt.after],
+        delay,
+        attempt.robot.rules,
     )
+
+
+def _kind(subgoal: Subgoal) -> Kind:
+    return KINDS.get(subgoal.kind, PLACE)
 
 
 def clip(subgoal: Subgoal, before: Frame, after: Frame) -> Clip:
@@ -64,7 +72,7 @@ def clip(subgoal: Subgoal, before: Frame, after: Frame) -> Clip:
     )
     change, irreversible = last - first, subgoal.recoverable is False
     travel = np.hypot(*change[:2]), np.linalg.norm(change[:3])
-    flags = subgoal.kind == "grasp", subgoal.kind == "place", irreversible
+    flags = _kind(subgoal).opens == "close", _kind(subgoal).opens == "release", irreversible
     return Clip(
         subgoal.kind,
         _REPETITION.sub("", subgoal.text),

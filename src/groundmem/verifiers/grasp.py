@@ -74,7 +74,8 @@ class GraspVerifier:
         wrist, front = (filmed(attempt.after, camera, at_most=5) for camera in ("wrist", "front"))
         rides = []
         # An object may swing or settle in the grip at first, so the later part is tried alone too.
-        for clip in [wrist, wrist[len(wrist) // 2 :]][: 1 + (len(wrist) > 2)]:
+        clips = [wrist, wrist[len(wrist) // 2 :]] if len(wrist) > 2 else [wrist]
+        for clip in clips:
             rides.append(self._ride(attempt, clip))
             if rides[-1].carried:
                 return Verdict("achieved", "the object rides with the hand", (clip[0], clip[-1]))

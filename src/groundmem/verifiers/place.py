@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from groundmem.frame import Frame, Vector, filmed
+from groundmem.frame import Frame, Vector
 from groundmem.perception.object_change import ObjectChange
 from groundmem.perception.point_motion import spread
 from groundmem.perception.scene import Region
@@ -25,6 +25,10 @@ _SQUARELY, _BOUNCE = 0.5, 1.7
 """In radii: what is let go squarely over a container lands no further off. Beyond lies another object."""
 _ROLL = 0.1
 """Metres that an object which is set down stays within."""
+_MIDDLE, _EMPTY = 0.8, 0.95
+"""A surface is empty if, out to so many radii, this share of it shows the background."""
+_CLEAR = 0.8
+"""The share of the ring around a container that must show the background, for nothing to lie there."""
 _GRAVITY = 9.81
 
 
@@ -42,11 +46,10 @@ class PlaceVerifier:
             if attempt.dropped:
                 return Verdict("failed", "dropped in transit", attempt.after[-1:])
             return Verdict("unknown", f"no target is given for {subgoal.target!r}")
-        if not attempt.before or not attempt.after or _waited(attempt) < (0 if attempt.final else 1):
+        if not attempt.settled:
             attempt.scene.region(subgoal.target)  # Find it now, so that no one step bears the whole cost.
             return Verdict("unknown", "the object has not had time to settle")
-        looks = [*filmed(attempt.before, "front", at_most=3), *filmed(attempt.after, "front", at_most=2)[-1:]]
-        region = attempt.scene.region(subgoal.target, looks)
+        region = attempt.scene.region(subgoal.target)
         if region is None:
             return Verdict("unknown", f"the {subgoal.target} is not in sight")
         unseen = region.pixel is None or _cannot_miss(attempt, region)
@@ -59,15 +62,14 @@ class PlaceVerifier:
         if belief is not None and belief >= threshold and belief > 0:
             return Verdict("achieved", reason, evidence)
         # A target that is hidden just now may have moved to where the object is.
-        ruled_out = belief == 0 and (region.confirmed or _waited(attempt) >= 2)
+        ruled_out = belief == 0 and (region.confirmed or _waited_long(attempt))
         if ruled_out or (belief is not None and attempt.final):
             return Verdict("failed", reason, evidence)
         return Verdict("unknown", reason, evidence)
 
 
-def _waited(attempt: Attempt) -> float:
-    """The time since the object was let go, in units of the rules' `settle`."""
-    return (attempt.after[-1].time - attempt.before[-1].time + 1e-4) / attempt.robot.rules.settle
+def _waited_long(attempt: Attempt) -> bool:
+    return attempt.elapsed >= 2 * attempt.robot.rules.settle
 
 
 def _for_good(attempt: Attempt, region: Region) -> bool:
@@ -104,9 +106,9 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
         if offset <= 1:
             return _Belief(1.0, f"the object rests at the {name}")
         return _Belief(0.0, f"the object rests {offset:.1f} radii from the {name}")
-    if _waited(attempt) < 2 and not attempt.final:
+    if not _waited_long(attempt) and not attempt.final:
         return _Belief(None, "the object is not in sight")
-    if not _for_good(attempt, region) and change.bare(now, 0, 0.8) > 0.95:
+    if not _for_good(attempt, region) and change.bare(now, 0, _MIDDLE) > _EMPTY:
         return _Belief(0.0, f"the {name} is in plain sight, and empty")
     if aim is None:
         return _by_vanishing(attempt, region, change, now)
@@ -119,7 +121,7 @@ def _by_rim(attempt: Attempt, change: ObjectChange, now: Frame) -> _Belief:
     over = f"let go over the rim of the {attempt.subgoal.target}"
     if change.fell_back(now):
         return _Belief(0.0, f"{over}, and back where it was taken from")
-    if change.bare(now, *_AROUND) > 0.8:
+    if change.bare(now, *_AROUND) > _CLEAR:
         return _Belief(_TUMBLED, f"{over}, and all around it is bare")
     return _Belief(0.0 if attempt.final else None, f"{over}, out of sight")
 
@@ -139,7 +141,7 @@ def _by_vanishing(attempt: Attempt, region: Region, change: ObjectChange, now: F
     """With no geometry: it was last seen above the target, and all around is now in sight and bare."""
     assert region.pixel is not None and region.reach is not None
     offsets = [(pixel - region.pixel) / region.reach for pixel in change.last_seen()]
-    if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and change.bare(now, *_AROUND) > 0.85:
+    if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and change.bare(now, *_AROUND) > _CLEAR:
         return _Belief(_LET_FALL, f"the object vanished above the {attempt.subgoal.target}")
     return _Belief(None, "the object is not in sight")
 

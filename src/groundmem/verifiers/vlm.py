@@ -1,10 +1,11 @@
 """A vision-language model as the judge of a grasp or a placement."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from groundmem.frame import Frame
 from groundmem.models.chat import ChatError, ChatModel
+from groundmem.verifiers.background import FutureVerdict, in_background
 from groundmem.verifiers.base import Answer, Attempt, Verdict
 from groundmem.verifiers.before_after import DELAY, Clip, clip, ends_of
 
@@ -17,20 +18,20 @@ class VlmVerifier:
 
     model: ChatModel
     delay: float = DELAY
-    _last: tuple[Frame, Verdict] | None = field(default=None, init=False, repr=False)
 
-    def judge(self, attempt: Attempt) -> Verdict:
-        frames, last = ends_of(attempt, self.delay), self._last
+    def judge(self, attempt: Attempt) -> Verdict | FutureVerdict:
+        frames = ends_of(attempt, self.delay)
         if frames is None:
             return Verdict("unknown", f"there are no front and wrist images {self.delay:g} s apart")
-        if last is None or last[0] is not frames[0]:
-            try:
-                outcome, said = self.ask(clip(attempt.subgoal, *frames))
-                reason = f"the VLM says {said[:80]!r}"
-            except ChatError as error:
-                outcome, reason = "unknown", str(error)
-            last = self._last = frames[0], Verdict(outcome, reason, frames)
-        return last[1]
+        cut = clip(attempt.subgoal, *frames)
+        return in_background(lambda: self._verdict(cut, frames))
+
+    def _verdict(self, cut: Clip, frames: tuple[Frame, Frame]) -> Verdict:
+        try:
+            outcome, said = self.ask(cut)
+        except ChatError as error:
+            return Verdict("unknown", str(error), frames)
+        return Verdict(outcome, f"the VLM says {said[:80]!r}", frames)
 
     def ask(self, cut: Clip) -> tuple[Answer, str]:
         """The outcome, and the words that it was read from."""

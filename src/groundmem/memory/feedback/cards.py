@@ -1,8 +1,8 @@
-"""Decision cards: how they are stored, and the queue that keeps their writing out of a recall."""
+"""Decision cards: how they are stored, and the buffer that keeps their writing out of a recall."""
 
-import logging
 import threading
 from collections import deque
+from operator import attrgetter
 from typing import Any
 
 from groundmem.errors import StoreError
@@ -10,17 +10,27 @@ from groundmem.memory.records import Candidate, Decision
 from groundmem.memory.storage.packing import pack, unpack
 from groundmem.memory.storage.schema import Backend, Session
 
-log = logging.getLogger(__name__)
-
 CardRow = tuple[str, float, str | None, bytes]
 """id, time, episode, body."""
 
-FLUSH_SECONDS = 0.2
+_CANDIDATE = (
+    "id",
+    "similarity",
+    "utility",
+    "staleness",
+    "risk",
+    "score",
+    "success",
+    "uncertainty",
+    "trials",
+    "suspect",
+)
+"""The values that a card's body holds of each candidate, in their stored order."""
 MAX_WAITING = 10_000
 
 
 def to_row(decision: Decision) -> CardRow:
-    candidates = [candidate[:-1] for candidate in decision.candidates]
+    candidates = list(map(attrgetter(*_CANDIDATE), decision.candidates))
     chosen = [candidate.id for candidate in decision.chosen]
     body = (candidates, chosen, decision.reason, decision.goal, decision.where, decision.state, decision.key)
     return decision.id, decision.time, decision.episode, pack(body)
@@ -30,7 +40,7 @@ def from_row(
     id: str, time: float, episode: str | None, body: bytes, success: Any = None, changed: Any = None
 ) -> Decision:
     rows, chosen, reason, goal, where, state, key = unpack(body)
-    by_id = {row[0]: Candidate._make([*row, {}]) for row in rows}
+    by_id = {row[0]: Candidate(**dict(zip(_CANDIDATE, row, strict=True)), data={}) for row in rows}
     success, changed = (None if flag is None else bool(flag) for flag in (success, changed))
     candidates, chosen = tuple(by_id.values()), tuple(by_id[one] for one in chosen)
     return Decision(id, time, candidates, chosen, reason, goal, episode, where, state, key, success, changed)
@@ -49,7 +59,7 @@ def missing(id: object) -> StoreError:
     return StoreError(f"There is no decision {id!r}. If it is an old one, `keep_cards` has dropped its card.")
 
 
-class CardQueue:
+class CardBuffer:
     """Cards on their way to the database. Those of a read-only store go no further than here."""
 
     def __init__(self, backend: Backend | None, keep: int | None) -> None:
@@ -57,9 +67,6 @@ class CardQueue:
         self._backend = backend
         self._keep = keep
         self._flushing = threading.Lock()
-        self._closed = threading.Event()
-        if backend:
-            threading.Thread(target=self._run, name="groundmem-cards", daemon=True).start()
 
     def flush(self) -> None:
         with self._flushing:
@@ -71,20 +78,3 @@ class CardQueue:
             except StoreError:
                 self.waiting.extendleft(reversed(rows))
                 raise
-
-    def close(self) -> None:
-        self._closed.set()
-        self._try_flush()
-
-    def _run(self) -> None:
-        pause = FLUSH_SECONDS
-        while not self._closed.wait(pause):
-            pause = FLUSH_SECONDS if self._try_flush() else 10
-
-    def _try_flush(self) -> bool:
-        try:
-            self.flush()
-        except StoreError as error:
-            log.warning("%d decision cards are not written: %s", len(self.waiting), error)
-            return False
-        return True

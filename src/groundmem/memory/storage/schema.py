@@ -1,4 +1,4 @@
-"""The tables, the same in SQLite and PostgreSQL, and the few things that a back end must do."""
+"""The tables of format 1, the same in SQLite and PostgreSQL, and the few things that a back end must do."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -6,8 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 from groundmem.errors import StoreError
 from groundmem.memory.recall.gates import Allowed, Gate, Query
-
-FORMAT = 1
 
 TABLES = """
 CREATE TABLE store (
@@ -124,13 +122,7 @@ class Header(NamedTuple):
 def create(session: Session, **types: str) -> None:
     for statement in TABLES.format(**types).split(";"):
         session.query(statement)
-    session.query("INSERT INTO store (format) VALUES (?)", FORMAT)
-
-
-def check_format(session: Session, name: str) -> None:
-    [(found,)] = session.query("SELECT max(format) FROM store")
-    if found != FORMAT:
-        raise StoreError(f"{name} has format {found}, but this groundmem reads {FORMAT}. Upgrade groundmem.")
+    session.query("INSERT INTO store (format) VALUES (1)")
 
 
 def damaged(error: Exception) -> StoreError:

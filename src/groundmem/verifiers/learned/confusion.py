@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from groundmem.plans.kinds import KINDS
 from groundmem.robot import Rules
 from groundmem.verifiers.base import Answer
 from groundmem.verifiers.learned.examples import Example
@@ -14,7 +15,7 @@ Confusion = dict[str, dict[str, dict[str, int]]]
 
 
 def kind_of(example: Example) -> str:
-    if example.kind != "place":
+    if KINDS[example.kind].opens != "release":
         return example.kind
     return "place in a container" if example.irreversible else "place on a surface"
 

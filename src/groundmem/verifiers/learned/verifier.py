@@ -7,9 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
+from groundmem.frame import Frame
 from groundmem.models.encoder import Encoder
 from groundmem.models.siglip import Siglip
 from groundmem.robot import Rules
+from groundmem.verifiers.background import FutureVerdict, in_background
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.before_after import Clip, clip, ends_of
 from groundmem.verifiers.learned.head import Head, Weights
@@ -35,13 +37,16 @@ class LearnedVerifier:
         head.check(delay=delay)
         return cls(head, Siglip(head.encoder))
 
-    def judge(self, attempt: Attempt) -> Verdict:
+    def judge(self, attempt: Attempt) -> Verdict | FutureVerdict:
         frames = ends_of(attempt, self.head.delay)
         if frames is None:
             return Verdict("unknown", f"there are no front and wrist images {self.head.delay:g} s apart")
         cut = clip(attempt.subgoal, *frames)
+        return in_background(lambda: self._verdict(cut, frames, attempt.robot.rules))
+
+    def _verdict(self, cut: Clip, frames: Sequence[Frame], rules: Rules) -> Verdict:
         (belief,) = self.head.belief(features([cut], self.encoder))
-        achieved = belief >= threshold(cut.irreversible, attempt.robot.rules)
+        achieved = belief >= threshold(cut.irreversible, rules)
         return Verdict(
             "achieved" if achieved else "failed", f"the learned verifier gives {belief:.2f}", frames
         )

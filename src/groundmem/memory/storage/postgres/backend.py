@@ -10,7 +10,7 @@ from typing import Any
 from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.recall.gates import Allowed
-from groundmem.memory.storage import schema, writes
+from groundmem.memory.storage import migrations, writes
 from groundmem.memory.storage.postgres import sql
 from groundmem.memory.storage.postgres.outbox import Outbox, default_path
 from groundmem.memory.storage.postgres.server import Server
@@ -121,8 +121,10 @@ class Postgres:
                 if read_only:
                     raise StoreError(f"There is no store at {self.name}.")
                 sql.create(session)
-            schema.check_format(session, self.name)
+            outdated = migrations.is_outdated(session, self.name)
             header = Header.read(session)
+        if outdated and not read_only and not header.frozen:
+            migrations.migrate(self.writing(), self.name)
         if self._outbox and self._outbox.header() != header:
             self._outbox.remember(header)
         return header

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from groundmem.errors import StoreError
-from groundmem.memory.storage import schema, writes
+from groundmem.memory.storage import migrations, writes
 from groundmem.memory.storage.packing import pack, unpack
 from groundmem.memory.storage.schema import Header, Session
 from groundmem.memory.storage.sqlite.file import SQLiteFile
 
+FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"gmob", "big")
 
 
@@ -33,7 +34,7 @@ class Outbox:
         self.file = SQLiteFile(path)
         self.file.open_as(APPLICATION_ID, "a groundmem outbox", _create)
         with self.file.reading() as session:
-            schema.check_format(session, str(path))
+            migrations.read_format(session, str(path), FORMAT)
 
     def put(self, receipt: str, write: str, arguments: tuple[Any, ...]) -> None:
         with self.file.writing() as session:
@@ -83,4 +84,4 @@ def _create(session: Session) -> None:
     )
     session.query("CREATE TABLE waiting (seq INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL)")
     session.query("CREATE TABLE refused (body BLOB NOT NULL, reason TEXT NOT NULL)")
-    session.query("INSERT INTO store (format) VALUES (?)", schema.FORMAT)
+    session.query("INSERT INTO store (format) VALUES (?)", FORMAT)

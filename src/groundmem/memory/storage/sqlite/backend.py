@@ -14,7 +14,7 @@ from typing import Any
 from groundmem.errors import StoreError
 from groundmem.memory.index import Index, persist
 from groundmem.memory.recall.gates import Allowed, Between
-from groundmem.memory.storage import schema
+from groundmem.memory.storage import migrations, schema
 from groundmem.memory.storage.schema import Header, Nearest, Session
 from groundmem.memory.storage.sqlite.file import SQLiteFile
 from groundmem.memory.storage.writes import WRITES
@@ -35,12 +35,14 @@ class SQLite:
         try:
             self.file.open_as(APPLICATION_ID, "a groundmem store", _create)
             with self.reading() as session:
-                schema.check_format(session, location)
+                outdated = migrations.is_outdated(session, location)
                 self.header = Header.read(session)
+            self._may_save = not (read_only or self.header.frozen) and os.access(path, os.W_OK)
+            if outdated and self._may_save:
+                migrations.migrate(self.writing(), location)
         except StoreError:
             self.close()
             raise
-        self._may_save = not (read_only or self.header.frozen) and os.access(path, os.W_OK)
         self._index = Index(seed)
         self._searching = threading.Lock()
         self._reindexing = threading.Lock()

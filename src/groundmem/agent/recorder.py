@@ -1,0 +1,94 @@
+"""Turning an episode into a memory: its key, its evidence, its outcome and its trace."""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import Any
+
+from groundmem.agent.episode import Hook, LiveEpisode
+from groundmem.agent.hooks import episode_tags
+from groundmem.errors import StoreError
+from groundmem.frame import Frame
+from groundmem.lessons import Lessons
+from groundmem.lessons.notebook import Account, Notebook
+from groundmem.memory import Memory, checks
+from groundmem.progress import Event
+from groundmem.progress.view import ProgressView
+
+_PLAIN = Lessons(min_successes=0, images=0)
+
+
+class Recorder(Hook):
+    """Keeps what an episode's memory will need while it runs, and stores it afterwards."""
+
+    def __init__(self, memory: Memory, tags: Mapping[str, Any], lessons: Lessons | None) -> None:
+        checks.tags(tags)
+        self.notebook, self._tags = Notebook(memory, lessons or _PLAIN), tags
+
+    def begin(self, episode: LiveEpisode, frame: Frame) -> None:
+        episode.keep_images(frame)
+        start = frame.joints if frame.position is None else frame.position
+        state = [frame.opening or 0.0] if start is None else start.tolist()
+        try:
+            self.notebook.situate(episode.experience, frame, state)
+        except Exception as error:  # noqa: BLE001 (the encoder may be anyone's, and the arm is moving)
+            episode.fault(f"The episode has no key, since the encoder failed: {error}")
+
+    def note(self, episode: LiveEpisode, events: list[Event]) -> None:
+        wanted = {index for event in events for index in event.evidence}
+        episode.keep_images(*(frame for frame in episode.progress.frames if frame.index in wanted))
+
+    def end(self, episode: LiveEpisode, frame: Frame) -> None:
+        episode.keep_images(frame)
+
+    def store_later(self, episode: LiveEpisode, success: bool | None, interrupted: bool) -> Future[None]:
+        """Queue the write for when the last verdict is in. The future ends with the first try at it."""
+
+        def report(tried: Future[None]) -> None:
+            if error := tried.exception():
+                episode.fault(f"The episode was not stored: {error}")
+            reported.set_result(None)
+
+        reported, writes = Future[None](), self.notebook.memory.writes
+        writes.submit(lambda: self.store(episode, success, interrupted), episode.judged).add_done_callback(
+            report
+        )
+        return reported
+
+    def store(self, episode: LiveEpisode, success: bool | None = None, interrupted: bool = False) -> None:
+        """Write the episode, labelled by `success` or else by its verdicts, and then what it taught."""
+        progress, trace, experience = episode.progress, episode.trace, episode.experience
+        cut_off = interrupted and progress.subgoal is not None
+        account = Account(
+            summary(progress),
+            progress.success if success is None and not cut_off else success,
+            "verifier" if success is None else "environment",
+            trace.document(progress),
+            trace.images,
+            trace.telling_frames(progress.events),
+        )
+        # Each task ages and shifts by itself, or a hard one would pass for a shift of an easy one.
+        environment = f"{progress.robot.name}: {progress.plan.task}"[: checks.MAX_NAME]
+        tags = {"environment": environment, **episode_tags(episode, self._tags)}
+        try:
+            self.notebook.write(experience, account, tags)
+        except StoreError as error:
+            if experience.key is None:
+                raise
+            self.notebook.write(replace(experience, key=None), account, tags)
+            episode.fault(f"The episode is stored without its key: {error}")
+        try:
+            for hook in episode.hooks:
+                hook.learn(episode, account.success)
+        except StoreError as error:
+            episode.fault(f"The episode is stored, but not all that it taught: {error}")
+        episode.stored = True
+
+
+def summary(progress: ProgressView) -> str:
+    """The episode in a few words, from its verdicts."""
+    plan = progress.plan
+    failures = [
+        f"'{plan[e.subgoal].text}' failed: {e.reason}." for e in progress.events if e.verdict == "failed"
+    ]
+    return " ".join([f"{progress.pointer.index} of {len(plan)} subgoals done.", *failures[:3]])

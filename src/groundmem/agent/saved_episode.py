@@ -1,0 +1,210 @@
+"""The format of a saved episode: one `Episode` as msgpack. It shares no class with the running loop.
+
+A released field never changes its name or meaning. To change the format, add a step to `MIGRATIONS`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from groundmem.records import Record
+
+Numbers = list[float]
+
+
+class Subgoal(Record, frozen=True):
+    kind: str
+    text: str
+    target: str | None
+    recoverable: bool | None
+    colour: str | None
+    group: str | None
+    count: int
+    object: str | None = None
+    relation: str | None = None
+    second_target: str | None = None
+
+
+class Plan(Record, frozen=True):
+    task: str
+    subgoals: list[Subgoal]
+
+
+class Target(Record, frozen=True):
+    position: Numbers | None
+    pixel: Numbers | None
+    picture: bytes | None
+    radius: float | None
+    height: float
+    within: Numbers
+    headroom: float
+    lights_up: str | None
+
+
+class Frame(Record, frozen=True):
+    time: float
+    index: int
+    opening: float | None
+    command: float | None
+    position: Numbers | None
+    pictures: dict[str, bytes]
+    """PNG files, like every picture here but the trace's."""
+
+
+class Event(Record, frozen=True):
+    """Also the form of an event in a stored trace."""
+
+    frame: int
+    kind: str
+    verdict: str
+    pointer: int
+    time: float
+    subgoal: int
+    start: int
+    reason: str
+    evidence: list[int]
+    dropped: bool
+    stuck: bool
+    unverified: bool
+    source: str
+    due: float | None
+    unchecked: list[str] = []  # noqa: RUF012 (msgspec copies it)
+    marks: list[tuple[str, str, int, Numbers]] = []  # noqa: RUF012
+    """The label, camera, frame and box of each."""
+
+
+class Pointer(Record, frozen=True):
+    index: int
+    stuck: bool
+    rejections: list[int]
+    unverified: list[int]
+    resume: int | None
+
+
+class Switch(Record, frozen=True):
+    on: bool
+    agreed_at: float
+
+
+class Gripper(Record, frozen=True):
+    rest: tuple[float, float] | None
+    grip: Switch
+    empty: Switch
+    holding: bool
+    level: float | None
+    level_since: float
+
+
+class Attempt(Record, frozen=True):
+    since: float
+    frame: int
+    deadline: float
+    dropped: bool
+    achieved_at: float | None
+    reported: bool
+
+
+class State(Record, frozen=True):
+    pointer: Pointer
+    gripper: Gripper
+    attempt: Attempt | None
+    quiet_since: float | None
+    let_go: str | None
+    events: list[Event]
+    change: str | None = None
+    due: bool = False
+
+
+class Clock(Record, frozen=True):
+    now: float | None
+    index: int
+    origin: float | None
+    inferred: bool
+
+
+class Trace(Record, frozen=True):
+    samples: list[tuple[int, float, float | None, float | None]]
+    spacing: int
+    images: dict[str, bytes]
+    faults: list[str]
+
+
+class Lesson(Record, frozen=True):
+    id: str
+    text: str
+    outcome: str
+    success: bool | None
+    images: list[bytes]
+
+
+class Preamble(Record, frozen=True):
+    lessons: list[Lesson]
+
+
+class Experience(Record, frozen=True):
+    id: str
+    state: Numbers | None
+    key: Numbers | None
+    decision: str | None
+    preamble: Preamble
+
+
+Advice = tuple[str, Numbers, Numbers, str, list[str], bool]
+"""The environment, aim, shift, decision, memories used, and whether the policy errs."""
+
+
+class Ramp(Record, frozen=True):
+    offsets: list[Numbers]
+    since: int
+    unrun: Numbers | float
+
+
+class Effort(Record, frozen=True):
+    advice: Advice | None
+    aim: Numbers | None
+    proposed: Numbers | None
+    failures: int
+
+
+class Found(Record, frozen=True):
+    subgoal: Subgoal
+    sample: tuple[Numbers, Numbers, bool]
+    """The pose that was proposed, the one that worked, and whether it took a retry."""
+    source: str
+
+
+class Corrector(Record, frozen=True):
+    gates: str
+    ramp: Ramp
+    efforts: dict[int, Effort]
+    person: bool
+    found: list[Found]
+    scored: list[tuple[Advice, bool]]
+
+
+class Episode(Record, frozen=True):
+    version: int
+    robot: str
+    plan: Plan
+    state: State
+    targets: dict[str, Target]
+    first: dict[str, bytes]
+    """Each camera's first picture."""
+    history: list[Frame]
+    trails: dict[str, list[tuple[float, Numbers]]]
+    clock: Clock
+    trace: Trace
+    experience: Experience
+    corrector: Corrector
+    backlog: list[Frame] = []  # noqa: RUF012
+    """Frames that came while a verdict was pending. That verdict is asked for again."""
+
+
+def _flatten_progress(episode: dict[str, Any]) -> None:
+    episode |= episode.pop("progress")
+    episode["state"]["attempt"] = episode["state"].pop("pending")
+    del episode["clock"]["resumed"]
+
+
+MIGRATIONS: list[Callable[[dict[str, Any]], None]] = [_flatten_progress]
+"""The first turns version 1 into 2, in place."""
+VERSION = len(MIGRATIONS) + 1

@@ -1,0 +1,31 @@
+"""Bringing a store that an earlier release wrote up to the present format."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from groundmem.errors import StoreError
+from groundmem.memory.storage.schema import Session
+
+MIGRATIONS: list[Callable[[Session], None]] = []
+"""The first turns format 1 into 2, and so on. A new store is made in format 1 and goes through them all."""
+
+
+def read_format(session: Session, name: str, newest: int) -> int:
+    [(found,)] = session.query("SELECT max(format) FROM store")
+    if not isinstance(found, int) or not 1 <= found <= newest:
+        raise StoreError(f"{name} has format {found}, but this groundmem reads {newest}. Upgrade groundmem.")
+    return found
+
+
+def is_outdated(session: Session, name: str) -> bool:
+    """Whether a migration is due. A store from a later release is refused."""
+    return read_format(session, name, len(MIGRATIONS) + 1) <= len(MIGRATIONS)
+
+
+def migrate(writing: AbstractContextManager[Session], name: str) -> None:
+    """Every step and the new number commit together, so a crash leaves the old format whole."""
+    with writing as session:
+        # Read again under the writer's lock, since another process may have just done it.
+        for step in MIGRATIONS[read_format(session, name, len(MIGRATIONS) + 1) - 1 :]:
+            step(session)
+        session.query("UPDATE store SET format = ?", len(MIGRATIONS) + 1)

@@ -1,0 +1,53 @@
+"""The kinds of subgoal. Each is one record here, and no other code tests for a kind's name."""
+
+from typing import Literal
+
+from groundmem.errors import PlanError
+from groundmem.records import Record
+
+Need = Literal["grip", "target", "hand position", "moving object"]
+
+
+class Kind(Record, frozen=True):
+    """How the loop treats the subgoals of one kind.
+
+    For example `Kind("stack", opens="release", hand="empties", retry_from="grasp")`.
+    """
+
+    name: str
+    verifier: str | None = None
+    """The default verifier's class, as `module:Class`. Without one, `verify=` must give a verifier."""
+    opens: Literal["start", "close", "release"] = "start"
+    """What opens an attempt: the start of the subgoal, the gripper closing, or the object leaving it."""
+    hand: Literal["keeps", "fills", "empties"] = "keeps"
+    """What achieving it does to the hand."""
+    retry_from: Literal["here", "grasp"] = "here"
+    """Where the pointer goes after a failure: it stays, or goes back to the subgoal that filled the hand."""
+    needs: tuple[Need, ...] = ()
+    """What the default verifier cannot do without. Whatever is missing is reported at the start."""
+    terminal: bool = False
+    """At the end of a plan it only says "finished", so a repeated plan has it once."""
+
+
+def _shipped(path: str) -> str:
+    return f"groundmem.verifiers.{path}"
+
+
+GRASP = Kind("grasp", _shipped("grasp:GraspVerifier"), "close", "fills", needs=("grip",))
+PLACE = Kind("place", _shipped("place:PlaceVerifier"), "release", "empties", "grasp", needs=("target",))
+_ALL = (
+    GRASP,
+    PLACE,
+    Kind("visit", _shipped("visit:VisitVerifier"), needs=("target", "hand position")),
+    Kind("press", _shipped("press:PressVerifier"), needs=("target", "hand position"), terminal=True),
+    Kind("push", _shipped("push:PushVerifier"), needs=("target", "moving object")),
+    Kind("pass", _shipped("passing:PassVerifier"), needs=("target", "moving object")),
+    Kind("arrival", _shipped("passing:ArrivalVerifier"), needs=("target", "moving object")),
+)
+KINDS = {kind.name: kind for kind in _ALL}
+
+
+def register_kind(kind: Kind) -> None:
+    """Make a kind of your own known to every plan in this process. A name can be given only one meaning."""
+    if KINDS.setdefault(kind.name, kind) != kind:
+        raise PlanError(f"There is already another kind of subgoal named {kind.name!r}.")

@@ -1,0 +1,42 @@
+"""Verifiers that look at no image, to compare the default ones with."""
+
+from math import dist
+
+from groundmem.verifiers.base import Attempt, Verdict
+from groundmem.verifiers.grasp import by_fingers, loaded
+from groundmem.verifiers.visit import at_rest
+
+
+class AnyClosing:
+    def judge(self, attempt: Attempt) -> Verdict:
+        return Verdict("achieved", "the gripper closed")
+
+
+class AnyOpening:
+    def judge(self, attempt: Attempt) -> Verdict:
+        if any((frame.opening or 0) > attempt.robot.gripper.open_above for frame in attempt.after):
+            return Verdict("achieved", "the gripper opened")
+        return Verdict("failed" if attempt.final else "unknown", "the gripper has not opened")
+
+
+class AnyStop:
+    def judge(self, attempt: Attempt) -> Verdict:
+        path = [frame.position[:2] for frame in attempt.after if frame.position is not None]
+        if path and dist(path[0], path[-1]) > attempt.robot.rules.lift and at_rest(attempt.after):
+            return Verdict("achieved", "the hand moved and stopped")
+        return Verdict("unknown", "the hand has not moved and stopped")
+
+
+class LiftAndLoad:
+    def judge(self, attempt: Attempt) -> Verdict:
+        if verdict := by_fingers(attempt):
+            return verdict
+        frame, gripper = attempt.after[-1], attempt.robot.gripper
+        if loaded(frame, gripper) or (frame.opening or 0) > gripper.empty_below:
+            return Verdict("achieved", "the hand rose with its fingers apart")
+        return Verdict("failed", "the hand rose with its fingers shut")
+
+
+class ReleaseNotDrop:
+    def judge(self, attempt: Attempt) -> Verdict:
+        return Verdict("failed", "dropped") if attempt.dropped else Verdict("achieved", "released")
