@@ -45,14 +45,14 @@ class Frame:
     time: float
     """Seconds."""
     opening: float | None
-    """The measured gap between the fingers: 0 shut, 1 fully open."""
+    """The gap between the fingers: 0 shut, 1 fully open. If it is not `measured`, the command."""
     command: float | None = None
     """The gap that was asked for, on the same scale."""
     position: Vector | None = None
     """The hand's x, y, z in metres, z up."""
     joints: Vector | None = None
     pictures: Mapping[str, Picture] = field(default_factory=dict)
-    """By camera: `front` stands still and `wrist` rides on the hand."""
+    """By the profile's camera names."""
     index: int = 0
     """The step's number in its episode."""
 
@@ -74,7 +74,7 @@ class Mark(NamedTuple):
     """Left, top, right and bottom, as fractions of the image."""
 
 
-def filmed(frames: Sequence[Frame], camera: str, at_most: int) -> list[Frame]:
+def filmed(frames: Sequence[Frame], camera: str | None, at_most: int) -> list[Frame]:
     """Evenly spread frames that have this camera's image, the first and last among them."""
     having = [frame for frame in frames if camera in frame.pictures]
     return [having[i] for i in np.linspace(0, len(having) - 1, min(at_most, len(having))).round().astype(int)]

@@ -129,15 +129,21 @@ def test_a_log_without_a_gripper_says_so(columns, options, cause, tmp_path):
 
 
 def test_cameras_without_telling_names_are_told_by_their_motion(episodes, tmp_path):
-    for name, source in {"signals.csv": "signals.csv", "a.mp4": "wrist.mp4", "b.mp4": "front.mp4"}.items():
+    for name, source in {
+        "signals.csv": "signals.csv",
+        "a.mp4": "wrist.mp4",
+        "b.mp4": "front.mp4",
+        "c 2.mp4": "front.mp4",
+    }.items():
         (tmp_path / name).symlink_to(episodes / "BinFill-train-05" / source)
     calibration = curate.calibrate(tmp_path)
-    assert {name: camera.keys for name, camera in calibration.robot.cameras.items()} == {
-        "front": ("b",),
-        "wrist": ("a",),
+    assert {name: camera.mount for name, camera in calibration.robot.cameras.items()} == {
+        "a": "hand",
+        "b": "fixed",
+        "c_2": "fixed",
     }
     assert calibration.robot.rate == 20
-    assert "cameras.wrist.grip" in doubts(calibration)
+    assert "cameras.a.grip" in doubts(calibration)
 
 
 def test_the_command_writes_a_profile_that_loads_and_keeps_the_old_one(cli, tmp_path):
@@ -162,3 +168,14 @@ def test_the_command_writes_a_profile_that_loads_and_keeps_the_old_one(cli, tmp_
 def test_a_named_gripper_is_not_its_own_command(tmp_path):
     log = save(tmp_path, frame=np.arange(90), jaw=np.repeat([0.08, 0, 0.08], 30))
     assert not curate.calibrate(log, gripper="jaw").robot.signals.command
+
+
+def test_a_command_alone_is_not_taken_for_a_width(tmp_path):
+    robot = curate.calibrate(save(tmp_path, gripper_command=signal(0, 1, 0, 1, 0, stroke=1))).robot
+    assert (robot.gripper.open, robot.gripper.measured, robot.gripper.decisive) == (0, False, False)
+
+
+def test_track_calibrates_when_no_robot_is_given(cli, episodes):
+    done = cli("track", episodes / "BinFill-train-05", "--verify", "proprioception", "--json")
+    assert "gripper_width is open at 0.08" in done.stderr and "wrist (hand)" in done.stderr
+    assert [e["verdict"] for e in json.loads(done.stdout)["events"]][:3] == ["failed", "achieved", "achieved"]

@@ -106,7 +106,7 @@ def test_a_profile_extends_a_preset(tmp_path):
     [
         ("", "empty"),
         ("rate = ", "not valid TOML"),
-        ("version = 2", "version 2"),
+        ("version = 3", "version 3"),
         ('extends = "mine.toml"', "extends itself"),
         ("rate = 10", "signals"),
         ('extends = "droid"\nrate = 0', "rate"),

@@ -38,6 +38,8 @@ class Target(Record, frozen=True):
     within: Numbers
     headroom: float
     lights_up: str | None
+    text: str | None = None
+    camera: str | None = None
 
 
 class Frame(Record, frozen=True):

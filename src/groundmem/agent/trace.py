@@ -41,7 +41,8 @@ class Trace:
 
     def telling_frames(self, events: Sequence[Event]) -> list[str]:
         """The first image, that of the first failure or else of the first verdict, and the last."""
-        names = [name for name in self.images if name.startswith("front")] or list(self.images)
+        camera = next(iter(self.images), "").rpartition("-")[0]  # A frame lists the scene camera first.
+        names = [name for name in self.images if name.rpartition("-")[0] == camera]
         by_frame = {int(name.rpartition("-")[2]): name for name in names}
         ranked = sorted(events, key=lambda event: event.verdict != "failed")
         key = [frame for event in ranked for frame in reversed(event.evidence) if frame in by_frame]

@@ -10,7 +10,7 @@ import msgspec
 import typer
 
 from groundmem.cli.episodes import OUTCOMES, reporting, task_of
-from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
+from groundmem.cli.options import Instruction, Json, Log, OptionalRobot, PlanFile, Targets
 from groundmem.cli.terminal import plain, print_lines
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def annotate(
     log: Log,
-    robot: RobotName,
+    robot: OptionalRobot = None,
     out: Annotated[
         Path | None,
         typer.Option(help="A .csv file, or a new folder for a labelled copy of a LeRobot dataset."),
@@ -39,7 +39,7 @@ def annotate(
     from groundmem import curate
     from groundmem.logs import map_log
 
-    task, outcomes = task_of(robot, instruction, plan, target), Counter[str]()
+    task, outcomes = task_of(log, robot, instruction, plan, target), Counter[str]()
     warned: set[str] = set()
 
     def kept() -> Iterator["Annotation"]:

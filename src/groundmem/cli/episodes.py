@@ -15,6 +15,7 @@ from groundmem.errors import Error
 if TYPE_CHECKING:
     from groundmem.curate import Task
     from groundmem.logs.reading import OnError
+    from groundmem.robot import Robot
 
 OUTCOMES = {True: "success", False: "failure", None: "unknown"}
 
@@ -33,9 +34,26 @@ def reporting() -> Iterator["OnError"]:
         raise typer.Exit(1)
 
 
-def task_of(robot: str, instruction: str | None, plan: Path | None, targets: list[str] | None) -> "Task":
+def task_of(
+    log: Path, robot: str | None, instruction: str | None, plan: Path | None, targets: list[str] | None
+) -> "Task":
     from groundmem.curate import Task
     from groundmem.progress import Plan
     from groundmem.robot import load_robot
 
-    return Task(load_robot(robot), Plan.load(plan) if plan else instruction, parse_targets(targets))
+    wanted, places = Plan.load(plan) if plan else instruction, parse_targets(targets)
+    return Task(_calibrated(log) if robot is None else load_robot(robot), wanted, places)
+
+
+def _calibrated(log: Path) -> "Robot":
+    from groundmem.curate import calibrate
+
+    calibration = calibrate(log, on_error=lambda _: None)  # A bad episode is reported when its turn comes.
+    print(plain(f"No --robot was given, so the log was calibrated: {calibration.summary}."), file=sys.stderr)
+    for finding in calibration.findings:
+        if finding.doubtful and finding.value is not None:
+            print(
+                plain(f"warning: `groundmem calibrate` doubts {finding.key}: {finding.reason}"),
+                file=sys.stderr,
+            )
+    return calibration.robot

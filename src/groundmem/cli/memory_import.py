@@ -6,16 +6,16 @@ import msgspec
 import typer
 
 from groundmem.cli.episodes import OUTCOMES, reporting, task_of
-from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
+from groundmem.cli.options import Instruction, Json, Log, OptionalRobot, PlanFile, Targets
 from groundmem.cli.terminal import plain
 
 
 def memory_import(
     log: Log,
-    robot: RobotName,
     memory: Annotated[
         str, typer.Option(help="The store to fill: a file, which is made if need be, or a URL.")
     ],
+    robot: OptionalRobot = None,
     instruction: Instruction = None,
     plan: PlanFile = None,
     target: Targets = None,
@@ -30,7 +30,7 @@ def memory_import(
     from groundmem.logs import map_log
     from groundmem.memory import Memory
 
-    task = task_of(robot, instruction, plan, target)
+    task = task_of(log, robot, instruction, plan, target)
     lessons = Lessons(encoder=Dinov2(encoder)) if encoder else None
     with reporting() as report:
         # Asked for first, so that a mistyped log leaves no empty store behind.

@@ -15,6 +15,13 @@ Log = Annotated[
 RobotName = Annotated[
     str, typer.Option("--robot", help=f"A profile's file, or a preset: {', '.join(presets())}.")
 ]
+OptionalRobot = Annotated[
+    str | None,
+    typer.Option(
+        "--robot",
+        help=f"A profile's file, or a preset: {', '.join(presets())}. By default the log is calibrated.",
+    ),
+]
 Instruction = Annotated[
     str | None, typer.Option("--instruction", help="The task, in place of the one that comes.")
 ]

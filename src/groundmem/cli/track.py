@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from groundmem.cli.episodes import reporting, task_of
-from groundmem.cli.options import Instruction, Json, Log, PlanFile, RobotName, Targets
+from groundmem.cli.options import Instruction, Json, Log, OptionalRobot, PlanFile, Targets
 from groundmem.cli.terminal import plain
 from groundmem.errors import PlanError
 from groundmem.progress import LearnedVerifier, Progress, backed_by
@@ -23,7 +23,7 @@ _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
 
 def track(
     log: Log,
-    robot: RobotName,
+    robot: OptionalRobot = None,
     instruction: Instruction = None,
     plan: PlanFile = None,
     target: Targets = None,
@@ -42,7 +42,7 @@ def track(
     """Replay recorded episodes through the progress loop, and print each verdict."""
     from groundmem.logs import Episode, map_log
 
-    task = task_of(robot, instruction, plan, target)
+    task = task_of(log, robot, instruction, plan, target)
     if verifier and verify != "evidence":
         raise PlanError(f"--verifier backs up the evidence, so it cannot go with --verify {verify}.")
     verifiers = backed_by(LearnedVerifier.load(verifier)) if verifier else verify

@@ -54,7 +54,7 @@ class Notebook:
     def situate(self, experience: Experience, frame: Frame, state: Sequence[float]) -> None:
         """Note what the episode will be found by: its first image, and its state."""
         encoder, experience.state = self.settings.encoder, list(state)
-        picture = frame.pictures.get("front") or frame.pictures.get("wrist")
+        picture = next(iter(frame.pictures.values()), None)
         if encoder is not None and picture is not None:
             experience.key = encoder.encode([picture.rgb])[0].tolist()
 

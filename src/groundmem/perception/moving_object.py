@@ -21,13 +21,13 @@ def extend_trail(scene: Scene, name: str | None, frames: Iterable[Frame]) -> Non
         return
     trail = scene.trails.setdefault(str(name), [])
     for frame in frames:
-        if "front" in frame.pictures and (not trail or frame.time >= trail[-1].time + _SPACING):
+        if scene.camera in frame.pictures and (not trail or frame.time >= trail[-1].time + _SPACING):
             offsets = [tuple(_offset(scene, region, pixel).tolist()) for pixel in _movers(scene, frame)]
             trail.append(Spot(frame.time, min(offsets, key=lambda offset: hypot(*offset), default=())))
 
 
 def _movers(scene: Scene, frame: Frame) -> Iterator[Vector]:
-    first, image, hand = scene.first["front"].rgb, scene.image(frame), scene.pixel(frame.position)
+    first, image, hand = scene.first[scene.camera].rgb, scene.image(frame), scene.pixel(frame.position)
     for pixel, blob in blobs(changed(image, first)):
         part_of_hand = hand is not None and np.hypot(*(pixel - hand)) < IN_HAND * image.shape[1] / 2
         # The place that an object has left differs from the first image too, but no longer stands out.

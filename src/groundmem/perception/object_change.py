@@ -30,7 +30,7 @@ class Blob(NamedTuple):
 class ObjectChange:
     def __init__(self, scene: Scene, background: Image, carry: Sequence[Frame], region: Region) -> None:
         self._scene = scene
-        self._carry = filmed(carry, "front", at_most=5)
+        self._carry = filmed(carry, scene.camera, at_most=5)
         assert region.pixel is not None and region.reach is not None
         self._radii = distances(background, region.pixel, region.reach)
         self._palette = _palette(scene, background, background[self._radii < 1], carry)
@@ -88,14 +88,15 @@ class ObjectChange:
 
 def _palette(scene: Scene, background: Image, target: Image, carry: Sequence[Frame]) -> Mask | None:
     """The colours that fill the grip during the carry and are rare otherwise. None if there are none."""
-    camera, frames = scene.robot.cameras.get("wrist"), filmed(carry, "wrist", at_most=3)
+    name = scene.robot.hand_camera or ""
+    camera, frames = scene.robot.cameras.get(name), filmed(carry, name, at_most=3)
     if camera is None or camera.grip is None or not frames:
         return None
-    views = [unpadded(frame.pictures["wrist"].rgb) for frame in frames]
+    views = [unpadded(frame.pictures[name].rgb) for frame in frames]
     steady = box_mask(views[0], camera.grip) & (spread(views) < 2 * CHANGED)
     held = _shares(views[0][steady]) * steady.sum() / box_mask(views[0], camera.grip).sum()
     # The target shows around the object for all of a short carry.
-    others = background, unpadded(scene.first["wrist"].rgb)
+    others = background, unpadded(scene.first[name].rgb)
     common = np.max([*map(_shares, others), _shares(target) / 10], axis=0)
     own = held > np.maximum(6 * common, max(0.04, held.max() / 8))
     # Other faces and other cameras shade it differently, so neighbouring colours count unless common.

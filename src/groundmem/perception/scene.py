@@ -1,4 +1,4 @@
-"""The scene of one episode: how the front camera first saw it, and where its targets are now."""
+"""The scene of one episode: how the scene camera first saw it, and where its targets are now."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -56,7 +56,12 @@ class Scene:
         """Each camera's first picture."""
         self.trails: dict[str, list[Spot]] = {}
         """By target, where a moving object has been seen."""
-        self._front = robot.cameras.get("front")
+        for name, target in self.targets.items():
+            if target.camera not in (None, *robot.cameras):
+                cameras = ", ".join(robot.cameras) or "none"
+                raise PlanError(f"The {name} is seen by {target.camera!r}, but the cameras are: {cameras}.")
+        self.camera = robot.scene_camera or ""
+        self._front = robot.cameras.get(self.camera)
         self._background: Image | None = None
         self._sightings: dict[str, Sighting | None] = {}
         self._hidden: set[str] = set()
@@ -68,14 +73,14 @@ class Scene:
     @property
     def background(self) -> Image | None:
         """The first front image, with targets moved to where they now stand."""
-        if self._background is None and "front" in self.first:
-            self._background = self.first["front"].rgb.copy()
+        if self._background is None and self.camera in self.first:
+            self._background = self.first[self.camera].rgb.copy()
         return self._background
 
     def image(self, frame: Frame) -> Image:
-        image, first = frame.pictures["front"].rgb, self.first["front"].rgb
+        image, first = frame.pictures[self.camera].rgb, self.first[self.camera].rgb
         if image.shape != first.shape:
-            raise ObservationError(f"The front image changed from {first.shape} to {image.shape}.")
+            raise ObservationError(f"The {self.camera} image changed from {first.shape} to {image.shape}.")
         return image
 
     def pixel(self, position: Vector | None) -> Vector | None:
@@ -94,7 +99,7 @@ class Scene:
     def region(self, name: str | None) -> Region | None:
         """Where a target was last known to be."""
         target = self.target(name)
-        if target is None:
+        if target is None or not target.pointed_out:
             return None
         radius = target.radius or _METRES
         if target.position is not None:
@@ -103,7 +108,7 @@ class Scene:
             return Region(
                 pixel, None if pixel is None or edge is None else abs(edge - pixel), position, radius
             )
-        if self.background is None:
+        if self.background is None or target.camera not in (None, self.camera):
             return None
         if target.pixel is not None:
             reach = target.radius or _WIDTHS * self.background.shape[1]
@@ -120,7 +125,12 @@ class Scene:
     def relocate(self, name: str | None, frames: Sequence[Frame]) -> None:
         """Look for a target's picture again, since things get moved. The background follows it."""
         target, background, key = self.target(name), self.background, _fold(name or "")
-        if target is None or target.picture is None or background is None:
+        if (
+            target is None
+            or target.picture is None
+            or background is None
+            or target.camera not in (None, self.camera)
+        ):
             return
         known, seen_last = self._sighting(name, target), not frames
         for age, frame in enumerate(reversed(frames)):

@@ -92,5 +92,8 @@ def _perceive(attempt: Attempt, kind: Kind) -> None:
     if "moving object" in kind.needs:
         extend_trail(scene, target, (*attempt.before, *attempt.after))
     if kind.opens == "release" and attempt.settled:
-        carry, since = filmed(attempt.before, "front", at_most=3), filmed(attempt.after, "front", at_most=2)
+        carry, since = (
+            filmed(attempt.before, scene.camera, at_most=3),
+            filmed(attempt.after, scene.camera, at_most=2),
+        )
         scene.relocate(target, [*carry, *since[-1:]])

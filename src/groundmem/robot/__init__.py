@@ -2,13 +2,14 @@
 
 from groundmem.robot.loading import load_robot, presets
 from groundmem.robot.profile import Robot
-from groundmem.robot.settings import Action, Camera, Gripper, Prompt, Rules, Signals
+from groundmem.robot.settings import Action, Camera, Gripper, Mount, Prompt, Rules, Signals
 from groundmem.robot.target import Target
 
 __all__ = [
     "Action",
     "Camera",
     "Gripper",
+    "Mount",
     "Prompt",
     "Robot",
     "Rules",

@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from math import isfinite
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
+from msgspec.structs import force_setattr, replace
 
 from groundmem.errors import ObservationError
 from groundmem.frame import Frame, Observation, Picture, Vector
 from groundmem.records import Record
 from groundmem.robot.kinematics import Kinematics
 from groundmem.robot.selector import describe_keys, lookup, parse, select
-from groundmem.robot.settings import Action, Camera, Count, Gripper, Positive, Prompt, Rules, Signals
+from groundmem.robot.settings import Action, Camera, Count, Gripper, Mount, Positive, Prompt, Rules, Signals
 from groundmem.robot.target import Target
 
-VERSION = 1
+VERSION = 2
 
 
 class Readings(NamedTuple):
@@ -50,7 +51,8 @@ class Robot(Record, frozen=True):
     gripper: Gripper
     stride: Count = 1
     """Control steps from one call of the policy to the next."""
-    cameras: dict[Literal["front", "wrist"], Camera] = {}  # noqa: RUF012 (msgspec copies it)
+    cameras: dict[str, Camera] = {}  # noqa: RUF012 (msgspec copies it)
+    """By any name. They are kept in the order fixed, head, hand, and so are a frame's pictures."""
     kinematics: Kinematics | None = None
     action: Action | None = None
     prompt: Prompt = Prompt()
@@ -59,6 +61,28 @@ class Robot(Record, frozen=True):
     untested: bool = False
     """The profile has never met a recording of its robot."""
     version: int = VERSION
+
+    def __post_init__(self) -> None:
+        cameras = {
+            name: replace(camera, mount=camera.mount or ("hand" if name == "wrist" else "fixed"))
+            for name, camera in self.cameras.items()
+        }
+        in_order = sorted(cameras.items(), key=lambda named: get_args(Mount).index(named[1].mount))
+        force_setattr(self, "cameras", dict(in_order))
+
+    def cameras_on(self, *mounts: Mount) -> list[str]:
+        """The names of the cameras that have one of these mounts."""
+        return [name for name, camera in self.cameras.items() if camera.mount in mounts]
+
+    @property
+    def scene_camera(self) -> str | None:
+        """The camera that overlooks the work: the first fixed one, or else the first on the head."""
+        return next(iter(self.cameras_on("fixed", "head")), None)
+
+    @property
+    def hand_camera(self) -> str | None:
+        """The camera that shows what is held: the first on the hand with a `grip`, or else without."""
+        return min(self.cameras_on("hand"), key=lambda name: self.cameras[name].grip is None, default=None)
 
     @property
     def observation_keys(self) -> set[str]:

@@ -15,6 +15,8 @@ Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1)]
 Choices = tuple[str, ...]
 """Keys or selectors. The first that an observation has is used."""
+Mount = Literal["fixed", "head", "hand"]
+"""A camera stands still, turns with the robot's head, or rides on its hand."""
 _Row3 = tuple[float, float, float]
 _Row4 = tuple[float, float, float, float]
 
@@ -50,12 +52,16 @@ class Gripper(Record, frozen=True):
     persistence: Annotated[float, Meta(ge=0)] = 0.25
     decisive: bool = False
     """The fingers always shut when empty and never when full, so the width tells which."""
+    measured: bool = True
+    """False where the only signal is the command, which says nothing of what the fingers hold."""
 
     def __post_init__(self) -> None:
         if self.open == self.shut or not np.isfinite([self.open, self.shut]).all():
             raise ValueError("open and shut must be two different readings")
         if self._command_range[0] == self._command_range[1]:
             raise ValueError("command_open and command_shut must differ")
+        if self.decisive and not self.measured:
+            raise ValueError("a gripper that is not measured cannot be decisive")
         if not self.empty_below < self.close_below < self.open_above:
             raise ValueError("thresholds must rise: empty_below < close_below < open_above")
 
@@ -80,14 +86,18 @@ class Gripper(Record, frozen=True):
 
 
 class Camera(Record, frozen=True):
+    """Where an observation holds one camera's image, and what is known of that camera."""
+
     keys: Annotated[Choices, Meta(min_length=1)]
     grip: tuple[Fraction, Fraction, Fraction, Fraction] | None = None
-    """Wrist: left, top, right and bottom of where a held object shows, as fractions of the image."""
+    """On the hand: left, top, right and bottom of where a held object shows, as fractions of the image."""
     size: tuple[Count, Count] | None = None
-    """Front: the width and height that `intrinsic` is for."""
+    """Fixed: the width and height that `intrinsic` is for."""
     intrinsic: tuple[_Row3, _Row3, _Row3] | None = None
     extrinsic: tuple[_Row4, _Row4, _Row4] | None = None
     """World to camera, in OpenCV's convention."""
+    mount: Mount | None = None
+    """A `Robot` fills it in where it is left out: `hand` for the camera named wrist, else `fixed`."""
 
     def __post_init__(self) -> None:
         if len({part is None for part in (self.size, self.intrinsic, self.extrinsic)}) > 1:

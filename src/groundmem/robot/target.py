@@ -18,28 +18,40 @@ _SHAPES = {"position": (3,), "pixel": (2,), "within": (4,), "radius": (), "heigh
 
 
 class Target(Record, frozen=True):
-    """Give one of `position`, `pixel` and `picture`."""
+    """A place or a thing. Point it out by one of `position`, `pixel` and `picture`, or describe it."""
 
     position: tuple[float, float, float] | None = None
     """x, y, z in metres, in the frame of the hand's position."""
     pixel: tuple[float, float] | None = None
-    """x from the left and y from the top of the front image."""
+    """x from the left and y from the top of the camera's image."""
     picture: Any = None
-    """A close crop of the target as the front camera sees it: an image, or its path."""
+    """A close crop of the target as the camera sees it: an image, or its path."""
     radius: float | None = None
     """How near counts as there: pixels for `pixel`, otherwise metres."""
     height: float = 0.0
     """The z of what the pixel or picture shows. It matters only with camera matrices."""
     within: tuple[float, float, float, float] = (0.0, 0.0, 1.0, 1.0)
-    """Left, top, right and bottom of where to look for the picture, as fractions of the front image."""
+    """Left, top, right and bottom of where to look for the picture, as fractions of the image."""
     headroom: float = 0.2
     """How far above it, in metres, the hand still visits it."""
     lights_up: Colour | None = None
     """The colour that it shows once it is visited, if it does."""
+    text: str | None = None
+    """What its name means, such as "the grey bowl". It is looked for by these words if not pointed out."""
+    camera: str | None = None
+    """The camera that the pixel or the picture is from. By default, the robot's `scene_camera`."""
+
+    @property
+    def pointed_out(self) -> bool:
+        """Whether it has a position, a pixel or a picture, and not only words."""
+        return any(way is not None for way in (self.position, self.pixel, self.picture))
 
     def __post_init__(self) -> None:
-        if sum(way is not None for way in (self.position, self.pixel, self.picture)) != 1:
-            raise PlanError("A target needs exactly one of position, pixel and picture.")
+        ways = sum(way is not None for way in (self.position, self.pixel, self.picture))
+        if ways > 1 or (not ways and self.text is None):
+            raise PlanError("A target needs exactly one of position, pixel and picture, or else a text.")
+        if self.text is not None and not (isinstance(self.text, str) and self.text.strip()):
+            raise PlanError(f"A target's text is a few words, not {self.text!r}.")
         for name, shape in _SHAPES.items():
             if (value := getattr(self, name)) is not None:
                 force_setattr(self, name, _plain(name, value, shape))

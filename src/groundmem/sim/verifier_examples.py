@@ -65,7 +65,7 @@ def _examples(
     attempts = list({event.start: event for event in events if KINDS[event.kind].opens != "start"}.values())
     starts = [0, *(event.start for event in attempts), len(steps) - 1]
     for event, previous, following in zip(attempts, starts, starts[2:], strict=False):
-        if found := ends(KINDS[event.kind], frames[event.start : following + 1], delay, robot.rules):
+        if found := ends(KINDS[event.kind], frames[event.start : following + 1], delay, robot):
             counted = steps[following].placed > steps[previous].placed
             achieved = counted if KINDS[event.kind].hand == "empties" else steps[found[1].index].holding
             yield Example.of(clip(plan[event.subgoal], *found), achieved, event.verdict, event.dropped)

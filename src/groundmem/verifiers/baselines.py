@@ -32,6 +32,8 @@ class LiftAndLoad:
         if verdict := by_fingers(attempt):
             return verdict
         frame, gripper = attempt.after[-1], attempt.robot.gripper
+        if not gripper.measured:
+            return Verdict("unknown", "the gripper's width is not measured")
         if loaded(frame, gripper) or (frame.opening or 0) > gripper.empty_below:
             return Verdict("achieved", "the hand rose with its fingers apart")
         return Verdict("failed", "the hand rose with its fingers shut")

@@ -10,13 +10,14 @@ from groundmem.frame import Frame, Image
 from groundmem.plans.kinds import KINDS, PLACE, Kind
 from groundmem.plans.number_words import ordinal
 from groundmem.plans.plan import MAX_TIMES, Subgoal
-from groundmem.robot import Rules
+from groundmem.robot import Robot
 from groundmem.verifiers.base import Attempt
 
 DELAY = 1.0
 """Seconds from the last frame that held the object to the one that is judged."""
 SIGNALS = 18
 CAMERAS = ("front", "wrist")
+"""The names of the scene camera and the hand camera, unless a robot gives its own."""
 
 _ORDINAL = "|".join(ordinal(number) for number in range(1, MAX_TIMES + 1))
 _REPETITION = re.compile(rf" for the (?:{_ORDINAL}) time\b|(?<=\bthe) (?:{_ORDINAL})(?= )")
@@ -35,9 +36,13 @@ class Clip:
     signals: Sequence[float]
 
 
-def ends(kind: Kind, frames: Sequence[Frame], delay: float, rules: Rules) -> tuple[Frame, Frame] | None:
+def cameras_of(robot: Robot) -> tuple[str, str]:
+    return robot.scene_camera or "", robot.hand_camera or ""
+
+
+def ends(kind: Kind, frames: Sequence[Frame], delay: float, robot: Robot) -> tuple[Frame, Frame] | None:
     """The two instants, of frames that begin with the attempt. A grasp's second also waits for the lift."""
-    filmed = [frame for frame in frames if frame.pictures.keys() >= set(CAMERAS)]
+    filmed = [frame for frame in frames if frame.pictures.keys() >= set(cameras_of(robot))]
     for frame in filmed[1:]:
         start, waited = filmed[0], frame.time - filmed[0].time + 1e-4
         rise = (
@@ -45,19 +50,21 @@ def ends(kind: Kind, frames: Sequence[Frame], delay: float, rules: Rules) -> tup
             if frame.position is None or start.position is None
             else (frame.position - start.position)[2]
         )
-        if waited >= delay and (rise >= rules.lift if kind.opens == "close" else waited <= _LATE * delay):
+        if waited >= delay and (
+            rise >= robot.rules.lift if kind.opens == "close" else waited <= _LATE * delay
+        ):
             return start, frame
     return None
 
 
 def ends_of(attempt: Attempt, delay: float) -> tuple[Frame, Frame] | None:
     kind = _kind(attempt.subgoal)
-    before = [frame for frame in attempt.before if frame.pictures.keys() >= set(CAMERAS)]
+    before = [frame for frame in attempt.before if frame.pictures.keys() >= set(cameras_of(attempt.robot))]
     return ends(
         kind,
         [*(before if kind.opens == "close" else before[-1:]), *attempt.after],
         delay,
-        attempt.robot.rules,
+        attempt.robot,
     )
 
 
@@ -65,7 +72,7 @@ def _kind(subgoal: Subgoal) -> Kind:
     return KINDS.get(subgoal.kind, PLACE)
 
 
-def clip(subgoal: Subgoal, before: Frame, after: Frame) -> Clip:
+def clip(subgoal: Subgoal, before: Frame, after: Frame, cameras: Sequence[str] = CAMERAS) -> Clip:
     first, last = (
         np.append(np.zeros(3) if frame.position is None else frame.position, frame.opening or 0)
         for frame in (before, after)
@@ -77,6 +84,6 @@ def clip(subgoal: Subgoal, before: Frame, after: Frame) -> Clip:
         subgoal.kind,
         _REPETITION.sub("", subgoal.text),
         irreversible,
-        [frame.pictures[camera].rgb for frame in (before, after) for camera in CAMERAS],
+        [frame.pictures[camera].rgb for frame in (before, after) for camera in cameras],
         [float(n) for n in (*first, *last, *change, *travel, *flags, after.time - before.time)],
     )

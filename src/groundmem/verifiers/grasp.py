@@ -21,7 +21,7 @@ _FRONT_MOTION = 0.008
 
 def loaded(frame: Frame, gripper: Gripper) -> bool | None:
     """Whether something keeps the resting fingers apart, or None where they cannot tell."""
-    if frame.opening is None:
+    if frame.opening is None or not gripper.measured:
         return None
     if gripper.decisive:
         return frame.opening > gripper.empty_below
@@ -51,11 +51,12 @@ def by_fingers(attempt: Attempt) -> Verdict | None:
 
 
 def _colour(attempt: Attempt) -> Colour | None:
-    camera, frames = attempt.robot.cameras.get("wrist"), filmed(attempt.after, "wrist", at_most=2)
+    name = attempt.robot.hand_camera or ""
+    camera, frames = attempt.robot.cameras.get(name), filmed(attempt.after, name, at_most=2)
     if attempt.subgoal.colour is None or camera is None or camera.grip is None or not frames:
         return None
-    views = [frame.pictures["wrist"].rgb for frame in frames]
-    return held_colour(views, attempt.scene.first["wrist"].rgb, camera.grip)
+    views = [frame.pictures[name].rgb for frame in frames]
+    return held_colour(views, attempt.scene.first[name].rgb, camera.grip)
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ class GraspVerifier:
         return replace(verdict, colour=_colour(attempt)) if verdict.outcome == "achieved" else verdict
 
     def _by_sight(self, attempt: Attempt) -> Verdict:
-        wrist, front = (filmed(attempt.after, camera, at_most=5) for camera in ("wrist", "front"))
+        wrist = filmed(attempt.after, attempt.robot.hand_camera, at_most=5)
+        front = filmed(attempt.after, attempt.robot.scene_camera, at_most=5)
         rides = []
         # An object may swing or settle in the grip at first, so the later part is tried alone too.
         clips = [wrist, wrist[len(wrist) // 2 :]] if len(wrist) > 2 else [wrist]
@@ -88,7 +90,8 @@ class GraspVerifier:
         return Verdict("unknown", "no camera shows an object moving with the hand")
 
     def _ride(self, attempt: Attempt, frames: Sequence[Frame]) -> Ride:
-        camera = attempt.robot.cameras.get("wrist")
+        name = attempt.robot.hand_camera or ""
+        camera = attempt.robot.cameras.get(name)
         if camera is None or camera.grip is None or len(frames) < 2:
             return Ride(0, 0)
         start, end = frames[0].position, frames[-1].position
@@ -98,12 +101,12 @@ class GraspVerifier:
             and np.linalg.norm(end - start) < _TELLING * attempt.robot.rules.lift
         ):
             return Ride(0, 0)
-        return ride([frame.pictures["wrist"].rgb for frame in frames], camera.grip, self.tracker)
+        return ride([frame.pictures[name].rgb for frame in frames], camera.grip, self.tracker)
 
     def _rose(self, attempt: Attempt, frames: Sequence[Frame]) -> bool:
         if len(frames) < 2:
             return False
-        images = [frame.pictures["front"].rgb for frame in frames]
+        images = [frame.pictures[attempt.scene.camera].rgb for frame in frames]
         hand = attempt.scene.pixel(frames[0].position)
         right, down = front_motion(images, self.tracker, hand)
         # With a hand position the lift is already known, and the camera may hang any way up.

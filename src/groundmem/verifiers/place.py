@@ -42,7 +42,8 @@ class _Belief(NamedTuple):
 class PlaceVerifier:
     def judge(self, attempt: Attempt) -> Verdict:
         subgoal, rules = attempt.subgoal, attempt.robot.rules
-        if attempt.scene.target(subgoal.target) is None:
+        target = attempt.scene.target(subgoal.target)
+        if target is None or not target.pointed_out:
             if attempt.dropped:
                 return Verdict("failed", "dropped in transit", attempt.after[-1:])
             return Verdict("unknown", f"no target is given for {subgoal.target!r}")
@@ -87,7 +88,7 @@ def _cannot_miss(attempt: Attempt, region: Region) -> bool:
 def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     scene, name = attempt.scene, attempt.subgoal.target
     carry, since = (
-        [f for f in frames if "front" in f.pictures] for frames in (attempt.before, attempt.after)
+        [f for f in frames if scene.camera in f.pictures] for frames in (attempt.before, attempt.after)
     )
     if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
         return _Belief(None, "too few front images came")

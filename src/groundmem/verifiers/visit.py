@@ -70,9 +70,9 @@ def _miss(offsets: Vector, radius: float, headroom: float) -> float:
 
 def _lit(scene: Scene, region: Region, frame: Frame, colour: Colour) -> bool | None:
     """None if the target cannot be seen. An object of that colour beside it covers one side only."""
-    if "front" not in frame.pictures or region.pixel is None or region.reach is None:
+    if scene.camera not in frame.pictures or region.pixel is None or region.reach is None:
         return None
-    first, image = scene.first["front"].rgb, scene.image(frame)
+    first, image = scene.first[scene.camera].rgb, scene.image(frame)
     if (hand := scene.pixel(frame.position)) is not None:
         held = distances(image, hand, np.full(2, _HELD * image.shape[1]))
         if held[distances(image, region.pixel, region.reach) < 1].mean() < 1:

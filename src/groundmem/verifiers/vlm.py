@@ -7,7 +7,7 @@ from groundmem.frame import Frame
 from groundmem.models.chat import ChatError, ChatModel
 from groundmem.verifiers.background import FutureVerdict, in_background
 from groundmem.verifiers.base import Answer, Attempt, Verdict
-from groundmem.verifiers.before_after import DELAY, Clip, clip, ends_of
+from groundmem.verifiers.before_after import DELAY, Clip, cameras_of, clip, ends_of
 
 _ANSWER = re.compile(r"\W*(?:answer\W*)?(yes|no)\b", re.IGNORECASE)
 
@@ -23,7 +23,7 @@ class VlmVerifier:
         frames = ends_of(attempt, self.delay)
         if frames is None:
             return Verdict("unknown", f"there are no front and wrist images {self.delay:g} s apart")
-        cut = clip(attempt.subgoal, *frames)
+        cut = clip(attempt.subgoal, *frames, cameras_of(attempt.robot))
         return in_background(lambda: self._verdict(cut, frames))
 
     def _verdict(self, cut: Clip, frames: tuple[Frame, Frame]) -> Verdict:

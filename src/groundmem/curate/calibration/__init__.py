@@ -10,10 +10,11 @@ from typing import Any, Literal
 import numpy as np
 
 from groundmem.curate.calibration import levels
-from groundmem.curate.calibration.cameras import find_cameras, find_grip
+from groundmem.curate.calibration.cameras import find_cameras
 from groundmem.curate.calibration.channels import Channel, channels_of, find_joints, find_position, selected
 from groundmem.curate.calibration.choice import find_command, find_reading
 from groundmem.curate.calibration.finding import Finding
+from groundmem.curate.calibration.grip import find_grip
 from groundmem.curate.calibration.plot import plot
 from groundmem.curate.calibration.polarity import find_polarity
 from groundmem.curate.calibration.strokes import transitions
@@ -47,6 +48,14 @@ class Calibration:
         return convert(settings, Robot, "The calibrated profile", ProfileError)
 
     @property
+    def summary(self) -> str:
+        """The gripper and the cameras, in one line."""
+        robot = self.robot
+        cameras = ", ".join(f"{name} ({camera.mount})" for name, camera in robot.cameras.items())
+        gripper = f"{robot.signals.gripper[0]} is open at {robot.gripper.open:g}"
+        return f"{gripper} and shut at {robot.gripper.shut:g}; cameras: {cameras or 'none'}"
+
+    @property
     def text(self) -> str:
         """The profile as commented TOML."""
         return profile_text(self.findings, len(self.episodes))
@@ -77,10 +86,11 @@ def calibrate(
     if not episodes:
         raise LogError(f"{log} has no episode that can be read.")
     rate, timing = _find_rate(episodes)
-    findings = [timing, *_find_signals(episodes, rate, gripper, open_at), *find_cameras(episodes, rate)]
+    reading, *signals = _find_signals(episodes, rate, gripper, open_at)
+    findings = [timing, reading, *signals, *find_cameras(episodes, str(reading.value))]
     robot = Calibration(findings, episodes).robot
-    if "wrist" in robot.cameras:
-        findings.append(find_grip(list(_carries(episodes, robot))))
+    if camera := robot.hand_camera:
+        findings.append(find_grip(camera, list(_carries(episodes, robot, camera))))
     return Calibration(findings, episodes)
 
 
@@ -150,13 +160,16 @@ def _find_levels(
     yield Finding("gripper.shut", shut, "The tightest reading.")
     if command is not None:
         yield from levels.command_ends(reading, command, high)
+    if reading.is_command or reading.is_switch:
+        reason = "This is a command or a switch, so it does not tell what the fingers hold."
+        yield Finding("gripper.measured", False, reason)
     yield from levels.thresholds(reading, high, clocks)
 
 
-def _carries(episodes: Sequence[Episode], robot: Robot) -> Iterator[tuple[Footage, range]]:
-    """The wrist's footage while closed fingers rest, twice an episode at most, since objects must differ."""
+def _carries(episodes: Sequence[Episode], robot: Robot, camera: str) -> Iterator[tuple[Footage, range]]:
+    """A camera's footage while closed fingers rest, twice an episode at most, since objects must differ."""
     for episode in episodes:
-        if (footage := episode.views(robot).get("wrist")) is None:
+        if (footage := episode.views(robot).get(camera)) is None:
             continue
         readings, times = episode.read(robot), episode.clock(robot)
         rests = (

@@ -1,108 +1,76 @@
-"""Which camera stands still, which rides on the hand, and where in its view a held object shows."""
+"""A log's cameras, and what each is mounted on."""
 
 import re
-from collections.abc import Sequence
-from itertools import islice
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 
 from groundmem.curate.calibration.finding import Finding
-from groundmem.frame import Vector, to_rgb
+from groundmem.frame import to_rgb
 from groundmem.logs import Episode, Footage
-
-Box = tuple[float, float, float, float]
+from groundmem.robot import Mount
 
 _ON_HAND = re.compile(r"wrist|hand|gripper", re.IGNORECASE)
-_SIDE = 64
-_SWEPT = 0.3
-"""The share of a view that changes within a second, from which the camera itself is taken to move."""
+_ON_HEAD = re.compile(r"(?<![a-z])(head|ego)", re.IGNORECASE)
+_SIDE = 128
+"""Images are compared at this size, and drifts are in its pixels."""
+_FIXED, _SWEPT = 0.5, 8.0
+"""A fixed camera drifts less than the first, and one on a hand more than the second."""
+_EPISODES, _LOOKS = 5, 6
 
 
-def find_cameras(episodes: Sequence[Episode], rate: float) -> tuple[Finding, Finding]:
-    """The front camera and the wrist camera."""
+def find_cameras(episodes: Sequence[Episode], gripper: str) -> Iterator[Finding]:
+    """Every colour camera's keys and mount. `gripper` is that signal's name, which may say left or right."""
     keys = dict.fromkeys(key for episode in episodes for key in episode.cameras if "depth" not in key.lower())
-    sweeps = {key: _sweep([e.cameras[key] for e in episodes if key in e.cameras][:5], rate) for key in keys}
-    named = [key for key in sweeps if _ON_HAND.search(key)]
-    riding = sorted(
-        named or [key for key in sweeps if sweeps[key] > _SWEPT], key=sweeps.__getitem__, reverse=True
-    )
-    standing = sorted((key for key in sweeps if key not in riding), key=sweeps.__getitem__)
-
-    def finding(name: str, choices: list[str], loss: str) -> Finding:
-        place = f"cameras.{name}.keys"
-        if not choices:
-            return Finding(place, None, f"No {name} camera was found. {loss}", True, example=[name])
-        best, *others = choices
-        reason = f"{sweeps[best]:.0%} of this view changes within a second."
-        if others:
-            reason += f" Set {' or '.join(others)} instead if that sees the work better."
-        return Finding(place, [best], reason, doubtful=bool(others) and name == "wrist")
-
-    return (
-        finding("front", standing, "Placements need one, or a target given by its position."),
-        finding("wrist", riding, "Grasps then rest on the fingers' load and the front view."),
-    )
+    names = _short_names(list(keys))
+    hints = {"front", *re.findall("left|right", gripper.lower())}
+    # Verifiers look at the first camera of each mount.
+    for key in sorted(keys, key=lambda key: not any(hint in key.lower() for hint in hints)):
+        footages = [episode.cameras[key] for episode in episodes if key in episode.cameras]
+        mount, reason = _mount(key, footages[:_EPISODES])
+        yield Finding(f"cameras.{names[key]}.keys", [key])
+        yield Finding(f"cameras.{names[key]}.mount", mount, reason)
+    if not keys:
+        reason = "No camera was found. Only `--verify proprioception` can judge this robot."
+        yield Finding("cameras.front.keys", None, reason, doubtful=True, example=["front"])
 
 
-def find_grip(carries: Sequence[tuple[Footage, range]]) -> Finding:
-    """While something is carried, its edges and the hand's stand still in a scene that sweeps past.
-
-    The hand looks the same from one carry to the next, and objects do not.
-    """
-    box = (
-        _grip_box(np.array([_carry(*carry) for carry in islice(carries, 24)])) if len(carries) >= 3 else None
-    )
-    meaning = "Left, top, right and bottom of where a held object shows, without the fingers."
-    if box is None:
-        reason = f"{meaning} It takes three carries of unlike objects to find. Set it by the plot's picture."
-        return Finding("cameras.wrist.grip", None, reason, True, example=[0.35, 0.3, 0.65, 0.7])
-    return Finding("cameras.wrist.grip", [round(side, 2) for side in box], meaning)
+def _short_names(keys: Sequence[str]) -> dict[str, str]:
+    """`observation.images.top` is `top`, unless another camera would be too."""
+    short = {key: re.sub(r"\W+", "_", key.rpartition(".")[2], flags=re.ASCII).strip("_") for key in keys}
+    uses = Counter(short.values())
+    return {
+        key: name if name and uses[name] == 1 else f"{name or 'camera'}_{number}"
+        for number, (key, name) in enumerate(short.items(), 1)
+    }
 
 
-def _thumbnail(footage: Footage, row: int) -> Vector:
-    return cv2.resize(to_rgb(footage[row]), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA).astype(np.float64)
+def _mount(key: str, footages: Sequence[Footage]) -> tuple[Mount, str]:
+    if _ON_HAND.search(key):
+        return "hand", "Its name says so."
+    if _ON_HEAD.search(key):
+        return "head", "Its name says so."
+    drift = float(np.median([_drift(footage) for footage in footages]))
+    if drift < _FIXED:
+        return "fixed", "The background stands still."
+    if drift < _SWEPT:
+        return "head", "The background stays in view, but sways."
+    return "hand", "The whole view sweeps past."
 
 
-def _sweep(footages: Sequence[Footage], rate: float) -> float:
-    changes = []
-    for footage in footages:
-        for row in np.linspace(0, max(len(footage) - 1 - rate, 0), 6).astype(int).tolist():
-            earlier, later = (
-                _thumbnail(footage, min(at, len(footage) - 1)) for at in (row, row + round(rate))
-            )
-            changes.append((np.abs(later - earlier).max(axis=2) > 12).mean())
-    return float(np.median(changes))
-
-
-def _carry(footage: Footage, rows: range) -> list[Vector]:
-    return [_thumbnail(footage, rows[int(part * len(rows))]) for part in (0.1, 0.3, 0.5, 0.7)]
-
-
-def _grip_box(carries: Vector) -> Box | None:
-    """`carries` is (carry, moment, height, width, colour)."""
-    looks = np.median(carries, axis=1)
-    wander = np.abs(carries - looks[:, None]).max(axis=(1, 4))
-    contrast = np.hypot(*np.gradient(looks, axis=(1, 2))).max(axis=-1)
-    still = wander < 20
-    usual = np.abs(looks - np.median(looks, axis=0)).max(axis=-1) < 30
-    hand = cv2.blur((still & usual).mean(axis=0), (3, 3)) > 0.8
-    # Fingertips are thin and move with the width. Taken for an object, they would verify an empty grasp.
-    near_hand = cv2.dilate(hand.astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
-    held = (still & ~usual & (contrast > np.maximum(wander, 8))).mean(axis=0) * ~near_hand
-    if held.sum() < 8:
-        return None
-    worth = cv2.blur(held, (5, 5))
-    return _best_box(np.where(near_hand, -1, worth - 0.1 * worth.max()))
-
-
-def _best_box(worth: Vector) -> Box:
-    """The box with the greatest sum, with sides on every second pixel."""
-    table = cv2.integral(worth)[::2, ::2]
-    bands = table[None] - table[:, None]
-    sums = np.triu(bands[..., None, :] - bands[..., None])
-    sums[np.tril_indices(len(table))] = 0
-    top, bottom, left, right = (
-        float(side) / (len(table) - 1) for side in np.unravel_index(sums.argmax(), sums.shape)
-    )
-    return left, top, right, bottom
+def _drift(footage: Footage) -> float:
+    """How far the steadiest quarter of the first image's corners usually is from where it began."""
+    rows = np.linspace(0, len(footage) - 1, _LOOKS + 1).astype(int).tolist()
+    small = (cv2.resize(to_rgb(footage[row]), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA) for row in rows)
+    first, *later = (cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in small)
+    corners = cv2.goodFeaturesToTrack(first, 100, 0.01, 6)
+    if corners is None:
+        return 0.0
+    drifts = []
+    for image in later:
+        ends, found, _ = cv2.calcOpticalFlowPyrLK(first, image, corners, corners.copy(), winSize=(11, 11))
+        travel = np.where(found.ravel(), np.linalg.norm(ends - corners, axis=-1).ravel(), _SIDE)
+        drifts.append(np.quantile(travel, 0.25))
+    return float(np.median(drifts))

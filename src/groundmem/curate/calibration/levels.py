@@ -51,7 +51,7 @@ def thresholds(reading: Channel, high_is_open: bool, clocks: Sequence[Vector]) -
         reason = "Closings and openings end at like levels. Set this above the widest grasp in the plot."
     yield Finding("gripper.close_below", close_below, reason, doubtful=gap <= 0.1)
     yield Finding("gripper.open_above", open_above)
-    yield from _emptiness(closed, close_below)
+    yield from _emptiness(closed, close_below, measured=not (reading.is_command or reading.is_switch))
     wide, shut = ends(reading, high_is_open)
     unfiltered = Gripper(
         wide, shut, close_below=close_below, open_above=open_above, empty_below=0, persistence=0
@@ -59,11 +59,11 @@ def thresholds(reading: Channel, high_is_open: bool, clocks: Sequence[Vector]) -
     yield _persistence(reading, clocks, unfiltered)
 
 
-def _emptiness(closed: Vector, close_below: float) -> Iterator[Finding]:
+def _emptiness(closed: Vector, close_below: float, measured: bool) -> Iterator[Finding]:
     """The width tells full from empty if the fingers often meet, and otherwise stay well apart."""
     apart = closed[closed > _AT_STOP]
     thinnest = float(np.quantile(apart, 0.1)) if len(apart) else 0.0
-    if len(closed) - len(apart) >= 3 and thinnest > 0.15:
+    if measured and len(closed) - len(apart) >= 3 and thinnest > 0.15:
         reason = f"{len(closed) - len(apart)} closings end shut, and the others at {thinnest:.2f} or wider."
         yield Finding("gripper.empty_below", round(min(thinnest / 3, 0.15), 2), reason)
         yield Finding(

@@ -56,8 +56,9 @@ def _draw_gripper(axes: Any, episode: Episode, robot: Robot) -> int:
 def _draw_view(axes: Any, image: Image, camera: Any, robot: Robot) -> None:
     axes.tick_params(labelsize=6)
     height, width = image.shape[:2]
-    # The wrist's axes are in the fractions that `grip` takes, the front's in the pixels of a target.
-    axes.imshow(image, **({"extent": (0, 1, 1, 0), "aspect": height / width} if camera == "wrist" else {}))
+    # A hand camera's axes are in the fractions that `grip` takes, the others' in the pixels of a target.
+    on_hand = camera in robot.cameras_on("hand")
+    axes.imshow(image, **({"extent": (0, 1, 1, 0), "aspect": height / width} if on_hand else {}))
     if grip := robot.cameras[camera].grip:
         left, top, right, bottom = grip
         axes.plot(

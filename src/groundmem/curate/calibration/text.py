@@ -3,14 +3,13 @@
 import json
 import textwrap
 from collections.abc import Sequence
-from itertools import groupby
 
 from groundmem.curate.calibration.finding import Finding
 from groundmem.robot.profile import VERSION
 
 _BY_HAND = """
-# A recording does not tell the rest. Without its target a placement stays unknown. Give one for each
-# place that your instructions name, by position = [x, y, z], pixel = [x, y] or a picture.
+# A recording does not tell the rest. A place that your instructions name can be pointed out,
+# by position = [x, y, z], pixel = [x, y] or a picture.
 # [targets.bowl]
 # picture = "bowl.png"
 
@@ -26,8 +25,10 @@ _BY_HAND = """
 def profile_text(findings: Sequence[Finding], episodes: int) -> str:
     lines = [f"# Written by `groundmem calibrate` from {episodes} episodes. CHECK marks what they left open."]
     lines.append(f"version = {VERSION}")
-    for section, group in groupby(findings, key=lambda finding: finding.key.rpartition(".")[0]):
-        settings = list(group)
+    sections: dict[str, list[Finding]] = {}
+    for finding in findings:
+        sections.setdefault(finding.key.rpartition(".")[0], []).append(finding)
+    for section, settings in sections.items():
         if section:
             lines += ["", f"{'# ' if all(s.value is None for s in settings) else ''}[{section}]"]
         for finding in settings:

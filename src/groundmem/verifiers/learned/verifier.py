@@ -13,7 +13,7 @@ from groundmem.models.siglip import Siglip
 from groundmem.robot import Rules
 from groundmem.verifiers.background import FutureVerdict, in_background
 from groundmem.verifiers.base import Attempt, Verdict
-from groundmem.verifiers.before_after import Clip, clip, ends_of
+from groundmem.verifiers.before_after import Clip, cameras_of, clip, ends_of
 from groundmem.verifiers.learned.head import Head, Weights
 
 
@@ -41,7 +41,7 @@ class LearnedVerifier:
         frames = ends_of(attempt, self.head.delay)
         if frames is None:
             return Verdict("unknown", f"there are no front and wrist images {self.head.delay:g} s apart")
-        cut = clip(attempt.subgoal, *frames)
+        cut = clip(attempt.subgoal, *frames, cameras_of(attempt.robot))
         return in_background(lambda: self._verdict(cut, frames, attempt.robot.rules))
 
     def _verdict(self, cut: Clip, frames: Sequence[Frame], rules: Rules) -> Verdict:
