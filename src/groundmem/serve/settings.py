@@ -64,7 +64,7 @@ class Settings:
         if not has_hand:
             yield f"The {robot.name} profile has no hand position, so no lift or press can be verified."
         pictures = dict.fromkeys(robot.cameras, Picture(np.zeros((1, 1, 3))))
-        frame = Frame(0.0, 1.0, position=np.zeros(3) if has_hand else None, pictures=pictures)  # type: ignore[arg-type]
+        frame = Frame(0.0, 1.0, position=np.zeros(3) if has_hand else None, pictures=pictures)
         plan = agent.plan or Plan("any task", (Subgoal("grasp", "pick it up"),))
         yield from blind_spots(Progress(plan, robot, self.targets), frame)
         if (gap := robot.stride / robot.rate) > robot.gripper.persistence and not robot.signals.batch_suffix:
