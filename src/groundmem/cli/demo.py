@@ -25,9 +25,11 @@ def demo(
     from rich.console import Console
     from rich.progress import Progress
 
+    from groundmem.logs.video_writer import write_video
     from groundmem.sim import Faults, experiment, film, gl
     from groundmem.sim.reach import climb
     from groundmem.sim.tally import tally
+    from groundmem.sim.world import RATE
     from groundmem.study import run
 
     # What can be wrong should show before the episodes, not after them.
@@ -44,7 +46,7 @@ def demo(
         trials = experiment.showcase(study, results)
         shown = {experiment.ARMS[trial.arm]: list(experiment.play(trial)) for trial in trials}
         frames = progress.track(film.frames(shown), film.length(shown), description="Filming one seed")
-        film.write_video(out, frames)
+        write_video(out, frames, RATE)
         practice = climb.design(study.seeds)
         bar = progress.add_task("Learning to reach", total=len(practice.trials()))
         stages = climb.stages(run(practice, workers=workers, watch=lambda _: progress.advance(bar)))

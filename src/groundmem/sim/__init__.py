@@ -11,12 +11,15 @@ except (AttributeError, RuntimeError) as error:  # MuJoCo loads what MUJOCO_GL n
 
 from groundmem.sim.env import TASKS, Tabletop  # noqa: E402
 from groundmem.sim.faults import Faults  # noqa: E402
+from groundmem.sim.kitchen import TASKS as _KITCHEN_TASKS  # noqa: E402
+from groundmem.sim.kitchen import Kitchen, KitchenStandIn  # noqa: E402
 from groundmem.sim.reach import TASKS as _REACHES  # noqa: E402
 from groundmem.sim.reach import Reach  # noqa: E402
 from groundmem.sim.stand_in import StandIn  # noqa: E402
 
-for _task, _env in (dict.fromkeys(TASKS, Tabletop) | dict.fromkeys(_REACHES, Reach)).items():
-    # The checker that `make` adds would refuse lazy images.
-    _gymnasium.register(f"groundmem/{_task}-v0", _env, kwargs={"task": _task}, disable_env_checker=True)
+for _env, _tasks in ((Tabletop, TASKS), (Kitchen, _KITCHEN_TASKS), (Reach, _REACHES)):
+    for _task in _tasks:
+        # The checker that `make` adds would refuse lazy images.
+        _gymnasium.register(f"groundmem/{_task}-v0", _env, kwargs={"task": _task}, disable_env_checker=True)
 
-__all__ = ["Faults", "Reach", "StandIn", "Tabletop"]
+__all__ = ["Faults", "Kitchen", "KitchenStandIn", "Reach", "StandIn", "Tabletop"]

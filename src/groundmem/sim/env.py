@@ -1,18 +1,16 @@
 """PickXtimes and BinFill as Gymnasium environments."""
 
-import string
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from groundmem.frame import Image, Vector
+from groundmem.frame import Vector
 from groundmem.sim.camera import Glances, Miscalibration
 from groundmem.sim.faults import Faults, Saboteur, SimulatorError
+from groundmem.sim.interface import Sensors, Step, action_space, checked
 from groundmem.sim.referee import Referee
 from groundmem.sim.rendering import Snapshot
 from groundmem.sim.scene import SHAPE, Scene
@@ -22,11 +20,8 @@ from groundmem.sim.world import HOME, RATE, World
 TASKS = {"PickXtimes": pick_x_times, "BinFill": bin_fill}
 
 _CAMERAS = {"front": ("front", 256), "wrist": ("arm/wrist", 128)}
-_LOW, _HIGH = np.array([-0.34, -0.45, 0.014, -np.pi, 0]), np.array([0.3, 0.45, 0.35, np.pi, 1])
 _STEPS_A_SUBGOAL = 10 * RATE
 _LINGER = RATE // 2  # Steps from the deciding moment to the end, so that an observer sees it happen.
-
-Step = tuple[dict[str, Any], float, bool, bool, dict[str, Any]]
 
 
 class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
@@ -53,22 +48,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
             raise SimulatorError(f"There is no task {task!r}. Choose {' or '.join(TASKS)}.")
         self._make_task, self._counts, self._faults = TASKS[task], _counts(count), Faults.of(faults)
         self.camera = Miscalibration.of(camera or {})
-        self._lazy, self.render_mode = lazy_images, render_mode
-        self.action_space = spaces.Box(_LOW, _HIGH, dtype=np.float64)
-        shapes = {
-            "hand": (4,),
-            "gripper_width": (1,),
-            "command": (5,),
-            "command_change": (5,),
-            "scene": SHAPE,
-        }
-        self.observation_space = spaces.Dict(
-            {
-                **{key: spaces.Box(0, 255, (size, size, 3), np.uint8) for key, (_, size) in _CAMERAS.items()},
-                **{key: spaces.Box(-10, 10, shape, np.float64) for key, shape in shapes.items()},
-                "prompt": spaces.Text(200, charset=string.ascii_lowercase + " ,"),
-            }
-        )
+        self._sensors, self.render_mode = Sensors(_CAMERAS, self._faults.noise, lazy_images), render_mode
+        self.action_space, self.observation_space = action_space(), self._sensors.space(SHAPE)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -79,7 +60,7 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         layout = lay_out(task, setting)
         self._world = World(task, layout)
         self._referee = Referee(self._world)
-        self._saboteur = Saboteur(self._faults, self._world, luck)
+        self._saboteur = Saboteur(self._faults, self._world.arm, luck)
         self._glances = Glances(self.camera, looks)
         self._command = self._before = np.array(HOME)
         self._steps_left = _STEPS_A_SUBGOAL * len(task.subgoals)
@@ -87,7 +68,7 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         return self._observe(), {**self._info(), "start": start}
 
     def step(self, action: ArrayLike) -> Step:
-        self._before, self._command = self._command, _checked(action)
+        self._before, self._command = self._command, checked(action)
         self._world.step(self._saboteur.disturb(self._command, self._referee.carried is not None))
         self._referee.watch()
         decided = self._referee.success is not None
@@ -104,17 +85,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         return self._world.snapshot()
 
     def _observe(self) -> dict[str, Any]:
-        arm, noise = self._world.arm, self._faults.noise
-        x, y, z, width = np.append(arm.position, arm.width) + self._noise.normal(0, 0.0005 * noise, 4)
-        snapshot = self.snapshot()
-        images: dict[str, Callable[[], Image]] = {
-            key: partial(_photograph, snapshot, *camera, round(3 * noise), self._noise.integers(2**63))
-            for key, camera in _CAMERAS.items()
-        }
         return {
-            **{key: image if self._lazy else image() for key, image in images.items()},
-            "hand": np.array([x, y, z, arm.yaw]),
-            "gripper_width": np.array([width]),
+            **self._sensors.read(self._world.arm, self.snapshot(), self._noise),
             "command": self._command.copy(),
             "command_change": self._command - self._before,
             "prompt": self._world.task.instruction,
@@ -127,25 +99,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         return {"success": success, "subgoal": referee.subgoal, "placed": referee.placed, "count": asked}
 
 
-def _photograph(snapshot: Snapshot, camera: str, size: int, levels: int, seed: np.int64) -> Image:
-    image = snapshot.render(camera, size, size)
-    if not levels:
-        return image
-    noise = np.random.default_rng(seed).integers(-levels, levels + 1, image.shape, np.int16)
-    noisy: Image = (image + noise).clip(0, 255).astype(np.uint8)
-    return noisy
-
-
 def _counts(count: int | Sequence[int]) -> range:
     ends = np.ravel(count)
     if len(ends) not in (1, 2) or ends.dtype.kind != "i" or not 1 <= ends[0] <= ends[-1] <= len(NUMBERS):
         raise SimulatorError(f"count is a number from 1 to {len(NUMBERS)}, or two such, not {count!r}.")
     return range(ends[0], ends[-1] + 1)
-
-
-def _checked(action: ArrayLike) -> Vector:
-    command = np.asarray(action)
-    if command.shape != _LOW.shape or command.dtype.kind not in "fiu" or not np.isfinite(command).all():
-        raise SimulatorError(f"An action is 5 finite numbers (x, y, z, yaw, grip), not {action!r:.80}.")
-    within_reach: Vector = np.clip(command, _LOW, _HIGH)
-    return within_reach

@@ -10,7 +10,7 @@ from groundmem.errors import Error
 from groundmem.frame import Vector
 from groundmem.records import Record, convert
 from groundmem.robot.settings import Fraction
-from groundmem.sim.world import World
+from groundmem.sim.arm import Arm
 
 _CLEAR = 0.12  # Above this height the hand touches nothing, so its drift may change.
 _DRIFT_SPEED = 0.02  # Metres a step.
@@ -65,10 +65,13 @@ class _Luck:
 
 
 class Saboteur:
-    """Deals out the faults. A seed's nth attempt has the same luck whatever the policy did before."""
+    """Deals out the faults. A seed's nth attempt has the same luck whatever the policy did before.
 
-    def __init__(self, faults: Faults, world: World, random: np.random.Generator) -> None:
-        self._faults, self._world, self._random = faults, world, random
+    The distances of a miss and a misplacement suit a 4 cm cube. `scale` multiplies them for larger objects.
+    """
+
+    def __init__(self, faults: Faults, arm: Arm, random: np.random.Generator, scale: float = 1.0) -> None:
+        self._faults, self._arm, self._random, self._scale = faults, arm, random, scale
         self._luck = self._draw()
         self._has_closed, self._carried_for = False, 0
         self._drift = self._aim = np.zeros(3)
@@ -80,7 +83,7 @@ class Saboteur:
             self._luck, self._has_closed, self._carried_for = self._draw(), False, 0
         self._has_closed |= grip < 0.5
         self._carried_for += carrying and self._has_closed
-        self._world.arm.grease(self._carried_for > self._luck.slips_after)
+        self._arm.grease(self._carried_for > self._luck.slips_after)
         if height > _CLEAR:
             along, up = (0, 0) if self._has_closed else self._luck.reaching
             self._aim = (
@@ -98,9 +101,9 @@ class Saboteur:
             (0.024 + 0.006 * size, 0.0),
         )
         along, up = (above, beside, edge)[int(3 * way)] if grasp < faults.miss else (0.0, 0.0)
-        off = 0.06 + 0.05 * size if carry < faults.misplace else _SCATTER * size
+        off = self._scale * (0.06 + 0.05 * size) if carry < faults.misplace else _SCATTER * size
         return _Luck(
-            (along if side < 0.5 else -along, up),
+            (self._scale * (along if side < 0.5 else -along), self._scale * up),
             off * np.array([cos(tau * heading), sin(tau * heading), 0]),
             2 + 12 * when if 1 - carry <= faults.slip else np.inf,
         )

@@ -1,10 +1,8 @@
 """A video of several arms playing the same seed, side by side, with what each was told and what was true."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 
-import av
 import cv2
 import numpy as np
 from PIL import Image as Canvas
@@ -21,16 +19,6 @@ _WIDTH, _VIEW, _CAPTION, _HEADING, _GAP, _INSET = 480, 288, 56, 40, 8, 84
 _SPEED, _MARKS = 2, 16
 _PAPER, _INK, _FAINT = "#16171a", "#f2f2f4", "#a4a7ae"
 _VERDICTS = {"achieved": "#58d68d", "failed": "#ff7b6e", "unknown": "#f5c451"}
-
-
-def write_video(path: Path, pictures: Iterable[Image]) -> None:
-    with path.open("wb") as file, av.open(file, "w", "mp4") as container:
-        stream = container.add_stream("libx264", RATE, {"preset": "veryfast"})
-        for picture in pictures:
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = picture.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        container.mux(stream.encode())
 
 
 def length(episodes: Episodes) -> int:

@@ -3,6 +3,7 @@
 import importlib
 import os
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -24,12 +25,21 @@ _thread = ThreadPoolExecutor(1, "groundmem-render")
 _local = threading.local()
 
 
+def _stage() -> mujoco.MjModel:
+    stage = mujoco.MjModel.from_xml_path(str(MODELS / "stage.xml"))
+    wood = _wood(stage.tex_width[0]).ravel()
+    stage.tex_data[: wood.size] = wood
+    return stage
+
+
 @dataclass(frozen=True)
 class Snapshot:
     """One instant of a scene. It can be rendered after the simulation has moved on."""
 
     model: mujoco.MjModel
     qpos: Vector
+    assets: Callable[[], mujoco.MjModel] = _stage
+    """Makes a model with the same meshes as `model` and with its textures painted. It is called once."""
 
     def render(self, camera: str, width: int, height: int, shadows: bool = False) -> Image:
         if _rendering_process() != os.getpid():
@@ -40,23 +50,19 @@ class Snapshot:
 
 
 class _Painter:
-    """A context takes 0.1 s to make, and holds only the stage's assets, so every scene shares one."""
+    """A context takes 0.1 s to make and holds only assets, so scenes with the same assets share one."""
 
     def __init__(self, backend: ModuleType) -> None:
-        stage = mujoco.MjModel.from_xml_path(str(MODELS / "stage.xml"))
-        wood = _wood(stage.tex_width[0]).ravel()
-        stage.tex_data[: wood.size] = wood
+        self._contexts: dict[object, mujoco.MjrContext] = {}
         self._gl = backend.GLContext(8, 8)
         self._gl.make_current()
-        self._context = mujoco.MjrContext(stage, mujoco.mjtFontScale.mjFONTSCALE_50)
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self._scene = mujoco.MjvScene(stage, maxgeom=200)
-        self._model, self._data = stage, mujoco.MjData(stage)
+        self._model = mujoco.MjModel.from_xml_string("<mujoco/>")
+        self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, maxgeom=200)
 
     def paint(self, snapshot: Snapshot, camera: str, width: int, height: int, shadows: bool) -> Image:
         if snapshot.model is not self._model:
             self._model, self._data = snapshot.model, mujoco.MjData(snapshot.model)
-        model, data, context = self._model, self._data, self._context
+        model, data, context = self._model, self._data, self._context(snapshot.assets)
         data.qpos[:] = snapshot.qpos
         for compute in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_camlight):
             compute(model, data)
@@ -72,9 +78,15 @@ class _Painter:
         mujoco.mjr_readPixels(pixels, None, viewport, context)
         return pixels[::-1].copy()
 
+    def _context(self, assets: Callable[[], mujoco.MjModel]) -> mujoco.MjrContext:
+        if assets not in self._contexts:
+            self._contexts[assets] = mujoco.MjrContext(assets(), mujoco.mjtFontScale.mjFONTSCALE_50)
+        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._contexts[assets])
+        return self._contexts[assets]
+
     def __del__(self) -> None:
-        if hasattr(self, "_context"):  # It must go while its OpenGL context still stands.
-            self._context.free()
+        for context in self._contexts.values():  # They must go while their OpenGL context still stands.
+            context.free()
 
 
 @cache

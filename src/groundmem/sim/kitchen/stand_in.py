@@ -1,0 +1,85 @@
+"""A scripted stand-in for a frozen policy in the kitchen, and what it is told in place of perception."""
+
+from typing import Any
+
+import numpy as np
+
+from groundmem.frame import Observation, Vector
+from groundmem.sim.faults import SimulatorError
+from groundmem.sim.kitchen.objects import FLOOR, ITEMS, OBJECTS, PLACES
+from groundmem.sim.kitchen.world import GRIP_DEPTH, KitchenWorld
+from groundmem.sim.motion import Hand
+from groundmem.sim.world import RATE
+
+SCENE_SHAPE = (len(OBJECTS), 6)
+"""A row for each of `OBJECTS`: x, y, z and yaw, whether it is on the table, and whether it is held."""
+_PRESENT, _HELD = 4, 5
+_DROP = 0.006  # Metres that an item falls when it is let go.
+
+
+class KitchenStandIn:
+    """Does what the observation's `subgoal` says, and then hovers. It remembers nothing.
+
+    It reads `scene` instead of the images. Told to pick one item while it holds another, it puts that down.
+    """
+
+    def __init__(self, horizon: int = 16) -> None:
+        self._horizon = horizon
+
+    def infer(self, observation: Observation) -> dict[str, Any]:
+        """The next `horizon` actions, under `actions`."""
+        if missing := {"scene", "command", "command_change", "subgoal"} - set(observation):
+            raise SimulatorError(f"The kitchen's stand-in needs {', '.join(sorted(missing))}.")
+        rows = zip(OBJECTS, np.asarray(observation["scene"]), strict=True)
+        scene = {name: row for name, row in rows if row[_PRESENT]}
+        hand = Hand(np.asarray(observation["command"]), np.asarray(observation["command_change"]))
+        return {"actions": hand.follow(_route(observation["subgoal"], scene, hand), self._horizon)}
+
+
+def _route(subgoal: str, scene: dict[str, Vector], hand: Hand) -> list[Vector]:
+    held = next((name for name, row in scene.items() if row[_HELD]), None)
+    named = [name for name in scene if f" {name} " in f"{subgoal} "]
+    if place := next((name for name in named if name in PLACES), None):
+        return hand.release(np.append(scene[place][:2], _release_height(held)))
+    if not named:
+        return hand.hover()
+    if held == named[0] and not hand.opening:
+        return hand.lift()
+    if held and not hand.opening and hand.command[4] == 0:
+        return hand.release(np.append(hand.command[:2], _release_height(held)))
+    return hand.grasp(scene[named[0]][:3], scene[named[0]][3])
+
+
+def _release_height(item: str | None) -> float:
+    half_height = ITEMS[item].half_size[2] if item else 0.03
+    return FLOOR + _DROP + max(half_height, 2 * half_height - GRIP_DEPTH)
+
+
+class Sight:
+    """The `scene` that the stand-in is shown. On a share of its grasps, it takes one item for another.
+
+    The mistake lasts until the wrong item has been carried for a second, or the fingers have reopened.
+    """
+
+    def __init__(self, world: KitchenWorld, wrong_object: float, random: np.random.Generator) -> None:
+        self._world, self._share, self._random = world, wrong_object, random
+        self._has_closed, self._carried_for = False, 0
+        self._shift = self._draw()
+
+    def scene(self, grip: float) -> Vector:
+        """The rows for this step, given the grip that was last commanded."""
+        world = self._world
+        if self._has_closed and grip > 0.9:
+            self._shift, self._has_closed, self._carried_for = self._draw(), False, 0
+        self._has_closed |= grip < 0.5
+        self._carried_for += self._has_closed and world.carried is not None
+        shift = self._shift if self._carried_for < RATE else 0
+        rows = {name: [*pose[:2], 0, pose[2], True, False] for name, pose in world.task.poses.items()}
+        for name, seen in zip(world.items, np.roll(world.items, shift).tolist(), strict=True):
+            rows[name] = [*world.grip(seen), True, seen == world.held]
+        return np.array([rows.get(name, [0] * SCENE_SHAPE[1]) for name in OBJECTS], float)
+
+    def _draw(self) -> int:
+        """By how many places the items' names are shifted. 0 is no mistake."""
+        chance, shift = self._random.random(), self._random.integers(1, len(self._world.items))
+        return int(shift) if chance < self._share else 0
