@@ -37,11 +37,16 @@ def track(
         Path | None,
         typer.Option(help="Weights from `verifier train`, to judge what the evidence leaves unknown."),
     ] = None,
+    video: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Draw the boxes and verdicts into this MP4.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Replay recorded episodes through the progress loop, and print each verdict."""
+    from groundmem.curate.videos import Videos
     from groundmem.logs import Episode, map_log
 
+    videos = Videos(video) if video else None
     task = task_of(log, robot, instruction, plan, target)
     if verifier and verify != "evidence":
         raise PlanError(f"--verifier backs up the evidence, so it cannot go with --verify {verify}.")
@@ -52,6 +57,8 @@ def track(
         for blind_spot in blind_spots(progress, next(episode.frames(task.robot))):
             print(plain(f"warning: {episode.name}: {blind_spot}"), file=sys.stderr)
         progress.replay(episode.frames(task.robot, every))
+        if videos:
+            videos.write(episode, progress)
         return episode.name, progress
 
     with reporting() as report:

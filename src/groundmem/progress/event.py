@@ -6,6 +6,8 @@ from groundmem.frame import Mark
 from groundmem.records import Record
 from groundmem.verifiers.base import Answer, Unchecked
 
+_CAVEATS = {"identity": "the object's identity was not checked", "target": "the target was not checked"}
+
 
 class Event(Record, frozen=True):
     """A verdict as it is logged and stored, with where it fell and what it did to the pointer."""
@@ -35,3 +37,8 @@ class Event(Record, frozen=True):
     """What an `achieved` took on trust: the object's `identity`, or the `target`."""
     marks: tuple[Mark, ...] = ()
     """Where the object and the target show in the evidence."""
+
+    @property
+    def caveats(self) -> list[str]:
+        """`unchecked`, in words for people."""
+        return [_CAVEATS[what] for what in self.unchecked]
