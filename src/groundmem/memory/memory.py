@@ -18,7 +18,7 @@ from groundmem.memory.recall import gates, ranking
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.recall.scoring import Scoring
 from groundmem.memory.recall.shortlist import Search
-from groundmem.memory.records import Candidate, Decision, Entry, Source
+from groundmem.memory.records import Candidate, Decision, Entry, Refusal, Source
 from groundmem.memory.storage.backends import connect
 from groundmem.memory.storage.batch import make_batch
 from groundmem.memory.storage.schema import Header, UnreachableError
@@ -192,14 +192,13 @@ class Memory(Catalogue):
                 found = search.shortlist(gate, size, min_successes, environments)
                 evidence = ranking.gather_evidence(session, found, goal or "", environments)
         except UnreachableError as error:
-            reason = str(error)
+            reason, refused = str(error), dict[str, Refusal]()
         else:
             candidates = ranking.rank(found, evidence, environments, scoring, now)
-            chosen, reason = ranking.choose(candidates, scoring, k, min_successes, value)
+            chosen, reason, refused = ranking.choose(candidates, scoring, k, min_successes, value)
         where = gates.describe(tags)
-        decision = Decision(
-            checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
-        )
+        recall = checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
+        decision = Decision(*recall, weights=scoring.weights, passed_over=refused)
         self._cards.waiting.append(cards.to_row(decision))
         return decision
 

@@ -11,6 +11,7 @@ Floats = NDArray[np.float32]
 Tag = str | int | float | bool
 Source = Literal["verifier", "environment", "person"]
 Outcome = Literal["success", "failure", "unknown"]
+Refusal = Literal["min_similarity", "min_successes", "value"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +81,10 @@ class Decision:
     key: Floats | None = field(compare=False, repr=False)
     success: bool | None = None
     plan_changed: bool | None = None
+    weights: tuple[float, ...] | None = None
+    """Of similarity, utility, staleness and risk in a score. Cards of the first release have none."""
+    passed_over: Mapping[str, Refusal] = field(default_factory=dict)
+    """By id, the rule that kept a candidate out although there was still room for it."""
 
     @property
     def helped(self) -> bool | None:

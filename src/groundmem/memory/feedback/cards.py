@@ -33,17 +33,19 @@ def to_row(decision: Decision) -> CardRow:
     candidates = list(map(attrgetter(*_CANDIDATE), decision.candidates))
     chosen = [candidate.id for candidate in decision.chosen]
     body = (candidates, chosen, decision.reason, decision.goal, decision.where, decision.state, decision.key)
-    return decision.id, decision.time, decision.episode, pack(body)
+    return decision.id, decision.time, decision.episode, pack((*body, decision.weights, decision.passed_over))
 
 
 def from_row(
     id: str, time: float, episode: str | None, body: bytes, success: Any = None, changed: Any = None
 ) -> Decision:
-    rows, chosen, reason, goal, where, state, key = unpack(body)
+    rows, chosen, reason, goal, where, state, key, *added = unpack(body)
+    weights, passed_over = (added[0] and tuple(added[0]), added[1]) if added else (None, {})
     by_id = {row[0]: Candidate(**dict(zip(_CANDIDATE, row, strict=True)), data={}) for row in rows}
     success, changed = (None if flag is None else bool(flag) for flag in (success, changed))
     candidates, chosen = tuple(by_id.values()), tuple(by_id[one] for one in chosen)
-    return Decision(id, time, candidates, chosen, reason, goal, episode, where, state, key, success, changed)
+    recall = id, time, candidates, chosen, reason, goal, episode, where, state, key
+    return Decision(*recall, success, changed, weights, passed_over)
 
 
 def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:

@@ -9,7 +9,7 @@ from groundmem.memory.feedback import trials
 from groundmem.memory.feedback.trials import Evidence
 from groundmem.memory.recall.scoring import Scoring
 from groundmem.memory.recall.shortlist import Neighbour, shift_after
-from groundmem.memory.records import Candidate, Environment
+from groundmem.memory.records import Candidate, Environment, Refusal
 from groundmem.memory.storage.schema import Session
 
 PRIOR_TRIALS = 2.0
@@ -77,30 +77,43 @@ def choose(
     k: int,
     min_successes: int,
     value: Callable[[Candidate], bool] | None,
-) -> tuple[tuple[Candidate, ...], str]:
-    """The best `k` that may be used, and a line that says why. `value` is costly, so it is asked last."""
+) -> tuple[tuple[Candidate, ...], str, dict[str, Refusal]]:
+    """The best `k` that may be used, a line that says why, and the rule that refused each better one.
+
+    `value` is costly, so it is asked last.
+    """
     if not candidates:
-        return (), "No memory passes the gates."
+        return (), "No memory passes the gates.", {}
     near = [one for one in candidates if one.similarity >= scoring.min_similarity]
     nearest = max(candidates, key=lambda one: one.similarity)
     if not near or len(near) < scoring.min_support:
-        return (), (
+        reason = (
             f"Coverage is thin: {len(near)} of the {max(scoring.min_support, 1)} memories needed reach "
             f"similarity {scoring.min_similarity:g}; the nearest has {nearest.similarity:.2f}."
         )
+        return (), reason, {}
     chosen: list[Candidate] = []
+    refused: dict[str, Refusal] = {}
     room_for_others = k - min_successes
-    for one in near:
+    for one in candidates:
         if len(chosen) == k:
             break
-        if (one.success or room_for_others) and (value is None or value(one)):
+        if one.similarity < scoring.min_similarity:
+            refused[one.id] = "min_similarity"
+        elif not (one.success or room_for_others):
+            refused[one.id] = "min_successes"
+        elif value is not None and not value(one):
+            refused[one.id] = "value"
+        else:
             chosen.append(one)
             room_for_others -= not one.success
     if not chosen:
-        return (), f"None of {len(near)} near memories passes the success floor and the value function."
+        reason = f"None of {len(near)} near memories passes the success floor and the value function."
+        return (), reason, refused
     first = chosen[0]
     which = "the most similar" if first is nearest else f"ahead of the most similar ({nearest.score:.2f})"
-    return tuple(chosen), (
+    reason = (
         f"Chose {len(chosen)} of {len(candidates)}; the first scores {first.score:.2f} "
         f"at similarity {first.similarity:.2f}, {which}."
     )
+    return tuple(chosen), reason, refused

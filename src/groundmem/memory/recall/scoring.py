@@ -38,6 +38,11 @@ class Scoring:
         for name, seconds in self.half_lives.items():
             _require(f"half_lives[{name!r}]", seconds, 1e-9, math.inf)
 
+    @property
+    def weights(self) -> tuple[float, ...]:
+        """Of similarity, utility, staleness and risk."""
+        return float(self.similarity), float(self.utility), float(self.staleness), float(self.risk)
+
 
 def _require(name: str, value: object, low: float, high: float) -> None:
     if not (isinstance(value, Real) and low <= float(value) <= high):
