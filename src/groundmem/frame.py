@@ -22,10 +22,12 @@ class Picture:
     """A camera image that is converted only if something looks at it. Few ever are.
 
     The source is an array (HWC or CHW, uint8 or float), or a function that returns one, so that a
-    recording decodes and a simulator renders on demand.
+    recording decodes and a simulator renders on demand. `flips` are the axes to reverse: 0 for an image
+    that is upside down, 1 for one that is mirrored.
     """
 
-    def __init__(self, source: ArrayLike | Callable[[], ArrayLike]) -> None:
+    def __init__(self, source: ArrayLike | Callable[[], ArrayLike], flips: tuple[int, ...] = ()) -> None:
+        self._flips = flips
         self._source = source if callable(source) else _kept(source)
 
     @property
@@ -35,7 +37,8 @@ class Picture:
 
     @cached_property
     def rgb(self) -> Image:
-        return to_rgb(self._source() if callable(self._source) else self._source)
+        image = to_rgb(self._source() if callable(self._source) else self._source)
+        return np.ascontiguousarray(np.flip(image, self._flips))
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,6 +24,23 @@ class Footage(Protocol):
     def __getitem__(self, row: int, /) -> ArrayLike: ...
 
 
+@dataclass(frozen=True)
+class Flipped:
+    """Footage with these axes of each image reversed."""
+
+    footage: Footage
+    axes: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return str(self.footage)
+
+    def __len__(self) -> int:
+        return len(self.footage)
+
+    def __getitem__(self, row: int) -> ArrayLike:
+        return Picture(partial(self.footage.__getitem__, row), self.axes).rgb
+
+
 class Columns(Mapping[str, Vector]):
     """Signals that are loaded on first use, and found in any letter case and with spaces for underscores."""
 
@@ -65,6 +82,8 @@ class Episode:
     """Each row's seconds since the first, if the log has a clock."""
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What the log calls each value of a wide signal."""
+    upright: bool = False
+    """The format says which way up its images are, so a profile's `upside_down` does not apply."""
 
     def __post_init__(self) -> None:
         if not self.length:
@@ -98,8 +117,10 @@ class Episode:
         keys = {key.rpartition(".")[2]: key for key in self.cameras} | {key: key for key in self.cameras}
         views: dict[str, Footage] = {}
         for name, camera in robot.cameras.items():
-            if key := next((keys[key] for key in camera.keys if key in keys), None):
-                views[name] = self.footage(key)
+            if key := next((key for key in camera.keys if key in keys), None):
+                flips = tuple(axis for axis in camera.flips(key) if axis or not self.upright)
+                footage = self.footage(keys[key])
+                views[name] = Flipped(footage, flips) if flips else footage
         return views
 
     def footage(self, key: str) -> Footage:

@@ -89,6 +89,7 @@ def _demonstration(path: Path, data: Group, name: str) -> Episode:
         cameras,
         instruction="".join(problem.get("language_instruction", "")).strip('" ') or None,
         rate=float(environment.get("env_kwargs", {}).get("control_freq") or 0) or None,
+        upright=True,
     )
 
 

@@ -89,7 +89,7 @@ class Robot(Record, frozen=True):
         """Those that the profile reads or sets."""
         signals, prompt = self.signals, self.prompt
         selectors = (*signals.gripper, *signals.command, *signals.position, *signals.joints)
-        keys = {term.key for selector in selectors for terms in parse(selector) for term in terms}
+        keys = {term.key for selector in selectors for terms in parse(selector) for term in terms if term.key}
         keys |= {key for camera in self.cameras.values() for key in camera.keys}
         return keys | {*prompt.keys, *filter(None, [prompt.subgoal_key])}
 
@@ -118,8 +118,13 @@ class Robot(Record, frozen=True):
         )
 
     def pictures(self, observation: Observation) -> dict[str, Picture]:
-        images = {name: _first(observation, camera.keys) for name, camera in self.cameras.items()}
-        return {name: Picture(image) for name, image in images.items() if image is not None}
+        pictures: dict[str, Picture] = {}
+        for name, camera in self.cameras.items():
+            for key in camera.keys:
+                if (image := lookup(observation, key)) is not None:
+                    pictures[name] = Picture(image, camera.flips(key))
+                    break
+        return pictures
 
     def instruction(self, observation: Observation) -> str | None:
         """The instruction that an observation carries, or the first of its wordings."""

@@ -5,6 +5,7 @@ images.cam_high                 a key inside a key
 eef_state[0:3]                  a slice
 2 * observation/state[7]        scaled
 state[6] - state[7]             combined; the sign has a space on each side
+1.0 - closedness                a constant, which is written with a decimal point
 x, y, z                         joined into one vector
 """
 
@@ -27,7 +28,8 @@ _TERM = re.compile(
 
 class _Term(NamedTuple):
     scale: float
-    key: str
+    key: str | None
+    """None for a constant."""
     columns: slice
 
 
@@ -42,6 +44,8 @@ def parse(selector: str) -> tuple[tuple[_Term, ...], ...]:
 
 
 def _parse_term(sign: str, text: str) -> _Term:
+    if re.fullmatch(r"\d+\.\d+", text):
+        return _Term(float(sign + text), None, slice(None))
     match = _TERM.fullmatch(text)
     if match is None:
         raise ValueError(f"{text!r} is no selector; write one such as 'state[6]' or 'x, y, z'")
@@ -66,7 +70,7 @@ def select(observation: Observation, selectors: Sequence[str], rows: int = 1) ->
     """
     for selector in selectors:
         sums = parse(selector)
-        if all(lookup(observation, term.key) is not None for terms in sums for term in terms):
+        if all(lookup(observation, term.key) is not None for terms in sums for term in terms if term.key):
             try:
                 parts = [reduce(add, [_read(observation, term, rows) for term in terms]) for terms in sums]
             except (TypeError, ValueError) as cause:
@@ -76,6 +80,8 @@ def select(observation: Observation, selectors: Sequence[str], rows: int = 1) ->
 
 
 def _read(observation: Observation, term: _Term, rows: int) -> Vector:
+    if term.key is None:
+        return np.full((rows, 1), term.scale)
     values = np.asarray(lookup(observation, term.key), dtype=np.float64).reshape(rows, -1)
     chosen = values[:, term.columns]
     if not chosen.size or (term.columns.stop or 0) > values.shape[1]:

@@ -98,6 +98,10 @@ class Camera(Record, frozen=True):
     """World to camera, in OpenCV's convention."""
     mount: Mount | None = None
     """A `Robot` fills it in where it is left out: `hand` for the camera named wrist, else `fixed`."""
+    mirrored: Choices = ()
+    """The keys under which the image comes with left and right swapped."""
+    upside_down: Choices = ()
+    """The keys under which it comes with its bottom row first."""
 
     def __post_init__(self) -> None:
         if len({part is None for part in (self.size, self.intrinsic, self.extrinsic)}) > 1:
@@ -108,6 +112,10 @@ class Camera(Record, frozen=True):
     @property
     def calibrated(self) -> bool:
         return self.size is not None
+
+    def flips(self, key: str) -> tuple[int, ...]:
+        """The axes along which the image under `key` must be flipped to show the scene as it is."""
+        return tuple(axis for axis, keys in enumerate((self.upside_down, self.mirrored)) if key in keys)
 
     def project(self, point: ArrayLike, image: Image) -> Vector:
         """The x, y pixel of `image` that shows a point of the world."""
