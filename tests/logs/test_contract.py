@@ -100,7 +100,7 @@ def test_calibrate_finds_its_way_in_every_format(format, tmp_path):
     found = transitions(episode.read(robot), episode.clock(robot), robot.gripper)
     assert [(transition.row, transition.change) for transition in found] == [(24, "close"), (64, "release")]
     assert episode.read(robot).position[30] == pytest.approx([0.3, 0, 0.3])
-    assert episode.views(robot).keys() == {"front", "wrist"}
+    assert [robot.cameras[name].mount for name in episode.views(robot)] == ["fixed", "hand"]
 
 
 @pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
