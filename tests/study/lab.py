@@ -3,7 +3,6 @@
 import ctypes
 import os
 import random
-import signal
 import time
 from pathlib import Path
 
@@ -37,8 +36,7 @@ def fragile(trial):
 
 def drive(trial):
     if (trial.seed, trial.arm) == (1, "memory"):
-        os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(60)
+        raise KeyboardInterrupt  # As Ctrl-C does. A background job ignores the real signal.
 
 
 class Walk:

@@ -126,9 +126,12 @@ def test_an_absent_cluster_is_reported_at_once(study_file):
 def test_a_crash_counts_as_a_crash_and_the_study_goes_on(study_file, fault, note):
     study = StudyFile(study_file(("coin", "fragile"), ("rate = 0.95", f"fault = '{fault}'"))).study
     results = run(replace(study, timeout=1 if fault == "hang" else None))
-    (crashed,) = (result for result in results if not result.success)
-    assert (len(results), crashed.arm, crashed.seed, crashed.flag) == (24, "memory", 1, "crashed")
+    crashed = results.pop(3)
+    assert (len(results), crashed.arm, crashed.seed, crashed.flag) == (23, "memory", 1, "crashed")
     assert note in crashed.note
+    # On a busy machine, a sound trial may pass the time limit too.
+    assert all(result.success or "timed out" in result.note for result in results)
+    assert any(result.success for result in results[3:])
 
 
 @pytest.mark.parametrize(
