@@ -14,6 +14,10 @@ from groundmem.tables import Table, TableError, fold, read_table, write_table
 # Spreadsheets write TRUE and FALSE in their user's language.
 _SUCCESS = "true|t|yes|y|success|successful|succeeded|s|pass|passed|ok|✓|✔|✅|wahr|vrai|verdadero|vero|ja|oui"
 _FAILURE = "false|f|no|n|failure|fail|failed|unsuccessful|timeout|✗|✘|❌|falsch|faux|falso|nein|non"
+_START = re.compile(
+    r"(start[\W_]*(pos(ition|e)?|state)?[\W_]*(\d+|[xyz])|[xyz][\W_]*start)([\W_]+[mc]?m)?\W*"
+)
+"""A start state's column, as a program or a person names it: start_x, Start X (m), StartX or x_start."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ def read_results(
     chosen = _choose(path, "arm", arms, [labels[row] for row in rows])
     others = Counter(labels[row] for row in rows if _label(labels[row]) not in chosen)
     seeds = _seeds(table) if paired else [None] * len(table)
-    starts = [table.numbers(name) for name in table.columns if re.fullmatch(r"start_(\d+|[xyz])", name)]
+    starts = [table.numbers(name) for name in table.columns if _START.fullmatch(name)]
 
     results, seen = [], dict[object, int]()
     for row in (row for row in rows if labels[row] not in others):

@@ -15,9 +15,14 @@ def size(value: float, measure: str | None = "success", sign: str = "") -> str:
     return f"{100 * value:{sign}.1f} points" if measure in (None, "success") else f"{value:{sign}.3g}"
 
 
+def _interval(bounds: tuple[float, float], measure: str) -> str:
+    return " to ".join(size(bound, measure).removesuffix(" points") for bound in bounds)
+
+
 def _difference(found: Comparison) -> str:
-    low, high = (size(bound, found.measure).removesuffix(" points") for bound in found.interval)
-    return f"{size(found.difference, found.measure, '+')}, 95% interval {low} to {high}"
+    kind = "paired interval" if found.paired_interval else "interval"
+    bounds = _interval(found.governing_interval, found.measure)
+    return f"{size(found.difference, found.measure, '+')}, 95% {kind} {bounds}"
 
 
 def _means(found: Comparison) -> list[str]:
@@ -39,6 +44,8 @@ def _tests(found: Comparison) -> dict[str, str]:
     if found.mcnemar_p is not None and found.discordant:
         counts = " and ".join(map(str, found.discordant))
         lines["McNemar"] = f"{counts} discordant pairs, p = {_p_value(found.mcnemar_p)}"
+    if found.paired_interval:
+        lines["z"] += f"; 95% unpaired interval {_interval(found.interval, found.measure)}"
     if found.rank_p is not None:
         lines["rank"] = f"p = {_p_value(found.rank_p)}"
     if found.test == "sequential":
@@ -56,6 +63,9 @@ def details(found: Comparison, recounts: dict[str, Comparison]) -> list[tuple[st
     """A comparison as labelled lines."""
     (governing, result), *checks = _tests(found).items()
     ruling = f"{'' if found.significant else 'not '}significant at alpha {found.alpha:.3g}"
+    low, high = found.governing_interval
+    if not found.significant and found.test != "sequential" and (low > 0 or high < 0):
+        ruling += ", a stricter rule than the interval's"
     return [
         *zip(found.arms, _means(found), strict=True),
         ("difference", _difference(found)),

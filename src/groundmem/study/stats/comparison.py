@@ -10,7 +10,7 @@ from scipy import stats
 
 from groundmem.errors import StudyError
 from groundmem.study.stats import power
-from groundmem.study.stats.proportions import Count, floor_test, mcnemar, newcombe, wilson, z_test
+from groundmem.study.stats.proportions import Count, floor_test, mcnemar, newcombe, tango, wilson, z_test
 from groundmem.study.stats.sequential import sequential_p, sequential_power
 from groundmem.study.trial import Result, pair, without
 
@@ -30,7 +30,9 @@ class Comparison:
     means: tuple[float, float]
     difference: float
     interval: tuple[float, float]
-    """At 95%: Newcombe's for rates, Student's for scores."""
+    """At 95%: Newcombe's for rates, which ignores any pairing, and Student's for scores."""
+    paired_interval: tuple[float, float] | None = None
+    """Tango's, at 95%, for rates that pass the pairing gate."""
     z: float | None = None
     p: float
     """Of the z test for rates and the t test for scores, whichever test governs."""
@@ -54,6 +56,11 @@ class Comparison:
     @property
     def significant(self) -> bool:
         return self.governing_p < self.alpha
+
+    @property
+    def governing_interval(self) -> tuple[float, float]:
+        """The interval that belongs with the governing test."""
+        return self.paired_interval or self.interval
 
     def to_dict(self) -> dict[str, Any]:
         plain = {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
@@ -178,6 +185,7 @@ def _rates(
         means=(a.rate, b.rate),
         difference=(a.successes * b.trials - b.successes * a.trials) / (a.trials * b.trials),  # Rounds once.
         interval=newcombe(a, b),
+        paired_interval=tango(*discordant, len(pairs)) if paired else None,
         z=z,
         p=p,
         mcnemar_p=mcnemar(*discordant) if pairs else None,
