@@ -82,7 +82,7 @@ def test_past_the_deadline_the_arm_holds_and_the_late_reply_is_dropped(rig, slow
 
 def test_the_deadline_is_kept_without_a_plan_and_with_the_server_down(rig):
     ends = rig(deadline=0.3, reconnect=PATIENCE)
-    client, observation = ends.client(), droid(prompt="fold the towel")
+    client, observation = ends.client(), droid(prompt="tidy the room")
     until(lambda: client.actions(observation).all())
     ends.server.stop()
     assert not client.actions(observation)[:, :7].any()

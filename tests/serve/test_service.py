@@ -58,7 +58,7 @@ def test_clients_past_the_limit_are_turned_away(rig, monkeypatch):
     [
         ({"door": {"host": "0.0.0.0"}}, "Give --api-key, or --no-auth"),
         ({"door": {"api_key": " "}}, "key is empty"),
-        ({"instruction": "fold the towel"}, "Cannot make a plan"),
+        ({"instruction": "tidy the room"}, "Cannot make a plan"),
         ({"targets": {"bowl": "missing.png"}}, "missing.png"),
         ({"times": 0}, "from 1 to 100"),
         ({"deadline": float("nan")}, "above 0"),

@@ -21,14 +21,15 @@ _ORDINAL_ENDINGS = {
     "y": "ieth",
     "": "th",
 }
-_VALUES = {word.replace("-", " "): value for value, word in enumerate(_WORDS)}
-
-NUMBER = "|".join([r"\d{1,9}", *(word.replace(" ", "[ -]") for word in sorted(_VALUES, key=len)[::-1])])
+NUMBERS = {spelt: value for value, word in enumerate(_WORDS) for spelt in (word, word.replace("-", " "))}
+"""Each number's value by its words, with and without a hyphen."""
+NUMBER = "|".join([r"\d{1,9}", *sorted(NUMBERS, key=len, reverse=True)])
 """A pattern for a number in digits or words."""
 
 
 def value(number: str) -> int:
-    return int(number) if number.isdecimal() else _VALUES[number.replace("-", " ")]
+    """Of a number in digits or in words."""
+    return int(number) if number.isdecimal() else NUMBERS[number]
 
 
 def ordinal(number: int) -> str:

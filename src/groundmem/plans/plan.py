@@ -20,7 +20,17 @@ VERSION = 2
 
 
 Relation = Literal[
-    "in", "on", "left of", "right of", "behind", "in front of", "next to", "between", "elsewhere"
+    "in",
+    "on",
+    "left of",
+    "right of",
+    "behind",
+    "in front of",
+    "next to",
+    "between",
+    "under",
+    "above",
+    "elsewhere",
 ]
 
 
@@ -46,7 +56,9 @@ class Subgoal(Record, frozen=True):
     relation: Relation | None = None
     """Where the object ends up. Without a target, a direction is taken from where the object stood."""
     second_target: str | None = None
-    """The other thing of a `between`."""
+    """The other thing of a `between`, or of a `next to` that names two."""
+    hand: Literal["left", "right"] | None = None
+    """Which hand must do it, or None for either. For a `handover`, the hand that receives."""
 
 
 class Plan(Record, frozen=True, dict=True):

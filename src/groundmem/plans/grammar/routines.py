@@ -2,7 +2,9 @@
 
 import re
 
-from groundmem.plans.grammar import phrases
+from groundmem.plans.grammar.steps import grasp
+from groundmem.plans.grammar.things import Thing, name
+from groundmem.plans.grammar.tokens import UnclearError, tokenize
 from groundmem.plans.number_words import NUMBER, ordinal, value
 from groundmem.plans.plan import MAX_TIMES, Subgoal, repeated
 
@@ -16,7 +18,7 @@ _SWING = re.compile(
     f"(?P<press>{_THEN} press the button(?: to stop)?)?"
 )
 _STOP = re.compile(
-    "press the button to stop the (?P<what>[\\w ]+?) (?:just as it reaches|exactly at) (?P<where>[^,]+?) "
+    "press the button to stop the (?P<what>[\\w ]+?) (?:as it reaches|exactly at) (?P<where>[^,]+?) "
     "(?:for the|on its) (?P<which>[\\w -]+) (?:time|visit)"
 )
 
@@ -31,30 +33,34 @@ def routine(words: str) -> list[Subgoal] | None:
 
 
 def _swing(match: re.Match[str]) -> list[Subgoal]:
-    thing = phrases.name(match["what"])
+    thing = _name(match["what"])
     visits = [
         Subgoal("visit", f"move to the top of the {target} for the {{ordinal}} time", target)
-        for target in map(phrases.name, (match["first"], match["second"] or match["last"]))
+        for target in map(_name, (match["first"], match["second"] or match["last"]))
     ]
     return [
-        Subgoal("grasp", f"pick up the {thing}", colour=phrases.colour(thing)),
+        grasp(Thing(thing)),
         *repeated(visits, value(match["times"] or "1")),
-        Subgoal("place", f"put the {thing} on the table", "table", recoverable=True),
+        Subgoal("place", f"put the {thing} on the table", "table", True, object=thing, relation="on"),
         *([Subgoal("press", "press the button", "button")] if match["press"] else []),
     ]
 
 
 def _stop(match: re.Match[str]) -> list[Subgoal]:
     thing, target, count = (
-        phrases.name(match["what"]),
-        phrases.name(match["where"]),
+        _name(match["what"]),
+        _name(match["where"]),
         _ORDINALS.get(match["which"]),
     )
     if count is None:
-        raise phrases.UnclearError(f"{match['which']!r} does not say which pass")
+        raise UnclearError(f"{match['which']!r} does not say which pass")
     return [
         Subgoal("visit", "move to the top of the button to prepare", "button"),
         *(Subgoal("pass", "remain static", target, count=number) for number in range(1, count)),
         Subgoal("arrival", "remain static", target, count=count),
         Subgoal("press", f"press the button to stop the {thing} on the {target}", "button"),
     ]
+
+
+def _name(words: str) -> str:
+    return name(tokenize(words))

@@ -1,0 +1,184 @@
+"""Cutting tokens into clauses.
+
+clause = [manner] verb things {preposition name} [pose | purpose] [so many times]
+"""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from groundmem.plans.grammar.lexicon import ARTICLES, COLOURS, PARTICLES, POSITIONS
+from groundmem.plans.grammar.tokens import Token, UnclearError, spell
+from groundmem.plans.number_words import value
+
+_FEW_TIMES = {"once": 1, "twice": 2, "thrice": 3}
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """A preposition and the name after it, such as "next to the plate"."""
+
+    preposition: Token
+    name: list[Token]
+
+    @property
+    def meaning(self) -> str:
+        return self.preposition.meaning
+
+    @property
+    def tokens(self) -> list[Token]:
+        return [self.preposition, *self.name]
+
+
+@dataclass(frozen=True)
+class Clause:
+    """One verb and all that belongs to it."""
+
+    verb: Token
+    things: list[Token]
+    """What stands between the verb and the first preposition, without particles."""
+    phrases: list[Phrase]
+    particles: list[str]
+    """Such as the "down" of "put it down"."""
+    manner: str
+    """How it is to be done, such as " upside down". Empty, or with a space in front."""
+    times: int | None
+    text: str
+    """The clause as it was written, without fillers."""
+    borrows_verb: bool = False
+    """True for the second half of "put the cup in the sink and the fork on the plate"."""
+
+
+def split(tokens: list[Token]) -> list[Clause]:
+    """The clauses in order."""
+    groups: list[list[Token]] = [[]]
+    for token in tokens:
+        if token.role == "verb" and any(earlier.role == "verb" for earlier in groups[-1]):
+            groups.append(_take_opening_manner(groups[-1]))
+        groups[-1].append(token)
+    return [clause for group in groups for clause in _clauses(_trim(group))]
+
+
+def _take_opening_manner(group: list[Token]) -> list[Token]:
+    """Remove the "fully" of "... and fully open", which belongs to the next verb."""
+    return [group.pop()] if [token.role for token in group[-2:]] == ["join", "manner"] else []
+
+
+def _trim(tokens: list[Token]) -> list[Token]:
+    """Without the joining words at both ends."""
+    kept = [index for index, token in enumerate(tokens) if token.role != "join"]
+    return tokens[kept[0] : kept[-1] + 1] if kept else []
+
+
+def _clauses(tokens: list[Token]) -> list[Clause]:
+    gap = _second_object(tokens)
+    if gap is None:
+        return [_clause(tokens)]
+    verb = next(token for token in tokens if token.role == "verb")
+    second, *others = _clauses([verb, *_trim(tokens[gap:])])
+    return [_clause(_trim(tokens[:gap])), replace(second, borrows_verb=True), *others]
+
+
+def _second_object(tokens: list[Token]) -> int | None:
+    """Where "and the fork on the plate" begins, in a clause that has already put something somewhere."""
+    if not any(token.meaning in ("put", "carry") for token in tokens):
+        return None
+    places = [
+        i for i, t in enumerate(tokens) if t.role == "preposition" and t.meaning not in ("from", "which")
+    ]
+    for first, second in pairwise(places):
+        for index in range(first + 1, second - 1):
+            before, after = tokens[index - 1], tokens[index + 1]
+            if tokens[index].role == "join" and after.role != "join" and not two_colours(before, after):
+                return index
+    return None
+
+
+def two_colours(before: Token, after: Token) -> bool:
+    """Whether the "and" between these is that of "the yellow and white mug"."""
+    return before.text in COLOURS and after.text in COLOURS
+
+
+def _clause(tokens: list[Token]) -> Clause:
+    text = spell(tokens)
+    tokens, times = _without_times(tokens)
+    tokens, pose = _without_ending(tokens)
+    manner = [token for token in tokens if token.role == "manner"]
+    tokens = _trim([token for token in tokens if token.role != "manner"])
+    if not tokens or tokens[0].role != "verb":
+        raise UnclearError(f"{text!r} does not begin with a known verb, as 'put X in Y' does")
+    head, *phrases = _phrases(tokens)
+    particles = _take_particles(head.name, leading=True)
+    for phrase in phrases:
+        particles += _take_particles(phrase.name, leading=False)
+    how = "".join(f" {_as_manner(token.text)}" for token in manner) + (f" {spell(pose)}" if pose else "")
+    return Clause(tokens[0], head.name, phrases, particles, how, times, text)
+
+
+def _as_manner(words: str) -> str:
+    """ "Use the left arm to" becomes "with the left arm"."""
+    return "with " + words[len("use ") : -len(" to")] if words.startswith("use ") else words
+
+
+def _without_times(tokens: list[Token]) -> tuple[list[Token], int | None]:
+    last = tokens[-1].text if tokens else ""
+    if last in _FEW_TIMES:
+        rest, times = tokens[:-1], _FEW_TIMES[last]
+    elif last in ("time", "times") and len(tokens) > 1 and tokens[-2].role == "number":
+        rest, times = tokens[:-2], value(tokens[-2].text)
+    else:
+        return tokens, None
+    while rest and (rest[-1].role in ("join", "repeat") or rest[-1].text == "for"):
+        rest = rest[:-1]
+    return rest, times
+
+
+def _without_ending(tokens: list[Token]) -> tuple[list[Token], list[Token]]:
+    """The clause without its pose or purpose, and the pose. A purpose changes nothing that is done."""
+    start = next((i for i, token in enumerate(tokens) if token.role in ("pose", "purpose")), None)
+    if start is None:
+        return tokens, []
+    for token in tokens[start:]:
+        if token.role in ("number", "join", "repeat") or token.text in ("all", "time", "times"):
+            raise UnclearError(f"{spell(tokens[start:])!r} is not understood")
+    if tokens[start].role == "purpose":
+        return tokens[:start], []
+    start = max((i for i in range(start) if tokens[i].text == "with"), default=start)
+    return tokens[:start], tokens[start:]
+
+
+def _phrases(tokens: list[Token]) -> list[Phrase]:
+    """The verb with its things, and then each preposition with its name."""
+    phrases = [Phrase(tokens[0], [])]
+    for token, following in pairwise([*tokens[1:], Token("")]):
+        last = phrases[-1]
+        after_noun = bool(last.name) and last.name[-1].role == "word"
+        after_noun = after_noun and last.name[-1].text not in ARTICLES | POSITIONS | {"of"}
+        if token.role == "preposition":
+            # "From under the shelf" and "which is in the sink" are one phrase each.
+            if last.meaning in ("from", "which") and not last.name:
+                phrases[-1] = Phrase(last.preposition._replace(text=spell([last.preposition, token])), [])
+            else:
+                phrases.append(Phrase(token, []))
+        elif after_noun and token.text == "right" and following.role == "preposition":
+            continue  # "Right next to" is "next to".
+        elif after_noun and token.text in ("left", "right") and following.text in ("of", "side", ""):
+            phrases.append(Phrase(Token("", "preposition", "to"), [token]))
+        elif after_noun and (token.text, following.text) == ("top", "of"):
+            phrases.append(Phrase(Token("on", "preposition", "on"), [token]))
+        else:
+            last.name.append(token)
+    return phrases
+
+
+def _take_particles(name: list[Token], leading: bool) -> list[str]:
+    """Remove the particles at a name's ends. The "back" of "at the back" or "back burner" is none."""
+    particles = []
+    while name and name[-1].text in PARTICLES:
+        if name[-1].text == "back" and not leading:
+            break
+        particles.append(name.pop().text)
+    while leading and name and name[0].text in PARTICLES:
+        if name[0].text == "back" and name[1].text not in ARTICLES and name[1].role != "number":
+            break
+        particles.append(name.pop(0).text)
+    return particles

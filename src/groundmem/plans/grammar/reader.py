@@ -1,0 +1,224 @@
+"""Reading clauses in order, while keeping track of what is in the hand and what "it" means."""
+
+from dataclasses import replace
+
+from groundmem.plans.grammar import steps
+from groundmem.plans.grammar.clauses import Clause, Phrase
+from groundmem.plans.grammar.places import Place, destination_index, is_goal, is_region, place
+from groundmem.plans.grammar.things import Thing, describe, name, things
+from groundmem.plans.grammar.tokens import Token, UnclearError, spell
+from groundmem.plans.plan import Subgoal
+
+_PRONOUNS = ("it", "them", "both", "them both", "both of them", "")
+"""The empty one is that of "pick up the spoon and put on the towel"."""
+_PUSHED_TO = {"open": "open", "closed": "close", "shut": "close"}
+
+
+def read(clauses: list[Clause]) -> list[Subgoal]:
+    """The subgoals of an instruction's clauses."""
+    reader = _Reader()
+    for clause, following in zip(clauses, [*clauses[1:], None], strict=True):
+        reader.read(_plain(clause), following)
+    reader.grasp_what_was_taken()
+    return reader.subgoals
+
+
+def _plain(clause: Clause) -> Clause:
+    """The clause with the meaning that its verb takes from the other words, as in "push the door shut"."""
+    verb, phrases = clause.verb, clause.phrases
+    noun = spell(clause.things[-1:])
+    dangling = phrases[-1].preposition.text if phrases and not phrases[-1].name else None
+    if verb.text in ("turn", "switch") and dangling in ("on", "off"):
+        return replace(clause, verb=verb._replace(meaning=f"turn_{dangling}"), phrases=phrases[:-1])
+    if verb.meaning != "push":
+        return clause
+    if noun in _PUSHED_TO:
+        return replace(clause, verb=verb._replace(meaning=_PUSHED_TO[noun]), things=clause.things[:-1])
+    if noun == "drawer" and (dangling == "in" or (verb.text == "pull" and not phrases)):
+        return replace(
+            clause, verb=verb._replace(meaning="close" if dangling else "open"), phrases=phrases[:-1]
+        )
+    if noun == "button" or "down" in clause.particles:
+        return replace(clause, verb=verb._replace(meaning="press"))
+    if verb.text == "pull" and (clause.particles or (phrases and phrases[0].meaning == "from")):
+        return replace(clause, verb=verb._replace(meaning="take"))
+    return clause
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.subgoals: list[Subgoal] = []
+        self._taken: list[Thing] = []
+        """Picked up in words. Their grasps wait for the placement, since each thing makes its own trip."""
+        self._taken_how = ""
+        self._held: Thing | None = None
+        """Its grasp is among the subgoals, and its placement is not."""
+        self._last_thing: Thing | None = None
+        self._last_place: str | None = None
+        self._last_verb = ""
+
+    def read(self, clause: Clause, following: Clause | None) -> None:
+        meaning = clause.verb.meaning
+        if clause.times is not None and (self.subgoals or meaning not in ("put", "carry")):
+            raise UnclearError("it does not say which steps are repeated")
+        next_object = (
+            spell(following.things) if following and following.verb.meaning in ("put", "carry") else None
+        )
+        if meaning == "take":
+            goal = next((i for i, phrase in enumerate(clause.phrases) if is_goal(phrase)), None)
+        elif meaning in ("put", "carry"):
+            goal = destination_index(clause, thing_is_known=self._is_known(clause))
+        else:
+            self._act(clause)
+            return
+        if goal is None and (meaning == "take" or (meaning == "carry" and next_object in _PRONOUNS)):
+            self._take(clause, several=next_object == "them")
+        else:
+            self._put(clause, goal)
+        self._last_verb = meaning
+
+    def grasp_what_was_taken(self) -> None:
+        if len(self._taken) > 1 or any(thing.count not in (None, 1) for thing in self._taken):
+            raise UnclearError("it picks up several things, and does not say where they go")
+        for thing in self._taken:
+            self.subgoals.append(steps.grasp(thing, manner=self._taken_how))
+            self._held, self._taken = thing, []
+
+    def _is_known(self, clause: Clause) -> bool:
+        """Whether the clause's thing is a pronoun, or names again what is in the hand."""
+        if spell(clause.things) in _PRONOUNS:
+            return True
+        in_hand = [self._held] if self._held else self._taken
+        if len(in_hand) != 1:
+            return False
+        again = things(clause.things)
+        same_name = len(again) == 1 and set(again[0].head.split()) <= set(in_hand[0].head.split())
+        return same_name and again[0].count in (None, in_hand[0].count)
+
+    def _things(self, clause: Clause, modifiers: list[Phrase], several: bool = False) -> list[Thing]:
+        words = spell(clause.things)
+        if words not in _PRONOUNS:
+            return things(clause.things, modifiers, several)
+        last = self.subgoals[-1] if self.subgoals else None
+        if words == "it" and self._last_thing and not modifiers:
+            return [
+                replace(self._last_thing, description="", source="")
+                if last and last.relation
+                else self._last_thing
+            ]
+        stacked = last and self._last_verb == "put" and last.relation == "on" and self._last_thing
+        if words == "them" and last and last.target and stacked and last.target.endswith(stacked.noun):
+            return [Thing(last.target, description=f" with the {last.object} on it")]  # It travels as one.
+        raise UnclearError(f"{clause.text!r} does not say which thing")
+
+    def _take(self, clause: Clause, several: bool) -> None:
+        if (self._taken or self._held) and self._is_known(clause) and not clause.phrases:
+            return  # "Grasp the cup and lift it".
+        self.grasp_what_was_taken()
+        modifiers = [phrase for phrase in clause.phrases if phrase.name or phrase.meaning != "from"]
+        self._taken, self._taken_how = self._things(clause, modifiers, several), clause.manner
+        self._last_thing = self._taken[0] if len(self._taken) == 1 else None
+
+    def _put(self, clause: Clause, goal: int | None) -> None:
+        known = self._is_known(clause)
+        if known and self._last_verb == "carry" and not self._taken and not self._held:
+            self._finish_carry(clause, goal)
+            return
+        if clause.verb.text in ("keep", "leave", "release") and not (known and (self._taken or self._held)):
+            raise UnclearError(f"{clause.text!r} may ask for nothing to be moved")
+        if known and (self._taken or self._held):
+            moved, how = [self._held] if self._held else self._taken, self._taken_how
+            describe(clause.phrases[:goal])
+        else:
+            self.grasp_what_was_taken()
+            moved, how = self._things(clause, clause.phrases[:goal]), ""
+        where = self._place(clause, goal, moved[-1])
+        if goal and _is_path(clause.phrases[goal - 1], clause.phrases[goal]):
+            moved = [replace(thing, source="") for thing in moved]
+        if known and self._held:
+            self.subgoals.append(steps.placement(self._held, where, steps.put_it(clause, where)))
+        else:
+            self.subgoals += steps.moves(clause, moved, where, how)
+        self._taken, self._held, self._last_place = [], None, where.target
+        self._last_thing = moved[0] if len(moved) == 1 and moved[0].count in (None, 1) else None
+
+    def _finish_carry(self, clause: Clause, goal: int | None) -> None:
+        """ "Move it to the box and drop it inside" is one placement."""
+        if goal is None or self._last_thing is None:
+            if spell(clause.things) == "" or clause.phrases:
+                raise UnclearError(f"{clause.text!r} does not say which thing")
+            return
+        where = self._place(clause, goal, self._last_thing)
+        if where.target != self._last_place:
+            raise UnclearError(f"it is unclear whether the thing is let go before {clause.text!r}")
+        self.subgoals[-1] = steps.placement(self._last_thing, where, steps.put_it(clause, where))
+
+    def _place(self, clause: Clause, goal: int | None, thing: Thing) -> Place:
+        if goal is None:
+            if not {"down", "back"} & set(clause.particles) or clause.verb.meaning != "put":
+                raise UnclearError(f"{clause.text!r} does not say where it goes")
+            return Place(" ".join(reversed(clause.particles)))
+        first, *others = clause.phrases[goal:]
+        if (clause.borrows_verb and goal) or (clause.verb.text, first.meaning) == ("set", "to"):
+            raise UnclearError(f"{clause.text!r} can be read in more than one way")
+        words = spell(first.name)
+        if words == "it" or (not words and first.meaning in ("in", "on")):
+            first = Phrase(first.preposition, _words(f"the {self._place_meant(first)}"))
+        elif len(first.name) > 2 and first.name[-1].text == "one":  # "On the blue one".
+            first = Phrase(first.preposition, [*first.name[:-1], Token(thing.noun)])
+        return place([first, *others])
+
+    def _place_meant(self, phrase: Phrase) -> str:
+        """What "in it" refers to. Nothing goes into a door, or on top of a drawer: the whole is meant."""
+        if self._last_place is None:
+            raise UnclearError(f"{spell(phrase.tokens)!r} does not say where")
+        part, _, whole = self._last_place.partition(" of the ")
+        *rest, noun = part.split()
+        if noun in ("door", "lid") or (noun == "drawer" and whole and phrase.meaning != "in"):
+            return whole or " ".join(rest) or noun
+        return self._last_place
+
+    def _act(self, clause: Clause) -> None:
+        """A step that is one subgoal, and is told to the policy in the instruction's own words."""
+        kind, text = clause.verb.meaning, clause.text
+        self.grasp_what_was_taken()
+        goal = destination_index(clause, spell(clause.things) == "it") if kind in ("push", "pour") else None
+        if kind == "push" and goal is not None and clause.phrases[goal].meaning == "on":
+            goal = None if is_region(clause.phrases[goal]) else goal  # "The cup on the table" lies there.
+        thing = self._acted_on(clause, clause.phrases[:goal])
+        text = f"{text} ".replace(" it ", f" the {thing.name} ", spell(clause.things) == "it").strip()
+        if kind in ("push", "pour"):
+            where = Place("") if goal is None else self._place(clause, goal, thing)
+            subgoal = steps.transfer(clause, text, thing, where, goal)
+        elif kind == "press":
+            subgoal = steps.press(text, thing, self.subgoals)
+        else:
+            subgoal = Subgoal(kind, text, thing.name, object=thing.name)
+        self.subgoals.append(subgoal)
+        self._last_thing, self._last_place, self._last_verb = thing, subgoal.target, kind
+
+    def _acted_on(self, clause: Clause, modifiers: list[Phrase]) -> Thing:
+        kind = clause.verb.meaning
+        if spell(clause.things) == "it":
+            describe(modifiers)
+            is_fixture = kind in ("open", "close", "turn_on", "turn_off") and not self._held
+            if is_fixture and self._last_place:
+                return Thing(self._last_place)
+            return self._held or self._things(clause, [])[0]
+        if kind == "pour":  # What is poured has no count.
+            return Thing(name(clause.things), description=describe(modifiers))
+        thing, *others = things(clause.things, modifiers)
+        if others or thing.count not in (None, 1):
+            raise UnclearError(f"{clause.text!r} acts on more than one thing")
+        return thing
+
+
+def _is_path(start: Phrase, end: Phrase) -> bool:
+    """Whether they are like "from the left side to the right side", which tells no thing from another."""
+    return start.meaning == "from" and is_region(start) and is_region(end)
+
+
+def _words(text: str) -> list[Token]:
+    """A name that has already been checked, as one token."""
+    article, _, rest = text.partition(" ")
+    return [Token(article), Token(rest)]

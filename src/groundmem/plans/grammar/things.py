@@ -1,0 +1,167 @@
+"""Names, and the things that a clause handles. Whatever leaves a count open is refused."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from groundmem.plans.grammar.clauses import Phrase, two_colours
+from groundmem.plans.grammar.lexicon import ARTICLES, COLOURS, NOT_IN_A_NAME, ROBOT, phrases
+from groundmem.plans.grammar.tokens import Token, UnclearError, spell
+from groundmem.plans.number_words import value
+from groundmem.robot.target import Colour
+
+_ADVERB_ENDINGS = ("fully", "ously", "ently", "antly", "ally", "ately", "ively", "edly", "ward", "wards")
+_UNITS = phrases("m|mm|cm|g|mg|kg|l|ml|cl|oz|lb|inch|meter|metre|liter|litre|gram|ounce|cent|pin")
+_NAMED_BY_COLOUR = phrases("juice|tea|wine|cheese|soda|bull")
+"""The colour in "orange juice" says nothing of how its carton looks."""
+_ONE_THING = tuple(phrases("ss|us|chassis|axis|iris|lens|canvas, scissors|pliers|tongs|tweezers|headphones"))
+"""Endings that look plural and are not."""
+_SOLD_AS_ONE = phrases("grapes|fries|sunglasses|goggles|pants|shorts")
+"""One thing, unless a number is given."""
+_SINGULAR_ENDINGS = {
+    **{f"{stem}ies": f"{stem}ie" for stem in ("cook", "brown", "smooth", "vegg", "sharp", " p", " t")},
+    **{f"{stem}ves": f"{stem}f" for stem in ("lea", "loa", "shel", "hal")},
+    **{f"{stem}es": stem for stem in ("ch", "sh", "x", "ss", "tomato", "potato", "mango", "domino", "lens")},
+    "knives": "knife",
+    "ies": "y",
+    "s": "",
+}
+
+
+@dataclass(frozen=True)
+class Thing:
+    """Something that is handled, such as the cups of "two red cups on the left from the top shelf"."""
+
+    head: str
+    """Singular and with no article: "red cup"."""
+    count: int | None = None
+    """None for "the cup" or "a cup"."""
+    description: str = ""
+    """ " on the left"."""
+    source: str = ""
+    """ " from the top shelf"."""
+
+    @property
+    def name(self) -> str:
+        return self.head + self.description + self.source
+
+    @property
+    def noun(self) -> str:
+        return self.head.partition(" of ")[0].split()[-1]
+
+    @property
+    def colour(self) -> Colour | None:
+        """Its own colour, if it has just one. "The lid of the red pot" has none."""
+        words = self.head.partition(" of ")[0].split()
+        own = [
+            word for word, after in zip(words, [*words[1:], ""], strict=True) if after not in _NAMED_BY_COLOUR
+        ]
+        found: list[Colour] = [colour for colour in get_args(Colour) if colour in own]
+        return found[0] if len(found) == 1 and "and" not in words else None
+
+
+def name(tokens: Sequence[Token]) -> str:
+    """One name without its article. It is refused if it holds anything but a name's words."""
+    bare = tokens[1:] if tokens and tokens[0].text in ARTICLES else tokens
+    if not bare:
+        raise UnclearError("a name is missing")
+    edge = Token("")
+    for before, token, after in zip([edge, *bare], bare, [*bare[1:], edge], strict=False):
+        if token.text in ("the", "a", "an") and before.text != "of":
+            raise UnclearError(f"{spell(tokens)!r} is more than a name")
+        is_label = token.text.isdecimal() and len(before.text) > 2 and after is edge  # "bin 3"
+        if not (_is_plain(token) or is_label or (token.text == "and" and two_colours(before, after))):
+            raise UnclearError(f"{token.text!r} in {spell(tokens)!r} is not understood")
+    return spell(bare)
+
+
+def describe(modifiers: Sequence[Phrase]) -> str:
+    """Phrases that tell a thing from others, as text with a space in front."""
+    for phrase in modifiers:
+        pair = [index for index, token in enumerate(phrase.name) if token.role == "pair"]
+        for part in (phrase.name[: pair[0]], phrase.name[pair[0] + 1 :]) if pair else (phrase.name,):
+            if part or phrase.meaning not in ("in front of", "behind"):
+                name([token for token in part if token.role != "number" or phrase.meaning != "between"])
+    return "".join(f" {spell(phrase.tokens)}" for phrase in modifiers)
+
+
+def things(tokens: list[Token], modifiers: Sequence[Phrase] = (), several: bool = False) -> list[Thing]:
+    """Read a list such as "two red cubes, one blue cube and the marker".
+
+    `modifiers` are the phrases after it. `several` says that a later "them" shows it to be a list.
+    """
+    parts = _parts(tokens)
+    if len(parts) == 2 and spell(parts[0][:1]) == "both":
+        parts[0], several = parts[0][1:], True
+    found = [_thing(part) for part in parts]
+    for part, thing in zip(parts, found, strict=True):
+        stands_alone = (several or part[0].text in ARTICLES) and thing.head not in COLOURS
+        if len(parts) > 1 and thing.count is None and not stands_alone:
+            raise UnclearError(f"{spell(tokens)!r} may be one thing or several")
+    *others, last = found
+    if last.head.split()[0] in COLOURS and " " in last.head:  # "Two red and three blue cubes".
+        others = [replace(t, head=f"{t.head} {last.noun}") if t.head in COLOURS else t for t in others]
+    start = next((i for i, phrase in enumerate(modifiers) if phrase.meaning == "from"), len(modifiers))
+    last = replace(last, description=describe(modifiers[:start]))
+    return [replace(thing, source=describe(modifiers[start:])) for thing in (*others, last)]
+
+
+def _is_plain(token: Token) -> bool:
+    word = token.text
+    is_count = word.strip("x").replace("-", "").isdecimal()  # "x3", "2-3"
+    is_other = word in NOT_IN_A_NAME or word.endswith(_ADVERB_ENDINGS)
+    return token.role == "word" and word[0].isalnum() and not is_count and not is_other
+
+
+def _parts(tokens: list[Token]) -> list[list[Token]]:
+    parts: list[list[Token]] = [[]]
+    for index, token in enumerate(tokens):
+        within_name = 0 < index < len(tokens) - 1 and two_colours(tokens[index - 1], tokens[index + 1])
+        if token.text not in ("and", ",") or within_name:
+            parts[-1].append(token)
+        elif parts[-1]:
+            parts.append([])
+    return parts
+
+
+def _thing(tokens: list[Token]) -> Thing:
+    count, rest = _count(tokens)
+    head, of, tail = name(rest).partition(" of ")
+    is_one = head.endswith(_ONE_THING) or (count is None and head.split()[-1] in _SOLD_AS_ONE)
+    singular = head if is_one else _singular(head)
+    if head in ROBOT or head.split()[-1] in ("left", "right"):
+        raise UnclearError(f"{spell(tokens)!r} is not a thing to handle")
+    if count is None:
+        if singular != head and tokens[0].text not in ("a", "an"):
+            raise UnclearError(f"{spell(tokens)!r} does not say how many")
+        return Thing(head + of + tail)
+    number_in_name = count > 1 and singular == head and tokens[0].text == "the" and head not in COLOURS
+    if number_in_name or (
+        " " in head and head.split()[0].rstrip("s") in _UNITS
+    ):  # "the 7 up can", "10 mm bolts"
+        raise UnclearError(f"the number in {spell(tokens)!r} may be part of a name")
+    return Thing(singular + of + tail, count)
+
+
+def _count(tokens: list[Token]) -> tuple[int | None, list[Token]]:
+    """The number of "all three of the cubes", "both cubes" or "3x cubes", and the name after it."""
+    start = next((i for i, token in enumerate(tokens) if token.text not in ("the", "all", "exactly")), None)
+    if start is None:
+        return None, tokens
+    word, rest = tokens[start], tokens[start + 1 :]
+    if word.text == "both":
+        count = 2
+    elif word.role == "number" or word.text.removesuffix("x").isdecimal():
+        count = value(word.text if word.role == "number" else word.text[:-1])
+    else:
+        return None, tokens
+    while rest and rest[0].text in ("x", "of"):
+        rest = rest[1:]
+    return count, rest
+
+
+def _singular(noun: str) -> str:
+    ending = next((ending for ending in _SINGULAR_ENDINGS if f" {noun}".endswith(ending)), None)
+    return (
+        noun if ending is None else (f" {noun}".removesuffix(ending) + _SINGULAR_ENDINGS[ending])[1:] or noun
+    )
