@@ -256,7 +256,7 @@ def test_episodes_are_stored_with_their_verdicts_and_recalled(steps, tmp_path):
         first = agent.finish()
         assert agent.finish(success=False) == first
         agent.reset(TASK, BOWL)
-        run(agent, steps[:70])
+        run(agent, steps[:55])
         assert [candidate.id for candidate in agent.recalled.chosen] == [first]
         second = agent.finish()
     with gm.Memory(tmp_path / "robot.mem") as memory:

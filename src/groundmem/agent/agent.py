@@ -246,7 +246,7 @@ class Agent:
         """
         episode, recorder = self._episode, self._recorder
         if episode is not None and not episode.finished:
-            episode.finish()
+            episode.finish(self._hold.next_opening(episode.clock.index))
             self._ended = episode.judged
             if recorder and episode.started and not recorder.notebook.memory.read_only:
                 self._ended = recorder.store_later(

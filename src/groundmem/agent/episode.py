@@ -108,10 +108,10 @@ class LiveEpisode:
         self.trace.sample(frame)
         return self.note(self.progress.update(frame, more=more))
 
-    def finish(self) -> None:
-        """No more frames will come. A verdict that is pending is waited for in the background."""
+    def finish(self, command: float | None = None) -> None:
+        """No more frames will come, after this last gripper command. A pending verdict is awaited aside."""
         self.finished = True
-        self.note(self.progress.finish(wait=False))
+        self.note(self.progress.finish(wait=False, command=command))
         for hook in self.hooks if self.progress.latest else ():
             hook.end(self, self.progress.latest)  # type: ignore[arg-type]
         if not self.progress.verifying:

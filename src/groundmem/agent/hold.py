@@ -13,6 +13,8 @@ from groundmem.robot.selector import describe_keys, select
 
 _WIDE = 0.95
 """Fingers that are further open than this hold nothing."""
+_SHORTLY = 0.4
+"""Seconds within which a hand that is about to let go stays where it is."""
 
 
 class Hold:
@@ -45,6 +47,14 @@ class Hold:
         chunk = self._last.reshape(-1, self._last.shape[-1])
         action: Vector = chunk[min(max(index - self._last_index - 1, 0), len(chunk) - 1)]
         return action.astype(float)
+
+    def next_opening(self, index: int) -> float | None:
+        """The opening that the last chunk asks for shortly after step `index`."""
+        robot = self._robot
+        action = self.commanded(index + max(1, round(_SHORTLY * robot.rate)))
+        if action is None or robot.action is None or len(action) != robot.action.size:
+            return None
+        return float(robot.gripper.commanded(action[robot.action.gripper]))
 
     def with_command(self, frame: Frame) -> Frame:
         """Where only command minus reading shows a load, the last action stands in for a missing command."""

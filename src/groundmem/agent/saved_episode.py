@@ -85,6 +85,14 @@ class Pointer(Record, frozen=True):
 class Switch(Record, frozen=True):
     on: bool
     agreed_at: float
+    against: int = 0
+
+
+class Noise(Record, frozen=True):
+    sigma: float = 0.0
+    count: int = 0
+    last: float | None = None
+    step: float = 0.0
 
 
 class Gripper(Record, frozen=True):
@@ -94,6 +102,11 @@ class Gripper(Record, frozen=True):
     holding: bool
     level: float | None
     level_since: float
+    noise: Noise = Noise()
+    left_level: tuple[float, float] | None = None
+    width: float | None = None
+    widest: float = 0.0
+    flicked: bool = False
 
 
 class Attempt(Record, frozen=True):

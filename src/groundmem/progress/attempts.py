@@ -61,7 +61,8 @@ class State:
         """Open the attempt of a kind that waits for a release, or for nothing."""
         if kind.opens == "release" and self.let_go and not self.attempt:
             held_until = self.gripper.rest[1] if self.gripper.rest else frame.time
-            start = (self.frames.between(-inf, held_until) or [frame])[-1]
+            held = [earlier for earlier in self.frames if earlier.time <= held_until and earlier is not frame]
+            start = held[-1] if held else frame
             self.attempt = OpenAttempt(start.time, start.index, frame.time + robot.rules.patience)
             self.attempt.dropped = self.let_go == "drop"
         elif kind.opens == "start":
@@ -69,11 +70,13 @@ class State:
             self.attempt = self.attempt or OpenAttempt(frame.time, frame.index, deadline)
             self.attempt.dropped = self.let_go is not None
 
-    def evidence(self, kind: Kind) -> tuple[tuple[Frame, ...], tuple[Frame, ...]]:
+    def evidence(self, kind: Kind, cut_off: bool) -> tuple[tuple[Frame, ...], tuple[Frame, ...]]:
         """The open attempt's `before` and `after`."""
         assert self.attempt is not None
         if kind.opens == "close":
             start, end = self.gripper.rest or (inf, inf)
+            if cut_off and self.change is None:  # The fingers may still be closing.
+                start, end = min(start, self.frames[-1].time), inf
         else:
             start, end = self.attempt.since + (1e-9 if kind.opens == "release" else 0), inf
         return tuple(f for f in self.frames if f.time < start), tuple(self.frames.between(start, end))

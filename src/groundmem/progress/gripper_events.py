@@ -1,4 +1,7 @@
-"""When to look: the gripper's confirmed closings, releases and drops."""
+"""When to look: the gripper's confirmed closings, releases and drops.
+
+Openings are on the scale from 0 (shut) to 1 (open), and times are in seconds.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,24 +10,57 @@ from groundmem.robot import Gripper
 
 Change = Literal["close", "release", "drop"]
 
-_STILL = 0.05
-"""How far the opening may wander while the fingers count as resting."""
+_STILL, _SIGMAS = 0.05, 4
+"""How far resting fingers may wander: so much, or so many standard deviations of the noise."""
+_AVERAGING = 0.2
+"""The weight of a new reading in the level of noisy fingers."""
+_GLITCH = 0.2
+"""A reading that jumps this far and back is a glitch, and says nothing of the noise."""
+_NOISE_READINGS = 40
+_ZIGZAG_PER_SIGMA = 0.6
+"""The mean zigzag of white noise."""
 _ROUNDING = 1e-4
 
 
 @dataclass
 class Switch:
-    """A flag that flips once the other side has lasted. A sample speaks for the time since the last."""
+    """A flag that flips once the other side has lasted. A reading counts for all the time since the last."""
 
     on: bool = False
     agreed_at: float = 0.0
+    against: int = 0
+    """How many readings in a row have been on the other side."""
 
     def flips(self, contradicted: bool, time: float, persistence: float) -> bool:
         flipped = contradicted and time - self.agreed_at >= persistence - _ROUNDING
+        self.against += 1
         if flipped or not contradicted:
             self.on ^= flipped
-            self.agreed_at = time
+            self.agreed_at, self.against = time, 0
         return flipped
+
+    def skip(self, time: float) -> None:
+        """A missing reading starts no change, and does not undo one that has begun."""
+        if not self.against:
+            self.agreed_at = time
+
+
+@dataclass
+class Noise:
+    """The reading's standard deviation. It is told from zigzags, which real movements do not make."""
+
+    sigma: float = 0.0
+    count: int = 0
+    last: float | None = None
+    step: float = 0.0
+
+    def update(self, reading: float) -> None:
+        step = 0.0 if self.last is None else reading - self.last
+        zigzag = min(abs(step), abs(self.step)) if step * self.step < 0 else 0.0
+        if zigzag < _GLITCH:
+            self.count = min(self.count + 1, _NOISE_READINGS)
+            self.sigma += (zigzag / _ZIGZAG_PER_SIGMA - self.sigma) / self.count
+        self.last, self.step = reading, step
 
 
 @dataclass
@@ -39,40 +75,98 @@ class GripperMachine:
     """The fingers have rested on something, so shutting now would be a drop."""
     level: float | None = None
     level_since: float = 0.0
+    noise: Noise = field(default_factory=Noise)
+    left_level: tuple[float, float] | None = None
+    """The level that the last reading left, and since when it had held. It goes on if that was a glitch."""
+    width: float | None = None
+    """The opening during `rest`."""
+    widest: float = 0.0
+    """Since the fingers last opened."""
+    flicked: bool = False
+    """Since `rest` the fingers have opened, too briefly for it to be confirmed."""
 
     @property
     def closed(self) -> bool:
         return self.grip.on
 
+    @property
+    def _still(self) -> float:
+        return max(_STILL, _SIGMAS * self.noise.sigma)
+
     def update(
         self, opening: float | None, time: float, gripper: Gripper, command: float | None = None
     ) -> Change | None:
-        if opening is None:  # A gap in the readings confirms nothing.
-            self.grip.agreed_at = self.empty.agreed_at = time
+        """Take one reading, and return the change that it confirms."""
+        if opening is None:
+            self.grip.skip(time)
+            self.empty.skip(time)
             return None
         if self.level is None:  # An episode that starts shut has not closed on anything.
-            self.grip = Switch(opening < gripper.close_below, time)
+            self.grip = Switch(opening < gripper.close_below and gripper.stroke is None, time)
             self.empty = Switch(opening <= gripper.empty_below, time)
-        if self.level is None or abs(opening - self.level) > _STILL:
-            self.level, self.level_since = opening, time
         # Fingers that are told to close and jam have made an attempt all the same.
-        change = self._switch(opening, opening if command is None else min(opening, command), time, gripper)
-        rested = time - self.level_since >= max(gripper.persistence, _ROUNDING * 2) - _ROUNDING
-        if rested and self.closed and opening <= gripper.open_above:
-            self.rest = self.level_since, time
-            self.holding |= opening > 2 * gripper.empty_below
+        asked = opening if command is None else min(opening, command)
+        self.widest = max(self.widest, asked if self.noise.last is None else min(asked, self.noise.last))
+        self._follow(opening, time, gripper)
+        change = self._switch(opening, asked, time, gripper)
+        if time - self.level_since >= max(gripper.persistence, _ROUNDING * 2) - _ROUNDING:
+            self._rest(opening, time, gripper, command)
         return change
 
-    def _switch(self, opening: float, asked: float, time: float, gripper: Gripper) -> Change | None:
-        crossed = asked > gripper.open_above if self.closed else asked < gripper.close_below
-        emptied = opening > 2 * gripper.empty_below if self.empty.on else opening <= gripper.empty_below
-        dropped = self.empty.flips(emptied, time, gripper.persistence) and self.empty.on and self.holding
-        if self.grip.flips(crossed, time, gripper.persistence):
-            self.holding = False
-            if self.closed:
-                self.rest = None
-            return "close" if self.closed else "release"
-        if dropped:
-            self.holding = False
+    def under_way(self, gripper: Gripper, command: float | None) -> Change | None:
+        """The release or drop that has begun when an episode ends. `command` is the last one given."""
+        if not self.closed:  # A closing that is not confirmed yet has lifted nothing.
+            return None
+        told = command is not None and command > self._opens_above(gripper)
+        parting = self.width is not None and (self.noise.last or 0) > self.width + 2 * self._still
+        if self.holding and self.empty.against > 1 and not self.flicked:
             return "drop"
+        return "release" if told or parting or self.flicked or self.grip.against else None
+
+    def _follow(self, opening: float, time: float, gripper: Gripper) -> None:
+        """Keep track of the level at which the fingers stand, and since when."""
+        self.noise.update(opening)
+        left, self.left_level = self.left_level, None
+        if self.level is not None and abs(opening - self.level) <= self._still:
+            if self._still > _STILL:  # One noisy reading is a poor measure of the level.
+                self.level += _AVERAGING * (opening - self.level)
+            return
+        if left and abs(opening - left[0]) <= self._still and time - self.level_since < gripper.persistence:
+            self.level, self.level_since = left
+            return
+        self.left_level = None if self.level is None else (self.level, self.level_since)
+        self.level, self.level_since = opening, time
+
+    def _rest(self, opening: float, time: float, gripper: Gripper, command: float | None) -> None:
+        slipping = self.holding and opening <= gripper.empty_below
+        if not self.closed or slipping or opening > self._opens_above(gripper):
+            return
+        self.rest, self.width, self.flicked = (self.level_since, time), self.level, False
+        # Fingers that stand where they are told to may be squeezed further without losing anything.
+        blocked = gripper.decisive or command is None or opening - command > gripper.empty_below
+        self.holding |= gripper.measured and blocked and opening > 2 * gripper.empty_below
+
+    def _switch(self, opening: float, asked: float, time: float, gripper: Gripper) -> Change | None:
+        crossed = asked > self._opens_above(gripper) if self.closed else asked < self._closes_below(gripper)
+        emptied = opening > 2 * gripper.empty_below if self.empty.on else opening <= gripper.empty_below
+        lost = self.empty.flips(emptied, time, gripper.persistence) and self.empty.on and self.holding
+        if self.grip.flips(crossed, time, gripper.persistence):
+            self.holding, self.flicked, self.left_level, self.widest = False, False, None, asked
+            if self.closed:
+                self.rest = self.width = None
+            return "close" if self.closed else "release"
+        self.flicked |= self.closed and self.grip.against > 1
+        if lost:
+            self.holding = False
+            return "release" if self.flicked else "drop"
         return None
+
+    def _opens_above(self, gripper: Gripper) -> float:
+        if gripper.stroke is None or self.width is None:
+            return gripper.open_above
+        return min(gripper.open_above, self.width + gripper.stroke)
+
+    def _closes_below(self, gripper: Gripper) -> float:
+        if gripper.stroke is None or self.widest > gripper.open_above:
+            return gripper.close_below
+        return min(gripper.close_below, self.widest - gripper.stroke)

@@ -47,6 +47,7 @@ class Progress(ProgressView):
         self._judge = Judge(verify, plan, self.faults.setdefault)
         self._state, self._evidence = state or State(), {}
         self._ended = self._concluding = self._hurried = False
+        self._last_command: float | None = None
 
     @property
     def state(self) -> State:
@@ -82,9 +83,12 @@ class Progress(ProgressView):
             events += self._catch_up(keep_evidence=True)
         return events
 
-    def finish(self, *, wait: bool = True) -> list[Event]:
-        """No more frames will come, so an open attempt gets its final verdict."""
-        self._ended = True
+    def finish(self, *, wait: bool = True, command: float | None = None) -> list[Event]:
+        """No more frames will come, so an attempt that is open, or has just begun, gets its final verdict.
+
+        `command` is the opening that the gripper was told to take after the last frame, if that is known.
+        """
+        self._ended, self._last_command = True, command
         return self._catch_up() + (self.wait() if wait else [])
 
     def replay(self, frames: Iterable[Frame]) -> list[Event]:
@@ -211,13 +215,29 @@ class Progress(ProgressView):
             attempt.deadline = now + (rules.timeout if kind.opens == "start" else rules.patience)
 
     def _conclude(self) -> None:
+        """Judge the open attempt, and then one that the gripper's last, unconfirmed movement begins."""
+        state = self._state
+        if not self._concluding:
+            self._concluding = True
+            state.frames.keep_latest()
+            command = self._frame.command if self._last_command is None else self._last_command
+            state.change = None if state.let_go else state.gripper.under_way(self.robot.gripper, command)
+        self._judge_last()
+        if state.change:
+            self._react()
+            if self.kind is not None and self.kind.opens == "release":
+                state.open_if_due(self.kind, self._frame, self.robot)
+            self._judge_last()
+
+    def _judge_last(self) -> None:
         state, kind = self._state, self.kind
         if state.attempt is not None and kind is not None:
-            state.frames.keep_latest()
-            state.due = self._concluding = True
+            state.due = True
+            index, verdict = self._ask(final=True)
             # A grasp that the end cut off has not failed, and one still closing has not begun.
-            index, verdict = self._ask(final=kind.opens != "close")
-            begun = kind.opens != "start" and state.gripper.rest is not None
+            if kind.opens == "close" and verdict.outcome == "failed":
+                verdict = Verdict("unknown", f"the episode ended: {verdict.reason}", verdict.evidence)
+            begun = kind.opens == "release" or (kind.opens == "close" and state.gripper.rest is not None)
             if verdict.outcome != "unknown":
                 self._accept(index, verdict, verdict.outcome == "achieved")
             elif begun and not state.attempt.reported:
@@ -233,12 +253,11 @@ class Progress(ProgressView):
         """The verdict, and the place in the plan of the subgoal that it is about."""
         attempt, kind = self._state.attempt, self.kind
         assert attempt is not None and kind is not None
-        before, after = self._state.evidence(kind)
+        before, after = self._state.evidence(kind, self._concluding)
 
         def ask(subgoal: Subgoal) -> Verdict:
-            asked = Attempt(
-                subgoal, self.scene, before, after, attempt.dropped, final, self._carrying, attempt.id
-            )
+            flags = attempt.dropped, final, self._carrying
+            asked = Attempt(subgoal, self.scene, before, after, *flags, attempt.id, self._concluding)
             return self._judge.ask(asked, self.plan.kind(subgoal))
 
         return judge_in_any_order(self.plan, self.pointer, ask)

@@ -54,6 +54,8 @@ class Gripper(Record, frozen=True):
     """The fingers always shut when empty and never when full, so the width tells which."""
     measured: bool = True
     """False where the only signal is the command, which says nothing of what the fingers hold."""
+    stroke: Annotated[float, Meta(gt=0, le=1)] | None = None
+    """For fingers that are not always opened fully: moving this far is a release or a closing too."""
 
     def __post_init__(self) -> None:
         if self.open == self.shut or not np.isfinite([self.open, self.shut]).all():

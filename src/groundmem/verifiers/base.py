@@ -15,6 +15,9 @@ from groundmem.robot.target import Colour
 Answer = Literal["achieved", "failed", "unknown"]
 Unchecked = Literal["identity", "target"]
 
+_PARTED = 0.05
+"""Of the gripper's range: fingers that have opened by this much no longer grip."""
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -35,6 +38,8 @@ class Attempt:
     """The plan has an object in the hand at this point."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     """The same each time that this try is asked about."""
+    cut_off: bool = False
+    """The episode has ended, perhaps before the fingers had moved. `after` holds at least the last frame."""
 
     @property
     def robot(self) -> Robot:
@@ -44,6 +49,14 @@ class Attempt:
     def elapsed(self) -> float:
         """Seconds from the last frame of `before` to the last of `after`, or 0 if either is empty."""
         return self.after[-1].time - self.before[-1].time + 1e-4 if self.before and self.after else 0.0
+
+    @property
+    def let_go(self) -> bool:
+        """For a placement: whether the fingers were seen to leave the object, and not only told to."""
+        if not self.cut_off or self.dropped:
+            return True
+        held = next((frame.opening for frame in reversed(self.before) if frame.opening is not None), 1.0)
+        return any(frame.opening is not None and frame.opening > held + _PARTED for frame in self.after)
 
     @property
     def settled(self) -> bool:

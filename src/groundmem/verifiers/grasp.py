@@ -45,9 +45,18 @@ def by_fingers(attempt: Attempt) -> Verdict | None:
     if len(latest) == 2 and all(loaded(frame, attempt.robot.gripper) is False for frame in latest):
         return Verdict("failed", "the fingers shut on nothing", latest[-1:])
     lift = lifts(attempt)
+    if not attempt.after and _mostly_gripping(attempt) and (lift is None or lift >= 1):
+        return Verdict("unknown", "the fingers have not come to rest", latest[-1:])
     if not attempt.after or (lift is not None and lift < 1):
         return Verdict("failed" if attempt.final else "unknown", "nothing was held and lifted", latest[-1:])
     return None
+
+
+def _mostly_gripping(attempt: Attempt) -> bool:
+    gripper, openings = attempt.robot.gripper, [f.opening for f in attempt.before if f.opening is not None]
+    return (
+        sum(gripper.empty_below < opening <= gripper.open_above for opening in openings) > len(openings) / 2
+    )
 
 
 def _colour(attempt: Attempt) -> Colour | None:

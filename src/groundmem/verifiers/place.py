@@ -5,7 +5,7 @@ go, which the rules weigh: permissively for a container, where a needless retry 
 good, and strictly for a surface, where a retry costs little.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -53,8 +53,12 @@ class PlaceVerifier:
         region = attempt.scene.region(subgoal.target)
         if region is None:
             return Verdict("unknown", f"the {subgoal.target} is not in sight")
-        unseen = region.pixel is None or _cannot_miss(attempt, region)
-        belief, reason = _by_release(attempt, region) if unseen else _by_sight(attempt, region)
+        if attempt.cut_off and not _waited_long(attempt):
+            belief, reason = _before_it_lands(attempt, region)
+        elif region.pixel is None or _cannot_miss(attempt, region):
+            belief, reason = _by_release(attempt, region)
+        else:
+            belief, reason = _by_sight(attempt, region)
         reason = f"dropped in transit; {reason}" if attempt.dropped else reason
         evidence = (attempt.before[-1], attempt.after[-1])
         threshold = (
@@ -83,6 +87,20 @@ def _cannot_miss(attempt: Attempt, region: Region) -> bool:
     """Set down well inside a target as wide as a table."""
     aim = _aim(attempt, region)
     return aim is not None and (1 - aim) * region.radius > _ROLL and _set_down(attempt, region)
+
+
+def _before_it_lands(attempt: Attempt, region: Region) -> _Belief:
+    """The episode has ended too soon to watch the object settle, so only a plain case is decided."""
+    too_soon = _Belief(None, "the episode ended before the object had settled")
+    if not attempt.let_go:  # It is still in the hand, which was last seen here.
+        attempt = replace(attempt, before=(*attempt.before, *attempt.after), after=attempt.after[-1:])
+    aim = _aim(attempt, region)
+    if aim is None:
+        seen = _by_sight(attempt, region) if attempt.let_go and region.pixel is not None else too_soon
+        return seen if seen.value == 1 else too_soon
+    if aim < _SQUARELY and (_set_down(attempt, region) or _for_good(attempt, region)):
+        return _by_release(attempt, region)
+    return _by_release(attempt, region) if aim > _RIM and attempt.let_go else too_soon
 
 
 def _by_sight(attempt: Attempt, region: Region) -> _Belief:
