@@ -243,7 +243,7 @@ BAD_CALLS = {
     "differ in size": lambda m: m.add_many([[1, 0], [1]]),
     "shape": lambda m: m.add(np.ones((2, 2))),
     "expected numbers": lambda m: m.add("text"),
-    "a key, a state or both": lambda m: m.add(),
+    "a key, a state": lambda m: m.add(),
     "Recall needs": lambda m: m.recall(),
     "one value a row": lambda m: m.add_many(np.ones((2, 2)), lesson=["one"]),
     "a list with": lambda m: m.add_many(np.ones((2, 2)), lesson="ab"),

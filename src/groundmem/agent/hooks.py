@@ -59,8 +59,9 @@ class CorrectionHook(Hook):
     def correct(self, episode: LiveEpisode, reply: Any) -> Any:
         if episode.progress.subgoal is None or episode.progress.latest is None:
             return reply
+        store = None if episode.shadow else self._store
         try:
-            episode.corrector.consider(reply, episode.progress, None if episode.shadow else self._store)
+            episode.corrector.consider(reply, episode.progress, store, episode.experience.id)
         except StoreError as error:
             episode.fault(f"Running without corrections: {error}")
         return episode.corrector.apply(reply, episode.progress)

@@ -35,6 +35,8 @@ class Recorder(Hook):
             episode.fault(f"The episode has no key, since the encoder failed: {error}")
 
     def note(self, episode: LiveEpisode, events: list[Event]) -> None:
+        for event in events:
+            episode.trace.locate(event, episode.progress)
         wanted = {index for event in events for index in event.evidence}
         episode.keep_images(*(frame for frame in episode.progress.frames if frame.index in wanted))
 

@@ -141,6 +141,7 @@ class Trace(Record, frozen=True):
     spacing: int
     images: dict[str, bytes]
     faults: list[str]
+    positions: dict[int, Numbers] = {}  # noqa: RUF012
 
 
 class Lesson(Record, frozen=True):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from groundmem.agent import saved_episode
 from groundmem.frame import Frame
@@ -14,6 +15,8 @@ from groundmem.progress.view import ProgressView
 
 VERSION = 2
 _MAX_SAMPLES, _MAX_IMAGES, _MAX_FAULTS = 2000, 400, 100
+_MAX_LAG = 0.5
+"""Seconds. A reading farther than this from a moment does not say where the hand was then."""
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Trace:
     images: dict[str, bytes] = field(default_factory=dict)
     """JPEGs named camera-frame, such as front-61."""
     faults: list[str] = field(default_factory=list)
+    positions: dict[int, list[float]] = field(default_factory=dict)
+    """The hand's, by frame, at the moments that tell where an attempt took place."""
 
     def sample(self, frame: Frame) -> None:
         if self.samples and frame.index < self.samples[-1][0] + self.spacing:
@@ -38,6 +43,14 @@ class Trace:
             name = f"{camera}-{frame.index}"
             if name not in self.images and len(self.images) < _MAX_IMAGES:
                 self.images[name] = encode_image(picture.rgb)
+
+    def locate(self, event: Event, progress: ProgressView) -> None:
+        """Note where the hand was, while the frames of this verdict are still kept."""
+        moment = _moment(event, progress)
+        if placed := [frame for frame in progress.frames if frame.position is not None]:
+            nearest = min(placed, key=lambda frame: abs(frame.index - moment))
+            if abs(nearest.index - moment) <= _MAX_LAG * progress.robot.rate:
+                self.positions[moment] = np.asarray(nearest.position).tolist()
 
     def telling_frames(self, events: Sequence[Event]) -> list[str]:
         """The first image, that of the first failure or else of the first verdict, and the last."""
@@ -65,6 +78,23 @@ class Trace:
             "instruction": progress.plan.task,
             "plan": progress.plan.texts,
             "events": msgspec.to_builtins(events),
+            "attempts": [self._details(event, progress) for event in progress.events],
             "signal": dict(zip(("frame", "time", "opening", "height"), map(list, columns), strict=False)),
             "faults": self.faults,
         }
+
+    def _details(self, event: Event, progress: ProgressView) -> dict[str, Any]:
+        """What the store needs, beside the event, to say what was handled and where."""
+        subgoal = progress.plan[event.subgoal]
+        return {
+            "hand": progress.plan.kind(subgoal).hand,
+            "object": subgoal.object,
+            "target": subgoal.target,
+            "relation": subgoal.relation,
+            "position": self.positions.get(_moment(event, progress)),
+        }
+
+
+def _moment(event: Event, progress: ProgressView) -> int:
+    """The frame at which the fingers closed or let go, or else that of the verdict."""
+    return event.frame if progress.plan.kind(progress.plan[event.subgoal]).opens == "start" else event.start

@@ -44,8 +44,10 @@ class Corrector:
     found: list[Found] = field(default_factory=list)
     scored: list[tuple[Advice, bool]] = field(default_factory=list)
 
-    def consider(self, reply: Any, progress: ProgressView, store: CorrectionStore | None) -> None:
-        """See where the policy is heading and, with a store, recall for there.
+    def consider(
+        self, reply: Any, progress: ProgressView, store: CorrectionStore | None, episode: str
+    ) -> None:
+        """See where the policy is heading and, with a store, recall for there in the name of `episode`.
 
         Recall is repeated while the aim moves, up to the first try. Retries keep the same correction.
         """
@@ -59,7 +61,7 @@ class Corrector:
         effort.aim = aim.tolist()
         if store and (not effort.advice or dist(aim, effort.advice.aim) > declared(robot)[1].tolerance):
             effort.advice = None
-            effort.advice = store.recall(subgoal, aim)
+            effort.advice = store.recall(subgoal, aim, episode)
 
     def apply(self, reply: Any, progress: ProgressView) -> Any:
         """A reply like the policy's own, with its actions shifted. That one is not changed."""

@@ -77,7 +77,7 @@ class CorrectionStore:
         self._scoring = replace(memory.scoring, state_scale=self._space.reach, min_similarity=within_reach)
         self._misses = _MISSES.setdefault(memory, defaultdict(lambda: deque(maxlen=_LATELY)))
 
-    def recall(self, subgoal: Subgoal, aim: Vector) -> Advice:
+    def recall(self, subgoal: Subgoal, aim: Vector, episode: str) -> Advice:
         tags = self._tags(subgoal)
         decision = self.memory.recall(
             state=aim,
@@ -85,6 +85,7 @@ class CorrectionStore:
             k=_NEIGHBOURS,
             shortlist=2 * _NEIGHBOURS,
             goal=subgoal.kind,
+            episode=episode,
             value=self._trusted,
             scoring=self._scoring,
         )

@@ -3,6 +3,17 @@
 from groundmem.memory.memory import Memory
 from groundmem.memory.recall.gates import Between
 from groundmem.memory.recall.scoring import Scoring
-from groundmem.memory.records import Candidate, Decision, Entry, Environment
+from groundmem.memory.records import Candidate, Decision, Entry, Environment, Fact, Sighting, StoredAttempt
 
-__all__ = ["Between", "Candidate", "Decision", "Entry", "Environment", "Memory", "Scoring"]
+__all__ = [
+    "Between",
+    "Candidate",
+    "Decision",
+    "Entry",
+    "Environment",
+    "Fact",
+    "Memory",
+    "Scoring",
+    "Sighting",
+    "StoredAttempt",
+]

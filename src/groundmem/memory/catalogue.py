@@ -12,12 +12,11 @@ from groundmem.memory import checks
 from groundmem.memory.admin import copying
 from groundmem.memory.feedback import cards, trials
 from groundmem.memory.feedback.cards import CardBuffer
-from groundmem.memory.recall import gates
 from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
-from groundmem.memory.storage.schema import Backend, Header, Session, damaged
+from groundmem.memory.search import filters
+from groundmem.memory.storage.schema import Backend, Header, Session, damaged, later_columns
 from groundmem.memory.storage.writes import missing
 
-_OUTCOMES = {"success": "success = 1", "failure": "success = 0", "unknown": "success IS NULL"}
 _PAGE = 1000
 
 
@@ -83,11 +82,15 @@ class Catalogue:
         offset: int = 0,
     ) -> list[Entry]:
         """A page of memories, newest first, retired ones too."""
-        condition, parameters = filter_sql(self._backend, where, outcome, has_trace)
+        passing = filters.tagged(self._backend, where, outcome, has_trace)
         order = "ORDER BY time DESC, seq DESC"
-        page = f"SELECT seq FROM memories WHERE {condition} {order} LIMIT ? OFFSET ?"
+        page = f"SELECT seq FROM memories WHERE {passing.sql} {order} LIMIT ? OFFSET ?"
         with self._backend.reading() as session:
-            rows = select(session, f"WHERE seq IN ({page}) {order}", *parameters, *_window(limit, offset))
+            rows = select(
+                session, f"WHERE seq IN ({page}) {order}", *passing.parameters, *_window(limit, offset)
+            )
+            if not rows and (mistake := filters.mistaken_gate(session, where)):
+                raise StoreError(mistake)
         return [entry for _, entry in rows]
 
     def count(
@@ -97,8 +100,15 @@ class Catalogue:
         outcome: Outcome | None = None,
         has_trace: bool | None = None,
     ) -> int:
-        condition, parameters = filter_sql(self._backend, where, outcome, has_trace)
-        return int(self._query(f"SELECT count(*) FROM memories WHERE {condition}", *parameters)[0][0])
+        """How many memories `entries` would list in all."""
+        passing = filters.tagged(self._backend, where, outcome, has_trace)
+        with self._backend.reading() as session:
+            [(found,)] = session.query(
+                f"SELECT count(*) FROM memories WHERE {passing.sql}", *passing.parameters
+            )
+            if not found and (mistake := filters.mistaken_gate(session, where)):
+                raise StoreError(mistake)
+        return int(found)
 
     def tags(self) -> dict[str, dict[Tag, int]]:
         """How many memories have each value of each tag, the commonest first."""
@@ -144,19 +154,6 @@ class Catalogue:
             return session.query(sql, *parameters)
 
 
-def filter_sql(
-    backend: Backend, where: object, outcome: str | None = None, has_trace: bool | None = None
-) -> tuple[str, list[Any]]:
-    parts = [backend.condition(tag, allowed) for tag, allowed in gates.parse(where).items()]
-    if outcome is not None:
-        if outcome not in _OUTCOMES:
-            raise checks.refuse("outcome", outcome, "success, failure or unknown")
-        parts.append((_OUTCOMES[outcome], []))
-    if has_trace is not None:
-        parts.append(("has_trace = ?", [checks.flag("has_trace", has_trace)]))
-    return " AND ".join(sql for sql, _ in parts) or "TRUE", [one for _, some in parts for one in some]
-
-
 def pages(backend: Backend, size: int = _PAGE, after: int = 0) -> Iterator[list[Entry]]:
     """No transaction stays open between pages, however long the caller takes over one."""
     while True:
@@ -171,17 +168,17 @@ def pages(backend: Backend, size: int = _PAGE, after: int = 0) -> Iterator[list[
 def select(session: Session, clauses: str, *parameters: Any) -> list[tuple[int, Entry]]:
     rows = session.query(
         "SELECT seq, id, time, success, source, utility, risk, lesson, tags, data, has_trace, retired, "
-        f"superseded_by, state, key FROM memories {clauses}",
+        f"superseded_by, state, key, {later_columns(session)} FROM memories {clauses}",
         *parameters,
     )
     try:
         return [(seq, _entry(*fields)) for seq, *fields in rows]
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise damaged(error) from error
 
 
 def _entry(id: str, time: float, success: int | None, *rest: Any) -> Entry:
-    *plain, tags, data, has_trace, retired, superseded_by, state, key = rest
+    *plain, tags, data, has_trace, retired, superseded_by, state, key, x, y, z, relabelled_at = rest
     source, utility, risk, lesson = plain
     return Entry(
         id=id,
@@ -198,6 +195,8 @@ def _entry(id: str, time: float, success: int | None, *rest: Any) -> Entry:
         superseded_by=superseded_by,
         state=state and np.frombuffer(state, "<f4"),
         key=key and np.frombuffer(key, "<f4"),
+        position=None if x is None else (x, y, z),
+        relabelled_at=relabelled_at,
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from groundmem.errors import StoreError
-from groundmem.memory.records import Floats, Tag
+from groundmem.memory.records import Floats, Position, Tag
 
 MAX_VECTOR = 16_000  # pgvector's limit, kept for both back ends so that any store can be copied
 MAX_MAGNITUDE = 1e15  # squares must stay finite in float32
@@ -65,6 +65,21 @@ def key(value: Any) -> Floats | None:
 
 def state(value: Any) -> Floats | None:
     return None if value is None else vectors("The state", value, dimensions=1)
+
+
+def position(value: Any, what: str = "The position") -> Position | None:
+    """x, y and z. Without a z it is 0."""
+    if value is None:
+        return None
+    if len(vectors(what, value, dimensions=1)) not in (2, 3):
+        raise refuse(what, value, "(x, y, z) or (x, y), in metres")
+    x, y, z = np.append(np.asarray(value, float), 0.0)[:3].tolist()
+    return x, y, z
+
+
+def storable(value: str, limit: int = MAX_TEXT) -> str:
+    """Text that must not be refused: cut to the limit, and without what a database cannot hold."""
+    return _UNSTORABLE.sub("\ufffd", value[:limit])
 
 
 def text(what: str, value: object, limit: int = MAX_TEXT) -> str:

@@ -12,13 +12,16 @@ from numpy.typing import ArrayLike
 from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.admin import copying, upkeep
-from groundmem.memory.catalogue import Catalogue
+from groundmem.memory.episodes import attempts
 from groundmem.memory.feedback import cards, trials
+from groundmem.memory.queries import Queries
 from groundmem.memory.recall import gates, ranking
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.recall.scoring import Scoring
 from groundmem.memory.recall.shortlist import Search
-from groundmem.memory.records import Candidate, Decision, Entry, Refusal, Source
+from groundmem.memory.records import Answer, Candidate, Decision, Entry, Refusal, Source
+from groundmem.memory.search import filters
+from groundmem.memory.search.searcher import Searcher, sentence_encoder
 from groundmem.memory.storage.backends import connect
 from groundmem.memory.storage.batch import make_batch
 from groundmem.memory.storage.schema import Header, UnreachableError
@@ -27,7 +30,7 @@ from groundmem.memory.storage.write_queue import WriteQueue
 MAX_SHORTLIST = 10_000
 
 
-class Memory(Catalogue):
+class Memory(Queries):
     """Memories in a SQLite file or on a PostgreSQL server. Threads and processes may share a store.
 
     Args:
@@ -67,6 +70,8 @@ class Memory(Catalogue):
             self._encoder = self._encoder or header.encoder
             if not read_only:
                 self._backend.reindex()
+            self._searcher = Searcher(self._backend, writable=not self.read_only)
+            stack.callback(self._searcher.close)
             self._cards = cards.CardBuffer(None if self.read_only else self._backend, keep_cards)
             self.writes = WriteQueue(routine=self._cards.flush)
             """For writes that should not keep a robot waiting."""
@@ -91,6 +96,7 @@ class Memory(Catalogue):
         *,
         state: ArrayLike | None = None,
         lesson: str = "",
+        position: ArrayLike | None = None,
         success: bool | None = True,
         source: Source = "environment",
         tags: Mapping[str, Any] | None = None,
@@ -104,12 +110,14 @@ class Memory(Catalogue):
     ) -> str:
         """Store a memory durably and return its id. If the id exists already, nothing changes.
 
+        `recall` finds it by its key or state, and `search` by its lesson or position too.
         `data` is small and comes back with each candidate; `trace` and `images` are read only on request.
         """
         return self.add_many(
             [key],
             state=[state],
             lesson=[lesson],
+            position=[position],
             success=[success],
             source=[source],
             tags=[tags],
@@ -128,6 +136,7 @@ class Memory(Catalogue):
         *,
         state: Collection[Any] | None = None,
         lesson: Collection[str] | None = None,
+        position: Collection[Any] | None = None,
         success: Collection[bool | None] | None = None,
         source: Collection[Source] | None = None,
         tags: Collection[Mapping[str, Any] | None] | None = None,
@@ -141,7 +150,14 @@ class Memory(Catalogue):
     ) -> list[str]:
         """Store all of these or none. The fields are those of `add`, with one value a row."""
         given = {"key": keys, "state": state, "lesson": lesson, "success": success, "source": source}
-        given |= {"tags": tags, "utility": utility, "risk": risk, "time": time, "id": id}
+        given |= {
+            "tags": tags,
+            "utility": utility,
+            "risk": risk,
+            "time": time,
+            "id": id,
+            "position": position,
+        }
         batch = make_batch(given | {"data": data, "trace": trace, "images": images}, self._clock())
         self._submit("add", self._encoder, batch)
         self._backend.reindex()
@@ -191,11 +207,13 @@ class Memory(Catalogue):
                 search, gate = Search(session, nearest, query), Gate(tags, unknowns=include_unknown)
                 found = search.shortlist(gate, size, min_successes, environments)
                 evidence = ranking.gather_evidence(session, found, goal or "", environments)
+                mistake = None if found else filters.mistaken_gate(session, where)
         except UnreachableError as error:
             reason, refused = str(error), dict[str, Refusal]()
         else:
             candidates = ranking.rank(found, evidence, environments, scoring, now)
             chosen, reason, refused = ranking.choose(candidates, scoring, k, min_successes, value)
+            reason = mistake or reason
         where = gates.describe(tags)
         recall = checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
         decision = Decision(*recall, weights=scoring.weights, passed_over=refused)
@@ -232,9 +250,19 @@ class Memory(Catalogue):
         self._submit("rewrite", checks.name("The id", id), checks.text("The lesson", lesson))
 
     def relabel(self, id: str, success: bool | None) -> None:
-        """A person's word on how an episode ended. Every decision made for it takes that outcome too."""
+        """A person's word on how an episode ended. Its decisions and corrections take that outcome too."""
         self._cards.flush()
-        self._submit("relabel", checks.name("The id", id), checks.flag("success", success))
+        self._submit("relabel", checks.name("The id", id), checks.flag("success", success), self._now())
+
+    def correct_verdict(self, episode: str, number: int, verdict: Answer) -> None:
+        """A person's word on one of `attempts`. Facts and sightings follow; the episode's label does not."""
+        arguments = checks.name("The episode", episode), checks.count("number", number, 0, 2**31 - 1)
+        self._submit("correct_verdict", *arguments, attempts.check_verdict(verdict), self._now())
+
+    def encode_texts(self) -> int:
+        """Prepare every new text for the search by meaning, and return how many there were."""
+        self._require_writable()
+        return self._searcher.meanings.encode_all(sentence_encoder())
 
     def retire(self, id: str, superseded_by: str | None = None) -> None:
         """Keep a memory on record, but never recall it again."""
@@ -258,6 +286,9 @@ class Memory(Catalogue):
         self._require_writable()
         other._cards.flush()
         return copying.merge(other._backend, self._backend)
+
+    def _now(self) -> float:
+        return checks.number("The clock's time", self._clock())
 
     def _submit(self, write: str, *arguments: Any) -> None:
         self._require_writable()

@@ -11,6 +11,9 @@ Floats = NDArray[np.float32]
 Tag = str | int | float | bool
 Source = Literal["verifier", "environment", "person"]
 Outcome = Literal["success", "failure", "unknown"]
+Answer = Literal["achieved", "failed", "unknown"]
+Position = tuple[float, float, float]
+"""x, y and z in metres."""
 Refusal = Literal["min_similarity", "min_successes", "value"]
 
 
@@ -35,6 +38,78 @@ class Entry:
     superseded_by: str | None
     state: Floats | None = field(compare=False)
     key: Floats | None = field(compare=False, repr=False)
+    position: Position | None = None
+    relabelled_at: float | None = None
+    """When a person last labelled it, in Unix seconds."""
+
+
+class StoredAttempt(NamedTuple):
+    """One try at a subgoal in a stored episode, with its verdict."""
+
+    episode: str
+    """The id of the episode's memory."""
+    number: int
+    """Its place among the events of the episode's trace, from 0."""
+    time: float
+    """The episode's, in Unix seconds."""
+    kind: str
+    subgoal: str
+    hand: str
+    """What achieving it does to the hand: fills, empties or keeps."""
+    object: str | None
+    target: str | None
+    relation: str | None
+    verdict: Answer
+    """As it stands now, after any person's word."""
+    judged: Answer
+    """As it fell in the episode."""
+    reason: str
+    """Why it was `judged` so."""
+    frame: int
+    image: str | None
+    """The name of the episode's image that shows the evidence."""
+    corrected_at: float | None
+    """When a person corrected the verdict."""
+    position: Position | None
+    """The hand's, when it closed or let go."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """Where a thing was last seen or put."""
+
+    name: str
+    how: str
+    """Such as "put in the bowl" or "picked up"."""
+    target: str | None
+    """What it was verified to be put in, on or by."""
+    position: Position | None
+    time: float
+    age: float
+    """Seconds from then until it was asked for."""
+    memory: str
+    """The id of the episode or note that says so."""
+    image: str | None
+    """The evidence frame: the name of one of that memory's images."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """How often one kind of attempt, or one task, has failed."""
+
+    text: str
+    kind: str
+    """Of the subgoal, or "episode" for a whole task."""
+    object: str | None
+    target: str | None
+    failures: int
+    count: int
+    interval: tuple[float, float]
+    """Wilson's 95% interval for the failure rate. It takes all tries as independent, retries too."""
+    reasons: Mapping[str, int]
+    """How many failures had each reason, the commonest first."""
+    episodes: tuple[str, ...]
+    """The ids of the episodes behind it, newest first."""
 
 
 class Candidate(NamedTuple):

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 
 from groundmem.errors import StoreError
+from groundmem.memory.episodes import attempts
 from groundmem.memory.feedback import trials
 from groundmem.memory.storage import writes
 from groundmem.memory.storage.backends import connect, is_server, writable
 from groundmem.memory.storage.packing import pack
-from groundmem.memory.storage.schema import Backend, Header, Session, marks
+from groundmem.memory.storage.rows import attach, insert
+from groundmem.memory.storage.schema import Backend, Header, Session, is_format_1, later_columns, marks
 from groundmem.memory.storage.sqlite.backend import SQLite
 
 PAGE = 5000
@@ -32,13 +34,13 @@ _TRACE = "SELECT trace FROM traces WHERE memory = ?"
 def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     """Add what `target` lacks and return how many memories that was. A merge that is cut off can be repeated.
 
-    Of a memory in both, the target's stays, but takes a person's label or a retirement from the source.
+    Of a memory in both, the target's stays, but takes a retirement or a person's later word.
     """
     added = 0
     with source.reading() as reading:
         with target.writing() as session:
             _admit(source.name, reading, session)
-        for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, state, key"):
+        for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, {later_columns(reading)}, state, key"):
             with target.writing() as session:
                 _admit(source.name, reading, session)  # it may have been reembedded since the last page
                 added += _merge_memories(reading, session, rows)
@@ -47,6 +49,11 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
                 _merge_cards(session, rows)
         with target.writing() as session:
             _merge_outcomes(reading, session)
+            session.many(
+                "UPDATE attempts SET verdict = ?, corrected_at = ? WHERE memory = ? AND number = ? "
+                "AND (corrected_at IS NULL OR corrected_at < ?)",
+                [(verdict, at, id, number, at) for id, number, verdict, at in _corrected_verdicts(reading)],
+            )
     target.reindex()
     return added
 
@@ -90,14 +97,26 @@ def content_hash(backend: Backend) -> str:
             "SELECT memory, goal, time, weight, success, harmed FROM trials WHERE success IS NOT NULL"
         ):
             by_memory.setdefault(id, []).append(trial)
+        corrected: dict[str, list[Any]] = {}
+        for id, number, verdict, _ in _corrected_verdicts(session):
+            corrected.setdefault(id, []).append((number, verdict))
         content = "time, success, source, utility, risk, retired, data, lesson, state, key"
-        for rows in _pages(session, "memories", "seq", f"id, tags, has_trace, {content}"):
-            for id, tags, has_trace, *fields in rows:
+        for rows in _pages(
+            session, "memories", "seq", f"id, tags, has_trace, {later_columns(session)}, {content}"
+        ):
+            for id, tags, has_trace, x, y, z, _, *fields in rows:
                 fields += [sorted(json.loads(tags).items()), sorted(by_memory.get(id, ()))]
                 fields += [session.query(_TRACE, id) if has_trace else []]
                 fields += [sorted(session.query(_IMAGES, id)) if id in pictured else []]
+                if x is not None or id in corrected:  # Without these, the hash is the one of format 1.
+                    fields += [x, y, z, sorted(corrected.get(id, ()))]
                 digests.append(hashlib.sha256(pack(fields)).digest())
         return hashlib.sha256(pack([Header.read(session).encoder, sorted(digests)])).hexdigest()
+
+
+def _corrected_verdicts(session: Session) -> list[Any]:
+    sql = "SELECT memory, number, verdict, corrected_at FROM attempts WHERE corrected_at IS NOT NULL"
+    return [] if is_format_1(session) else session.query(sql)
 
 
 def _admit(source: str, reading: Session, session: Session) -> None:
@@ -119,32 +138,32 @@ def _pages(session: Session, table: str, order: str, columns: str) -> Iterator[l
 
 
 def _merge_memories(reading: Session, session: Session, rows: list[Any]) -> int:
+    names = [*_MEMORY.split(", "), "x", "y", "z", "relabelled_at", "state", "key"]
+    theirs = {row[0]: dict(zip(names, row, strict=True)) for row in rows}
+    among = f"IN ({marks(len(theirs))})"
+    ours = f"SELECT id, source, relabelled_at, retired FROM memories WHERE id {among}"
+    for id, source, relabelled_at, retired in session.query(ours, *theirs):
+        other = theirs.pop(id)
+        later = source != "person" or (other["relabelled_at"] or 0) > (relabelled_at or 0)
+        if other["source"] == "person" and later:
+            writes.relabel(session, id, other["success"], other["relabelled_at"])
+        if other["retired"] > retired:
+            writes.amend(session, id, retired=1, superseded_by=other["superseded_by"])
+    columns = {name: [row[name] for row in theirs.values()] for name in names}
+    for name in ("state", "key"):
+        columns[name] = [one and np.frombuffer(one, "<f4") for one in columns[name]]
+    added = insert(session, columns)
     ids = [row[0] for row in rows]
-    among = f"IN ({marks(len(ids))})"
-    known = {
-        id: rest
-        for id, *rest in session.query(f"SELECT id, source, retired FROM memories WHERE id {among}", *ids)
+    pictured = {
+        id for (id,) in reading.query(f"SELECT DISTINCT memory FROM images WHERE memory {among}", *ids)
     }
-    for id, _, success, source, _, _, retired, superseded_by, *_ in rows:
-        if id in known and source == "person" != known[id][0]:
-            writes.relabel(session, id, success)
-        if id in known and retired > known[id][1]:
-            writes.amend(session, id, retired=1, superseded_by=superseded_by)
-    new = [
-        (*row[:-2], *(one and np.frombuffer(one, "<f4") for one in row[-2:]))
-        for row in rows
-        if row[0] not in known
-    ]
-    session.many(
-        f"INSERT INTO memories ({_MEMORY}, state, key) VALUES ({marks(15)}) ON CONFLICT DO NOTHING", new
-    )
-    attached = (
-        f"SELECT memory FROM traces WHERE memory {among} UNION SELECT memory FROM images WHERE memory {among}"
-    )
-    for id in {id for (id,) in reading.query(attached, *ids, *ids)} - known.keys():
-        trace = reading.query(_TRACE, id)
-        writes.attach(session, id, trace[0][0] if trace else None, dict(reading.query(_IMAGES, id)))
-    return len(new)
+    for id in added:
+        if theirs[id]["has_trace"] or id in pictured:
+            trace = reading.query(_TRACE, id)
+            attach(session, id, trace[0][0] if trace else None, dict(reading.query(_IMAGES, id)))
+            if theirs[id]["source"] == "person":
+                attempts.follow_label(session, id, theirs[id]["success"])
+    return len(added)
 
 
 def _merge_cards(session: Session, rows: list[Any]) -> None:

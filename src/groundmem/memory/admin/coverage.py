@@ -25,7 +25,11 @@ def coverage(memory: Memory, by: Sequence[str]) -> dict[str, Any]:
     samples: dict[tuple[Any, ...], list[Entry]] = {}
     rng = Random(0)
     for entry in memory:
-        if entry.success is not None and not entry.retired:
+        if (
+            entry.success is not None
+            and not entry.retired
+            and (entry.key is not None or entry.state is not None)
+        ):
             group = tuple(entry.tags.get(tag) for tag in by)
             sizes[group] += 1
             successes[group] += entry.success

@@ -40,10 +40,13 @@ def _write_csv(memory: Memory, file: TextIO) -> None:
         for entry in memory:
             row = {name: getattr(entry, name) for name in _PLAIN}
             row["state"] = None if entry.state is None else json.dumps(entry.state.tolist())
+            row["position"] = entry.position and json.dumps(entry.position)
             row["data"] = json.dumps(entry.data, ensure_ascii=False) if entry.data else None
             yield row | {f"tag.{name}": value for name, value in entry.tags.items()}
 
-    write_table(file, [*_PLAIN, *(f"tag.{name}" for name in memory.tags()), "state", "data"], rows())
+    write_table(
+        file, [*_PLAIN, *(f"tag.{name}" for name in memory.tags()), "state", "data", "position"], rows()
+    )
 
 
 def _write_lines(memory: Memory, file: TextIO) -> None:

@@ -56,8 +56,8 @@ def check(backend: Backend) -> list[str]:
 
 def _fault(entry: Entry, key_size: int | None) -> str | None:
     vectors = [vector for vector in (entry.key, entry.state) if vector is not None]
-    if not vectors:
-        return "has neither key nor state"
+    if not (vectors or entry.lesson or entry.position):
+        return "has no key, state, lesson or position"
     if entry.key is not None and key_size and len(entry.key) != key_size:
         return f"has a key of {len(entry.key)} values, not {key_size}"
     return None if all(np.isfinite(vector).all() for vector in vectors) else "holds NaN or infinity"

@@ -11,6 +11,8 @@ from groundmem.errors import StoreError
 from groundmem.memory import catalogue
 from groundmem.memory.feedback import trials
 from groundmem.memory.records import Entry, Outcome
+from groundmem.memory.search import filters
+from groundmem.memory.storage import rows
 from groundmem.memory.storage.batch import check_keys
 from groundmem.memory.storage.schema import Backend
 
@@ -29,7 +31,7 @@ def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
             if len(keys) != len(entries):
                 raise StoreError(f"The encoder gave {len(keys)} keys for {len(entries)} memories.")
             for entry, key in zip(entries, keys, strict=True):
-                if key is None and entry.state is None:
+                if key is None and entry.state is None and entry.key is not None:
                     raise StoreError(f"Memory {entry.id} got no key and has no state. Nothing was changed.")
                 sizes[entry.id] = 0 if key is None else scratch.write(key.tobytes())
 
@@ -67,7 +69,8 @@ def prune(
     backend: Backend, selection: Selection, keep_cards: int | None, *, dry_run: bool
 ) -> tuple[int, int]:
     """Erase memories, with their traces, images and trials, and old cards. Returns how many of each."""
-    condition, parameters = catalogue.filter_sql(backend, selection.where, selection.outcome)
+    passing = filters.tagged(backend, selection.where, selection.outcome)
+    condition, parameters = passing.sql, list(passing.parameters)
     condition += " AND retired = 1" * selection.retired + " AND FALSE" * (not selection)
     if selection.before is not None:
         condition, parameters = f"{condition} AND time < ?", [*parameters, selection.before]
@@ -81,9 +84,13 @@ def prune(
         session.query("DELETE FROM cards WHERE seq IN (SELECT seq FROM cards ORDER BY seq LIMIT ?)", cards)
         if memories:
             backend.discard_index(session)
-            for table in ("traces", "images", "trials"):
+            for table in ("traces", "images", "trials", "attempts"):
                 session.query(f"DELETE FROM {table} WHERE memory IN (SELECT id {doomed})", *parameters)
+            session.query(f"DELETE FROM words WHERE rowid IN (SELECT seq {doomed})", *parameters)
             session.query(f"DELETE {doomed}", *parameters)
+            for table in ("meanings", "unencoded"):
+                used = f"SELECT 1 FROM memories WHERE memories.digest = {table}.digest"
+                session.query(f"DELETE FROM {table} WHERE NOT EXISTS ({used})")
             for environment in trials.environments(session):
                 trials.refit(session, environment)
     backend.reindex()
@@ -93,4 +100,5 @@ def prune(
 def rebuild_index(backend: Backend) -> None:
     with backend.writing() as session:
         backend.discard_index(session)
+        rows.derive_all(session)
     backend.reindex()

@@ -62,14 +62,24 @@ def feedback(
         _settle(session, [id])
 
 
-def overrule(session: Session, episode: str, success: int | None) -> None:
-    """Give every decision made for an episode this outcome, whatever was said before."""
-    for card in cards.select(session, "WHERE cards.episode = ? AND decision IS NULL", episode):
-        _open_trials(session, card, None)
-    rows = session.query(
-        "UPDATE outcomes SET success = ?, final = 1 WHERE episode = ? RETURNING decision", success, episode
+def overrule(session: Session, episode: str, success: int | None, *, with_corrections: bool) -> None:
+    """Give the decisions made for an episode this outcome, whatever was said before.
+
+    A correction is scored by its own try, not by the episode. So its decision changes only
+    `with_corrections`, and never if it was not applied.
+    """
+    own = set()
+    for card in cards.select(session, "WHERE cards.episode = ?", episode):
+        if card.where.get("kind") == "correction":
+            own.add(card.id)
+        elif not session.query("SELECT 1 FROM outcomes WHERE decision = ?", card.id):
+            _open_trials(session, card, None)
+    scored = [id for (id,) in session.query("SELECT decision FROM outcomes WHERE episode = ?", episode)]
+    scored = [id for id in scored if with_corrections or id not in own]
+    session.many(
+        "UPDATE outcomes SET success = ?, final = 1 WHERE decision = ?", [(success, id) for id in scored]
     )
-    _settle(session, [id for (id,) in rows])
+    _settle(session, scored)
 
 
 def _short(goal: str) -> str:

@@ -41,8 +41,12 @@ def make_batch(given: Mapping[str, Any], now: float) -> Batch:
             batch[name] = [checks.new_id() for _ in range(rows)]
         else:
             batch[name] = [check(default)] * rows
-    if any(key is None and state is None for key, state in zip(batch["key"], batch["state"], strict=True)):
-        raise StoreError("A memory needs a key, a state or both; otherwise nothing could recall it.")
+    positions = batch.pop("position")
+    findable = zip(batch["key"], batch["state"], batch["lesson"], positions, strict=True)
+    if any(key is None and state is None and not (text or place) for key, state, text, place in findable):
+        raise StoreError("A memory needs a key, a state, a lesson or a position, or nothing could find it.")
+    if any(positions):
+        batch["x"], batch["y"], batch["z"] = zip(*(one or (None,) * 3 for one in positions), strict=True)
     batch["environment"] = [str(tags.get("environment", "")) for tags in batch["tags"]]
     for environment in set(batch["environment"]):
         checks.text("The tag 'environment'", environment, checks.MAX_NAME)
@@ -76,7 +80,7 @@ def _length(columns: Mapping[str, Any]) -> int:
             raise checks.refuse(name, values, "a list with one value a row")
     lengths = {name: len(values) for name, values in columns.items()}
     if len(set(lengths.values())) != 1:
-        raise StoreError(f"add_many needs keys or states, and one value a row in each field; got {lengths}.")
+        raise StoreError(f"add_many needs some fields, with one value a row in each; got {lengths}.")
     return max(lengths.values())
 
 
@@ -101,6 +105,7 @@ def _images(images: object) -> dict[str, bytes] | None:
 _CHECKS: dict[str, Callable[[Any], Any]] = {
     "id": lambda id: checks.new_id() if id is None else checks.name("The id", id),
     "state": checks.state,
+    "position": checks.position,
     "lesson": partial(checks.text, "The lesson"),
     "success": partial(checks.flag, "success"),
     "source": _source,

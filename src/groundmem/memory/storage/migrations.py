@@ -4,9 +4,19 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from groundmem.errors import StoreError
+from groundmem.memory.search import words
+from groundmem.memory.storage import rows, schema
 from groundmem.memory.storage.schema import Session
 
-MIGRATIONS: list[Callable[[Session], None]] = []
+
+def _add_search(session: Session) -> None:
+    schema.define(session, schema.ADDED_IN_FORMAT_2)
+    for statement in words.TABLE[session.dialect]:
+        session.query(statement)
+    rows.derive_all(session)
+
+
+MIGRATIONS: list[Callable[[Session], None]] = [_add_search]
 """The first turns format 1 into 2, and so on. A new store is made in format 1 and goes through them all."""
 
 

@@ -1,8 +1,8 @@
-"""The tables of format 1, the same in SQLite and PostgreSQL, and the few things that a back end must do."""
+"""The tables, the same in SQLite and PostgreSQL, and the few things that a back end must do."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from groundmem.errors import StoreError
 from groundmem.memory.recall.gates import Allowed, Gate, Query
@@ -41,10 +41,46 @@ CREATE TABLE environments (
     name TEXT PRIMARY KEY, half_life DOUBLE PRECISION, shifted_at DOUBLE PRECISION, outcomes BIGINT NOT NULL
 )
 """
+"""Format 1."""
+
+ADDED_IN_FORMAT_2 = """
+ALTER TABLE memories ADD x DOUBLE PRECISION;
+ALTER TABLE memories ADD y DOUBLE PRECISION;
+ALTER TABLE memories ADD z DOUBLE PRECISION;
+ALTER TABLE memories ADD relabelled_at DOUBLE PRECISION;
+ALTER TABLE memories ADD digest BIGINT;
+CREATE INDEX memories_by_place ON memories (x, y, z) WHERE x IS NOT NULL;
+CREATE INDEX memories_by_text ON memories (digest, time) WHERE digest IS NOT NULL;
+CREATE TABLE meanings (seq {serial}, digest BIGINT NOT NULL UNIQUE, code {bytes} NOT NULL);
+CREATE TABLE unencoded (digest BIGINT PRIMARY KEY, seq BIGINT NOT NULL);
+CREATE INDEX unencoded_in_order ON unencoded (seq);
+CREATE TABLE tasks (digest BIGINT PRIMARY KEY, task TEXT, plan TEXT, embodiment TEXT, preset TEXT);
+CREATE TABLE attempts (
+    memory TEXT NOT NULL, number INTEGER NOT NULL, time DOUBLE PRECISION NOT NULL,
+    kind TEXT NOT NULL, subgoal TEXT NOT NULL, hand TEXT NOT NULL, object TEXT, target TEXT, relation TEXT,
+    reason TEXT NOT NULL, object_words TEXT NOT NULL, target_words TEXT NOT NULL,
+    verdict TEXT NOT NULL, judged TEXT NOT NULL, deciding INTEGER NOT NULL, frame BIGINT NOT NULL, image TEXT,
+    hand_x DOUBLE PRECISION, hand_y DOUBLE PRECISION, hand_z DOUBLE PRECISION, corrected_at DOUBLE PRECISION,
+    PRIMARY KEY (memory, number)
+);
+CREATE INDEX attempts_by_time ON attempts (time)
+"""
+
+_TYPES = {
+    "sqlite": {"serial": "INTEGER PRIMARY KEY AUTOINCREMENT", "vector": "BLOB", "bytes": "BLOB"},
+    "postgres": {
+        "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        "vector": "vector",
+        "bytes": "BYTEA",
+    },
+}
 
 
 class Session(Protocol):
     """One transaction. Parameters are written `?`; vectors go in as arrays and come out as float32 bytes."""
+
+    @property
+    def dialect(self) -> Literal["sqlite", "postgres"]: ...
 
     def query(self, sql: str, *parameters: Any) -> list[Any]: ...
 
@@ -60,13 +96,15 @@ class Backend(Protocol):
     """For messages. It holds no password."""
     header: "Header"
     """As it was on opening."""
+    patience: float
+    """Seconds that a write which can be put off waits for the store."""
 
     def reading(self) -> AbstractContextManager[Session]:
         """One consistent view, which never waits for a writer."""
 
     def searching(self) -> AbstractContextManager[tuple[Session, Nearest]]: ...
 
-    def writing(self) -> AbstractContextManager[Session]:
+    def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
         """All or nothing, and durable on exit."""
 
     def submit(self, write: str, *arguments: Any) -> None:
@@ -119,10 +157,25 @@ class Header(NamedTuple):
             )
 
 
-def create(session: Session, **types: str) -> None:
-    for statement in TABLES.format(**types).split(";"):
+def define(session: Session, statements: str) -> None:
+    for statement in statements.format(**_TYPES[session.dialect]).split(";"):
         session.query(statement)
+
+
+def create(session: Session) -> None:
+    """An empty store of format 1, which the migrations then bring up to date."""
+    define(session, TABLES)
     session.query("INSERT INTO store (format) VALUES (1)")
+
+
+def is_format_1(session: Session) -> bool:
+    """A frozen or read-only store is not migrated, so readers must know which tables it has."""
+    return bool(session.query("SELECT 1 FROM store WHERE format = 1"))
+
+
+def later_columns(session: Session) -> str:
+    """The columns of `memories` that format 2 added and that are not derived."""
+    return "NULL, NULL, NULL, NULL" if is_format_1(session) else "x, y, z, relabelled_at"
 
 
 def damaged(error: Exception) -> StoreError:

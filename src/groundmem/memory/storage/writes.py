@@ -1,13 +1,17 @@
 """Every routine change to a store. Each may be repeated without effect, so a queue can safely retry it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Sequence
+from itertools import count
 from typing import Any
 
 from groundmem.errors import StoreError
+from groundmem.memory.episodes import attempts
 from groundmem.memory.feedback import trials
 from groundmem.memory.feedback.cards import CardRow
+from groundmem.memory.storage import rows
 from groundmem.memory.storage.batch import Batch
-from groundmem.memory.storage.schema import Header, Session, marks
+from groundmem.memory.storage.schema import Header, Session
 
 ATTACHED = ("trace", "images")
 
@@ -31,39 +35,45 @@ def admit(session: Session, encoder: str | None, batch: Batch) -> None:
         pin(session, encoder, key_size)
 
 
-def add(session: Session, encoder: str | None, batch: Batch) -> None:
+def add(session: Session, encoder: str | None, batch: Batch) -> list[str]:
+    """Returns the ids that were new."""
     admit(session, encoder, batch)
-    seen = set()
+    added = rows.insert(session, {name: values for name, values in batch.items() if name not in ATTACHED})
+    unattached = set(added)
     for id, trace, images in zip(batch["id"], batch["trace"], batch["images"], strict=True):
-        if (
-            (trace or images)
-            and id not in seen
-            and not session.query("SELECT 1 FROM memories WHERE id = ?", id)
-        ):
-            attach(session, id, trace, images or {})
-        seen.add(id)
-    columns = [name for name in batch if name not in ATTACHED]
-    session.many(
-        f"INSERT INTO memories ({', '.join(columns)}) VALUES ({marks(len(columns))}) ON CONFLICT DO NOTHING",
-        zip(*(batch[name] for name in columns), strict=True),
-    )
-
-
-def attach(session: Session, id: str, trace: str | None, images: Mapping[str, bytes]) -> None:
-    if trace:
-        session.query("INSERT INTO traces VALUES (?, ?) ON CONFLICT DO NOTHING", id, trace)
-    for name, jpeg in images.items():
-        session.query("INSERT INTO images VALUES (?, ?, ?) ON CONFLICT DO NOTHING", id, name, jpeg)
+        if id in unattached:
+            unattached.remove(id)
+            rows.attach(session, id, trace, images or {})
+    return added
 
 
 def rewrite(session: Session, id: str, lesson: str) -> None:
-    if not session.query("UPDATE memories SET lesson = ? WHERE id = ? RETURNING seq", lesson, id):
+    found = session.query("UPDATE memories SET lesson = ? WHERE id = ? RETURNING seq, tags", lesson, id)
+    if not found:
         raise missing(id)
+    [(seq, tags)] = found
+    rows.index_text(session, seq, tags, lesson)
 
 
-def relabel(session: Session, id: str, success: int | None) -> None:
-    amend(session, id, success=success, source="person")
-    trials.overrule(session, id, success)
+def relabel(session: Session, id: str, success: int | None, time: float | None = None) -> None:
+    """A write that an earlier release left in an outbox has no time."""
+    confirmed = session.query("SELECT success FROM memories WHERE id = ?", id) == [(success,)]
+    amend(session, id, success=success, source="person", relabelled_at=time)
+    attempts.follow_label(session, id, success)
+    trials.overrule(session, id, success, with_corrections=not confirmed)
+    for correction in () if confirmed else _corrections_from(session, id):
+        amend(session, correction, success=success, relabelled_at=time)
+
+
+def _corrections_from(session: Session, episode: str) -> list[str]:
+    """The ids of the corrections that an episode found. They are numbered after it."""
+    found = []
+    for number in count():
+        row = session.query("SELECT id, data FROM memories WHERE id = ?", f"{episode}-{number}")
+        if not row or json.loads(row[0][1] or "{}").get("episode") != episode:
+            break
+        found.append(row[0][0])
+    return found
 
 
 def retire(session: Session, id: str, superseded_by: str | None) -> None:
@@ -72,9 +82,9 @@ def retire(session: Session, id: str, superseded_by: str | None) -> None:
     amend(session, id, retired=1, superseded_by=superseded_by)
 
 
-def cards(session: Session, rows: Sequence[CardRow], keep: int | None) -> None:
+def cards(session: Session, waiting: Sequence[CardRow], keep: int | None) -> None:
     session.many(
-        "INSERT INTO cards (id, time, episode, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows
+        "INSERT INTO cards (id, time, episode, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", waiting
     )
     if keep is not None:
         session.query("DELETE FROM cards WHERE seq <= (SELECT max(seq) FROM cards) - ?", keep)
@@ -94,6 +104,7 @@ def amend(session: Session, id: str, **columns: Any) -> None:
         raise missing(id)
 
 
-WRITES: dict[str, Callable[..., None]] = {
-    write.__name__: write for write in (pin, add, rewrite, relabel, retire, cards, trials.feedback)
+WRITES: dict[str, Callable[..., Any]] = {
+    write.__name__: write
+    for write in (pin, add, rewrite, relabel, retire, cards, trials.feedback, attempts.correct_verdict)
 }

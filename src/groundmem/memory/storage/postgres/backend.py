@@ -1,6 +1,7 @@
 """The PostgreSQL back end, and what it does while the server is away."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -24,12 +25,14 @@ PATIENCE = 60.0
 RETRY_SECONDS = 0.5
 
 _SNAPSHOT = "ISOLATION LEVEL REPEATABLE READ READ ONLY"
-_OVERWRITING = ("rewrite", "relabel", "retire")
+_OVERWRITING = ("rewrite", "relabel", "retire", "correct_verdict")
 """A late repeat of these could undo another client's write, so the server keeps a receipt for each."""
 
 
 class Postgres:
     """Each write arrives exactly once: it is retried until acknowledged, and a repeat changes nothing."""
+
+    patience = ROBOT_PATIENCE
 
     def __init__(self, url: str, *, read_only: bool) -> None:
         self._server = Server(url)
@@ -69,8 +72,8 @@ class Postgres:
             raise
 
     @contextmanager
-    def writing(self) -> Iterator[Session]:
-        with self._server.transaction() as session:
+    def writing(self, patience: float | None = None) -> Iterator[Session]:
+        with self._server.transaction(patience=patience or math.inf) as session:
             sql.lock(session, "learning")
             yield session
 

@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 import psycopg
@@ -24,6 +24,7 @@ _REFUSED = re.compile(r"authentication failed|no password|pg_hba|does not exist|
 
 
 class PostgresConnection(psycopg.Connection[Any]):
+    dialect: Final = "postgres"
     patience = math.inf
     """Seconds of silence after which the server counts as away. TCP alone cannot tell a hung one."""
 

@@ -30,9 +30,7 @@ def create(session: Session) -> None:
         raise StoreError("The server lacks pgvector. Install it there, then run CREATE EXTENSION vector.")
     session.query("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
     session.query("CREATE SCHEMA IF NOT EXISTS groundmem")
-    schema.create(
-        session, serial="BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", vector="vector", bytes="BYTEA"
-    )
+    schema.create(session)
     session.query(  # Keys stay in the rows that a scan reads.
         "ALTER TABLE memories ADD gates JSONB GENERATED ALWAYS AS (tags::jsonb) STORED, "
         "ALTER key SET STORAGE MAIN, SET (toast_tuple_target = 8160)"

@@ -25,6 +25,8 @@ APPLICATION_ID = int.from_bytes(b"gmem", "big")
 
 
 class SQLite:
+    patience = 0.25
+
     def __init__(self, location: str, *, read_only: bool, seed: int) -> None:
         self.name = location
         self._scratch = tempfile.TemporaryDirectory(prefix="groundmem-") if location == ":memory:" else None
@@ -51,8 +53,8 @@ class SQLite:
     def reading(self) -> AbstractContextManager[Session]:
         return self.file.reading()
 
-    def writing(self) -> AbstractContextManager[Session]:
-        return self.file.writing()
+    def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
+        return self.file.writing(patience)
 
     @contextmanager
     def searching(self) -> Iterator[tuple[Session, Nearest]]:
@@ -121,6 +123,6 @@ class SQLite:
 def _create(session: Session) -> None:
     if sqlite3.sqlite_version_info < (3, 35):
         raise StoreError(f"This Python has SQLite {sqlite3.sqlite_version}; groundmem needs 3.35 or later.")
-    schema.create(session, serial="INTEGER PRIMARY KEY AUTOINCREMENT", vector="BLOB", bytes="BLOB")
+    schema.create(session)
     # Listing and counting read this alone, and so skip the keys.
     session.query("CREATE INDEX memories_by_time ON memories (time, seq, success, has_trace, retired, tags)")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from groundmem.errors import StoreError
 from groundmem.memory.storage.schema import Session
@@ -30,6 +30,8 @@ _CAUSES = {
 
 
 class SQLiteConnection(sqlite3.Connection):
+    dialect: Final = "sqlite"
+
     def query(self, sql: str, *parameters: Any) -> list[Any]:
         return self.execute(sql, parameters).fetchall()
 
@@ -69,7 +71,7 @@ class SQLiteFile:
         return self.connection("BEGIN")
 
     @contextmanager
-    def writing(self) -> Iterator[SQLiteConnection]:
+    def writing(self, patience: float | None = None) -> Iterator[SQLiteConnection]:
         with self._writer, self.connection("BEGIN IMMEDIATE") as connection:
             before = connection.total_changes
             yield connection

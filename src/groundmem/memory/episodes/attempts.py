@@ -1,0 +1,146 @@
+"""The table `attempts`: a row for each verdict in a stored episode's trace."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import msgspec
+
+from groundmem.errors import StoreError
+from groundmem.memory import checks
+from groundmem.memory.records import Answer, StoredAttempt
+from groundmem.memory.search import words
+from groundmem.memory.search.filters import Filter
+from groundmem.memory.storage.schema import Session, marks
+
+_NEWEST = "attempts.time DESC, seq DESC, number DESC"
+_HANDS_IN_TRACE_1 = {"grasp": "fills", "place": "empties"}
+_NAME = re.compile(r".*?\b(?:the|an?) (?:(?:first|second|third|\w+th) )?(.+?)(?: for the .*)?", re.IGNORECASE)
+
+
+class _Event(msgspec.Struct):
+    frame: int
+    kind: str
+    verdict: Answer
+    pointer: int
+    subgoal: int
+    reason: str
+    evidence: list[int] = []
+
+
+class _Detail(msgspec.Struct):
+    """What a trace says about an event from its version 2 on."""
+
+    hand: str = "keeps"
+    object: str | None = None
+    target: str | None = None
+    relation: str | None = None
+    position: tuple[float, float, float] | None = None
+
+
+class _Trace(msgspec.Struct):
+    plan: list[str]
+    events: list[_Event]
+    attempts: list[_Detail] = []
+
+
+def add(session: Session, episode: str, trace: str) -> None:
+    """Anyone may store a trace. One that is not an agent's has no attempts."""
+    try:
+        parsed = msgspec.convert(json.loads(trace), _Trace)
+    except (ValueError, msgspec.ValidationError):
+        return
+    [(time,)] = session.query("SELECT time FROM memories WHERE id = ?", episode)
+    images = sorted(name for (name,) in session.query("SELECT name FROM images WHERE memory = ?", episode))
+    rows = [(episode, number, time, *row) for number, row in enumerate(_rows(parsed, images))]
+    session.many(f"INSERT INTO attempts VALUES ({marks(20)}, NULL) ON CONFLICT DO NOTHING", rows)
+
+
+def select(session: Session, passing: Filter, limit: int, offset: int = 0) -> list[StoredAttempt]:
+    """Newest first. The filter may test the columns of the episode's memory too."""
+    rows = session.query(
+        "SELECT memory, number, attempts.time, kind, subgoal, hand, object, target, relation, verdict, "
+        "judged, reason, frame, image, corrected_at, hand_x, hand_y, hand_z "
+        "FROM attempts CROSS JOIN memories "
+        f"WHERE id = memory AND {passing.sql} ORDER BY {_NEWEST} LIMIT ? OFFSET ?",
+        *(*passing.parameters, limit, offset),
+    )
+    return [StoredAttempt._make((*row, None if x is None else (x, y, z))) for *row, x, y, z in rows]
+
+
+def named(column: str, name: object) -> Filter:
+    """The attempts whose `object` or `target` has every word of this name: "bowl" finds "grey bowls"."""
+    wanted = _stems(checks.name(f"The {column}", name))
+    if not wanted:
+        raise checks.refuse(f"The {column}", name, "a name with a word in it")
+    return Filter(" AND ".join([f"{column}_words LIKE ?"] * len(wanted)), tuple(f"% {w} %" for w in wanted))
+
+
+def check_verdict(verdict: object) -> str:
+    if verdict not in get_args(Answer):
+        raise checks.refuse("The verdict", verdict, "achieved, failed or unknown")
+    return str(verdict)
+
+
+def correct_verdict(session: Session, episode: str, number: int, verdict: str, time: float) -> None:
+    """A person's word on one attempt."""
+    if not session.query(
+        "UPDATE attempts SET verdict = ?, corrected_at = ? WHERE memory = ? AND number = ? RETURNING number",
+        *(verdict, time, episode, number),
+    ):
+        raise StoreError(f"There is no attempt {number} of an episode {episode!r}. They count from 0.")
+
+
+def follow_label(session: Session, episode: str, success: int | None) -> None:
+    """The verdict that decided an episode becomes unknown while a person's label says otherwise."""
+    agreeing = {1: "achieved", 0: "failed", None: "unknown"}[success]
+    session.query(
+        "UPDATE attempts SET verdict = CASE WHEN judged = ? THEN judged ELSE 'unknown' END "
+        "WHERE memory = ? AND deciding = 1 AND corrected_at IS NULL",
+        *(agreeing, episode),
+    )
+
+
+def _rows(trace: _Trace, images: list[str]) -> Iterator[tuple[Any, ...]]:
+    held = None
+    for number, event in enumerate(trace.events):
+        text = trace.plan[event.subgoal] if 0 <= event.subgoal < len(trace.plan) else ""
+        known = number < len(trace.attempts)
+        detail = trace.attempts[number] if known else _Detail(_HANDS_IN_TRACE_1.get(event.kind, "keeps"))
+        if detail.hand == "fills":
+            thing = held = detail.object or _name_in(text)
+            target = detail.target
+        else:
+            thing = detail.object or (held if detail.hand == "empties" else None)
+            target = detail.target if known else _name_in(text)
+        last = number == len(trace.events) - 1
+        deciding = last and (event.verdict == "failed" or event.pointer == len(trace.plan))
+        texts = (event.kind, text, detail.hand, thing, target, detail.relation, event.reason)
+        yield (
+            *(one and checks.storable(one) for one in texts),
+            *(f" {' '.join(_stems(name or ''))} " for name in (thing, target)),
+            *(event.verdict, event.verdict, int(deciding), event.frame, _evidence(event, images)),
+            *(detail.position or (None, None, None)),
+        )
+
+
+def _name_in(subgoal: str) -> str | None:
+    """For subgoals that name no object: "red cube" from "pick up the second red cube"."""
+    found = _NAME.fullmatch(subgoal[: checks.MAX_NAME])
+    return found[1] if found else None
+
+
+def _stems(name: str) -> list[str]:
+    """Singular and plural give the same: "box" and "boxes", "cube" and "cubes"."""
+    return [
+        re.sub(r"(?<=\w\w)(?:e?s|e)$", "", word).removesuffix("s") or word for word in words.keywords(name)
+    ]
+
+
+def _evidence(event: _Event, images: list[str]) -> str | None:
+    """The stored image of the last frame that the verdict rests on. Images are named camera-frame."""
+    for frame in (*reversed(event.evidence), event.frame):
+        if names := [name for name in images if name.endswith(f"-{frame}")]:
+            return names[0]
+    return None

@@ -1,0 +1,103 @@
+"""The ways to rank the memories that pass a filter. Each returns their `seq`, best first."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from groundmem.memory.records import Floats, Position
+from groundmem.memory.search import filters, words
+from groundmem.memory.search.filters import Filter
+from groundmem.memory.storage.schema import Session
+
+RANKED_MATCHES = 500
+"""Of the memories that match the words, so many of the last added are ranked. A common word has too many."""
+_FIRST_RADIUS, _LAST_RADIUS = 0.004, 1e4
+"""Metres. A search near a place doubles its radius between these, until it holds enough memories."""
+_NEWEST = "time DESC, seq DESC"
+
+
+@dataclass(frozen=True)
+class Finder:
+    """One search. Memories that match equally well come nearest first if there is a place, or else newest."""
+
+    session: Session
+    filter: Filter
+    count: int
+    near: Position | None = None
+    radius: float | None = None
+
+    def by_order(self) -> list[int]:
+        """With nothing to match, but perhaps a place."""
+        reach = _FIRST_RADIUS
+        while self.near and reach < min(_LAST_RADIUS, _LAST_RADIUS if self.radius is None else self.radius):
+            if len(found := self._select(self.filter & filters.within(self.near, reach))) == self.count:
+                return found
+            reach *= 2
+        return self._select(self._passing)
+
+    def by_words(self, wanted: Sequence[str], *, every: bool) -> list[int]:
+        """Those with `every` word, or else those with any, by the database's relevance."""
+        condition, query = words.matching(self.session, wanted, every=every)
+        relevance, parameters = ("0", []) if every else words.relevance(self.session, query)
+        latest = "" if self.near else f"ORDER BY words.rowid DESC LIMIT {max(RANKED_MATCHES, self.count)}"
+        matches = (
+            f"SELECT seq, time, x, y, z, {relevance} AS relevance FROM words CROSS JOIN memories "
+            f"WHERE seq = words.rowid AND {condition} AND {self._passing.sql} {latest}"
+        )
+        order = f"relevance DESC, {self._order}"
+        return self._seqs(
+            f"SELECT seq FROM ({matches}) AS matches ORDER BY {order} LIMIT {self.count}",
+            (*parameters, query, *self._passing.parameters),
+        )
+
+    def by_meaning(self, batches: Iterable[list[int]]) -> list[int]:
+        """`batches` hold the digests of texts, the nearest in meaning first. They are read only as needed."""
+        found: list[int] = []
+        for digests in batches:
+            values = ", ".join(f"({digest})" for digest in digests)
+            having = f"SELECT 1 FROM memories WHERE digest = column1 AND {self._passing.sql}"
+            sql = f"SELECT column1 FROM (VALUES {values}) AS texts WHERE EXISTS ({having})"
+            passing = set(self._seqs(sql, self._passing.parameters))
+            for digest in filter(passing.__contains__, digests):
+                found += self._select(Filter("digest = ?", (digest,)) & self._passing)
+                if len(found) >= self.count:
+                    return found
+        return found
+
+    def by_key(self, key: Floats, nearest: Callable[[int], list[int]]) -> list[int]:
+        """`nearest(n)` gives the n nearest keys that pass the gates. It is asked until enough pass."""
+        asked = self.count
+        while True:
+            seqs = nearest(asked)
+            found = self.among(key, seqs)
+            if len(found) == self.count or len(seqs) < asked:
+                return found
+            asked *= 8
+
+    def among(self, key: Floats, seqs: Sequence[int]) -> list[int]:
+        """Those of `seqs` that have a key, the most like `key` first."""
+        listed = ", ".join(map(str, [0, *seqs]))
+        rows = self.session.query(
+            f"SELECT seq, key FROM memories WHERE seq IN ({listed}) AND key IS NOT NULL "
+            f"AND {self._passing.sql} ORDER BY seq DESC",
+            *self._passing.parameters,
+        )
+        keys = np.frombuffer(b"".join(stored for _, stored in rows), "<f4").reshape(len(rows), len(key))
+        cosines = keys @ key / np.linalg.norm(keys, axis=1)
+        return [rows[row][0] for row in np.argsort(-cosines, kind="stable")[: self.count]]
+
+    @property
+    def _passing(self) -> Filter:
+        return self.filter & filters.within(self.near, self.radius) if self.near else self.filter
+
+    @property
+    def _order(self) -> str:
+        return f"{filters.squared_distance(self.near)}, {_NEWEST}" if self.near else _NEWEST
+
+    def _select(self, passing: Filter) -> list[int]:
+        sql = f"SELECT seq FROM memories WHERE {passing.sql} ORDER BY {self._order} LIMIT {self.count}"
+        return self._seqs(sql, passing.parameters)
+
+    def _seqs(self, sql: str, parameters: Sequence[object]) -> list[int]:
+        return [seq for (seq,) in self.session.query(sql, *parameters)]

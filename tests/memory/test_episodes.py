@@ -1,0 +1,113 @@
+"""Attempts, sightings and facts, from episodes that an agent lived."""
+
+import pytest
+from statsmodels.stats.proportion import proportion_confint
+
+import groundmem as gm
+from groundmem.errors import StoreError
+from groundmem.memory.admin import reports, upkeep
+from groundmem.memory.storage.backends import connect
+
+DAY = 86400.0
+
+
+def store_episode(memory, id, day, thing, verdicts, target="sink"):
+    """A letter for each attempt: a grasp that missed (m) or held (g), a drop (d), a put (p)."""
+    events, details = [], []
+    for frame, letter in enumerate(verdicts):
+        grasp, achieved = letter in "mg", letter in "gp"
+        reason = {"m": "the fingers shut on nothing", "d": f"it fell {frame} cm short"}.get(letter, "seen")
+        events.append({"frame": frame, "kind": "grasp" if grasp else "place", "subgoal": int(not grasp)})
+        events[-1] |= {"verdict": "achieved" if achieved else "failed", "reason": reason, "evidence": [frame]}
+        events[-1]["pointer"] = {"g": 1, "p": 2}.get(letter, 0)
+        details.append(
+            {"hand": "fills" if grasp else "empties", "object": thing, "position": [day, frame, 0]}
+        )
+        details[-1] |= {} if grasp else {"target": target, "relation": "in"}
+    memory.add(
+        id=id,
+        lesson="An episode.",
+        time=day * DAY,
+        success=verdicts.endswith("p"),
+        source="verifier",
+        tags={"task": f"put the {thing} away"},
+        trace={"plan": ["pick it up", "put it away"], "events": events, "attempts": details},
+        images={f"front-{frame}": b"jpeg" for frame in range(len(verdicts))},
+    )
+
+
+@pytest.fixture
+def kitchen(location):
+    with gm.Memory(location, clock=lambda: 10 * DAY) as memory:
+        store_episode(memory, "new", 8, "red mug", "gp", "rack")
+        store_episode(memory, "old", 1, "red mug", "mgp")
+        store_episode(memory, "bowl-a", 2, "grey bowl", "mmm")
+        store_episode(memory, "bowl-b", 7, "grey bowl", "mgdmgp")
+        yield memory
+
+
+def test_attempts_are_found_by_each_of_their_fields(kitchen):
+    def found(**conditions):
+        return [(one.episode, one.number) for one in kitchen.attempts(**conditions)]
+
+    assert found(kind="grasp", object="Bowls", verdict="failed", since=3 * DAY) == [
+        ("bowl-b", 3),
+        ("bowl-b", 0),
+    ]
+    assert found(target="the sink", verdict="achieved", until=7 * DAY) == [("bowl-b", 5), ("old", 2)]
+    assert found(object="red bowl") == found(object="ow") == []
+    assert found(episode="new", limit=1, offset=1) == [("new", 0)]
+    with pytest.raises(StoreError, match="achieved, failed or unknown"):
+        kitchen.attempts(verdict="lost")
+
+
+def test_the_newest_sighting_supersedes_the_others(kitchen):
+    seen = kitchen.where("red mug")
+    assert (seen.how, seen.target, seen.position) == ("put in the rack", "rack", (8, 1, 0))
+    assert (seen.age, seen.memory, seen.image) == (2 * DAY, "new", "front-1")
+    assert (kitchen.where("rack").position, kitchen.where("blue mug")) == ((8, 1, 0), None)
+    kitchen.relabel("new", False)
+    assert (kitchen.where("mug").target, kitchen.get("new").relabelled_at) == (None, 10 * DAY)
+    kitchen.retire("new")
+    assert kitchen.where("mug").target == "sink"
+    store_episode(kitchen, "dropped", 9, "red mug", "gd")
+    assert kitchen.where("mug").how == "let go, but not at the sink"
+    kitchen.add(lesson="The red mug is on the shelf.", position=(1, 2, 3))
+    assert kitchen.where("red mug").position == (1, 2, 3)
+
+
+def test_a_fact_counts_what_happened_and_follows_a_persons_word(kitchen):
+    def bowl():
+        [fact] = kitchen.facts(kind="grasp", object="bowl")
+        return fact
+
+    assert (bowl().failures, bowl().count, bowl().episodes) == (5, 7, ("bowl-b", "bowl-a"))
+    assert bowl().interval == pytest.approx(proportion_confint(5, 7, method="wilson"))
+    assert (
+        "failed 5 of 7 times" in bowl().text and "mostly because the fingers shut on nothing" in bowl().text
+    )
+    kitchen.relabel("bowl-a", True)
+    assert (bowl().failures, bowl().count) == (4, 6)
+    assert [fact.failures for fact in kitchen.facts(kind="episode", min_count=2)] == [0, 0]
+    kitchen.relabel("bowl-a", False)
+    kitchen.correct_verdict("bowl-b", 0, "achieved")
+    assert (bowl().failures, bowl().count) == (4, 7)
+    with pytest.raises(StoreError, match="no attempt 9"):
+        kitchen.correct_verdict("bowl-b", 9, "failed")
+
+
+def test_a_persons_word_survives_copies_and_repairs_and_pruning_leaves_nothing(kitchen, location, new_store):
+    before = kitchen.content_hash()
+    kitchen.correct_verdict("old", 0, "unknown")
+    assert kitchen.content_hash() != before
+    kitchen.relabel("new", False)
+    with gm.Memory(new_store()) as copy:
+        copy.merge(kitchen)
+        assert (copy.attempts(), copy.content_hash()) == (kitchen.attempts(), kitchen.content_hash())
+        backend = connect(location)
+        upkeep.rebuild_index(backend)
+        assert copy.attempts() == kitchen.attempts()
+    upkeep.prune(backend, upkeep.Selection(7.5 * DAY, {}, None, False), None, dry_run=False)
+    assert [entry.id for entry in kitchen.search("away", meaning=False)] == ["new"]
+    assert (len(kitchen.attempts()), reports.check(backend)) == (2, [])
+    backend.close()

@@ -1,0 +1,145 @@
+"""Searching by words, meaning, image, place and time, on both back ends."""
+
+from datetime import datetime, timezone
+
+import numpy as np
+import pytest
+
+from groundmem.errors import StoreError
+from groundmem.images import encode_image
+from groundmem.memory import Between, Memory
+
+LESSONS = {
+    "mug": "The red mug slipped out of the gripper.",
+    "bowl": "Grasp bowls by their rim.",
+    "door": "The cupboard door sticks; pull harder.",
+    "café": "Le café est sur l'étagère. 红色的杯子",
+}
+
+
+def ids(entries):
+    return [entry.id for entry in entries]
+
+
+@pytest.fixture
+def notes(memory):
+    memory.add_many(id=list(LESSONS), lesson=list(LESSONS.values()), time=[1, 2, 3, 4])
+    return memory
+
+
+def test_every_combination_of_conditions_agrees_with_a_loop(memory):
+    rng = np.random.default_rng(0)
+    size, colours, things = 900, ["red", "green", "blue"], ["mug", "bowl", "cube", "spoon"]
+    lessons = [f"{rng.choice(colours)} {rng.choice(things)}" for _ in range(size)]
+    places, times, keys = rng.random((size, 3)), rng.permutation(size) * 1.0, rng.normal(size=(size, 8))
+    tags = [{"shelf": int(shelf)} for shelf in rng.integers(60, size=size)]
+    added = memory.add_many(keys, lesson=lessons, position=places, time=times, tags=tags)
+    memory.retire(added[0])
+    for _ in range(80):
+        use = rng.random(5) < 0.5
+        text, near, since, shelf = rng.choice(lessons), rng.random(3), rng.uniform(0, 800), rng.integers(55)
+        key, radius, rows = rng.normal(size=8), rng.choice([None, 0.2, 0.6]), np.arange(1, size)
+        distance, query, order = np.linalg.norm(places - near, axis=1), {}, -times
+        if use[0]:
+            query["text"], rows = text.split()[1], [row for row in rows if text.split()[1] in lessons[row]]
+        if use[1]:
+            query |= {"near": near, "radius": radius}
+            rows, order = [row for row in rows if distance[row] <= (radius or 9)], distance
+        if use[2]:
+            query |= {"since": since, "until": since + 200}
+            rows = [row for row in rows if since <= times[row] <= since + 200]
+        if use[3]:
+            query["where"] = {"shelf": Between(shelf, shelf + 3)}
+            rows = [row for row in rows if shelf <= tags[row]["shelf"] <= shelf + 3]
+        if use[4]:
+            query["image"], order = key, -(keys @ key) / np.linalg.norm(keys, axis=1)
+        expected = [added[row] for row in sorted(rows, key=order.__getitem__)[2:9]]
+        assert ids(memory.search(**query, meaning=False, limit=7, offset=2)) == expected, query
+    assert not memory.cards()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("MUGS", ["mug"]),
+        ("slipping gripper", ["mug"]),
+        ("where did I last see the red mug?", ["mug"]),
+        ("bowl", ["bowl"]),
+        ("etagere", ["café"]),
+        ("杯子", ["café"]),
+        ('mug" OR "door', ["door", "mug"]),
+        ("mug NOT slipped", ["mug"]),
+        ("text: mu* ^( & | ! <-> '; DROP TABLE words; -- %s ?", []),
+        ("?!", []),
+    ],
+)
+def test_words_are_stemmed_and_are_never_syntax(notes, text, expected):
+    assert sorted(ids(notes.search(text, meaning=False))) == expected
+
+
+def test_meaning_finds_what_words_do_not_and_follows_a_rewrite(notes, location):
+    assert ids(notes.search("dropped a cup", meaning=True))[0] == "mug"
+    assert ids(notes.search("cabinet is jammed", meaning=True))[0] == "door"
+    assert ids(notes.search("cabinet is jammed", since=3.5)) == ids(notes.search("quarterly tax law")) == []
+    notes.rewrite("door", "Wipe the table with a sponge.")
+    assert "door" not in ids(notes.search("cupboard door") + notes.search("sticks"))
+    notes.add(id="fridge", lesson="Milk belongs in the refrigerator.")
+    with Memory(location, read_only=True) as reader:
+        assert ids(reader.search("clean a desk"))[0] == "door"
+        assert ids(reader.search("dairy storage")) == ["fridge"]
+    assert (notes.encode_texts(), notes.encode_texts()) == (1, 0)
+
+
+def test_a_rare_gate_still_fills_a_search_by_meaning(memory):
+    memory.add_many(lesson=[f"dropped cup {n}" for n in range(80)])
+    memory.add(id="rare", lesson=LESSONS["mug"], tags={"site": "lab"})
+    assert ids(memory.search("dropped a cup", where={"site": "lab"}, limit=1)) == ["rare"]
+
+
+def test_an_image_is_compared_through_the_stores_encoder(memory, tmp_path):
+    class Colour:
+        name = "test"
+
+        def encode(self, images):
+            return np.array([image.mean(axis=(0, 1)) for image in images])
+
+    memory.add_many(np.eye(3), id=["red", "green", "blue"])
+    green = np.full((8, 8, 3), (10, 200, 30), np.uint8)
+    (tmp_path / "green.jpg").write_bytes(encode_image(green))
+    for image in (green, encode_image(green), tmp_path / "green.jpg"):
+        assert ids(memory.search(image=image, encoder=Colour())) == ["green", "blue", "red"]
+    with pytest.raises(StoreError, match="encoder="):
+        memory.search(image=green)
+
+
+def test_internal_memories_are_found_only_by_their_kind(memory):
+    memory.add_many(
+        lesson=["mug"] * 3, tags=[{"kind": kind} for kind in ("correction", "appearance", "note")]
+    )
+    assert [entry.tags["kind"] for entry in memory.search("mug")] == ["note"]
+    assert len(memory.search("mug", where={"kind": "correction"})) == 1
+
+
+def test_a_datetime_is_a_time(notes):
+    assert ids(notes.search(since=datetime.fromtimestamp(3, timezone.utc))) == ["café", "door"]
+
+
+@pytest.mark.parametrize(
+    ("query", "message"),
+    [
+        ({"text": 7}, "text"),
+        ({"text": "x" * 2000}, "1,000 characters"),
+        ({"near": [1, 2, 3, 4]}, "x, y, z"),
+        ({"near": [np.nan, 0, 0]}, "NaN"),
+        ({"radius": 1}, "near="),
+        ({"near": [0, 0], "radius": -1}, "radius"),
+        ({"since": 5, "until": 1}, "later than"),
+        ({"since": "yesterday"}, "since"),
+        ({"limit": -1}, "limit"),
+        ({"where": {"time": Between(0, 9)}}, "since="),
+        ({"image": "missing.png"}, "Cannot read"),
+    ],
+)
+def test_an_invalid_query_says_why(tmp_path, query, message):
+    with Memory(":memory:") as memory, pytest.raises(StoreError, match=message):
+        memory.search(**query)
