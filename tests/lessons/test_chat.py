@@ -42,7 +42,7 @@ def test_what_is_no_address_is_refused_at_once(address):
 
 
 @pytest.mark.parametrize(
-    ("status", "requests"), [(429, 4), (502, 4), (503, 4), (500, 2), (400, 1), (401, 1), (404, 1), (501, 1)]
+    ("status", "requests"), [(429, 4), (502, 4), (503, 4), (500, 2), (400, 3), (401, 1), (404, 1), (501, 1)]
 )
 def test_only_what_may_pass_is_retried(server, status, requests):
     with pytest.raises(gm.Error, match=str(status)):
@@ -61,9 +61,18 @@ def test_a_cut_reply_changes_the_request_and_is_never_returned(server):
     assert [body["max_tokens"] for body in server.requests] == [400, 800, 1600, 1600]
 
 
-def test_a_switch_that_the_server_refuses_is_left_out(server):
-    assert ask(server, (400, "Unknown field: chat_template_kwargs"), "Good.") == "Good."
-    assert "chat_template_kwargs" not in server.requests[1] and "reasoning_effort" in server.requests[1]
+@pytest.mark.parametrize(
+    ("refusals", "left"),
+    [
+        ([(400, "Unknown field: chat_template_kwargs")], {"reasoning_effort"}),
+        ([(400, "reasoning_effort must be low, medium or high")], {"chat_template_kwargs"}),
+        ([(400, "chat_template is not supported for Mistral tokenizers.")], {"reasoning_effort"}),
+        ([(422, "Extra inputs are not permitted")] * 2, set()),
+    ],
+)
+def test_a_switch_that_the_server_refuses_is_left_out(server, refusals, left):
+    assert ask(server, *refusals, "Good.") == "Good."
+    assert server.requests[-1].keys() & {"chat_template_kwargs", "reasoning_effort"} == left
 
 
 @pytest.mark.parametrize("body", ["[]", '{"choices": []}', '{"choices": [{"message": {"content": 3}}]}'])

@@ -20,7 +20,8 @@ from groundmem.images import encode_image
 Part = str | bytes | Image
 """Text, the bytes of a JPEG file, or an image."""
 
-_REASONING_OFF = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
+_REASONING_OFF = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "none"}
+"""Servers know one switch or the other. The one that is refused more often comes first."""
 _ADDRESS = re.compile(r"https?://(\w[\w-]*(\.[\w-]+)*|\[[\da-fA-F:]+\])(:(?P<port>\d+))?(/[!-~]*)?", re.ASCII)
 _THINKING = re.compile(r"\A(.*</think>|\s*<think>.*)", re.DOTALL)
 _TRANSIENT = {408, 429, 502, 503, 504}
@@ -127,11 +128,11 @@ class Chat:
         except (LookupError, TypeError, AttributeError) as cause:
             raise ChatError(f"{self.url} sent no chat completion. Is it OpenAI-compatible?") from cause
         except _StatusError as error:
-            # A strict server refuses a switch that it does not know, and names it.
-            refused = [name for name in _REASONING_OFF if name in body and name in str(error)]
-            if error.status not in (400, 422) or not refused:
+            switches = [name for name in _REASONING_OFF if name in body]
+            if error.status not in (400, 422) or not switches:
                 raise
-            for name in refused:
+            # A server may refuse a switch without naming it, as vLLM does with a Mistral tokenizer.
+            for name in [name for name in switches if name in str(error)] or switches[:1]:
                 del body[name]
             return self._complete(body)
 
