@@ -73,7 +73,7 @@ CHALLENGE = {"joint_state_list": [JOINTS], "eef_state_list": [HAND], "gripper_st
         ("robomme", {"state": [*JOINTS, 0.04]}, [9] * 7 + [1], [*JOINTS, 1]),
         ("robomme", {"gripper_width": np.nan, "joint_state": JOINTS}, [np.nan] * 8, [*JOINTS, -1]),
         ("droid", {"observation/gripper_position": 0.2}, [9] * 7 + [1], [0] * 7 + [1]),  # On a wide box.
-        ("droid", {"observation/gripper_position": 0.0}, [9] * 7 + [1], [0] * 8),
+        ("droid", {"observation/gripper_position": 0.0}, [9] * 7 + [0], [0] * 8),
         ("libero", {"observation/state": [*HAND, 0.036, -0.036]}, [9] * 6 + [1], [0] * 6 + [1]),
         ("aloha", {"state": [*HAND, 0.3, *HAND, 1]}, [9] * 6 + [0] + [9] * 6 + [1], [*HAND, 0, *HAND, 1]),
         ("so101", {"observation.state": [1, 2, 3, 4, 5, 10]}, [9] * 5 + [1], [1, 2, 3, 4, 5, 1]),

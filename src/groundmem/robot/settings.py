@@ -17,6 +17,8 @@ Choices = tuple[str, ...]
 """Keys or selectors. The first that an observation has is used."""
 Mount = Literal["fixed", "head", "hand"]
 """A camera stands still, turns with the robot's head, or rides on its hand."""
+Stillness = Literal["zero", "repeat", "state"]
+"""A named action is held at zero, at its last value, or at the reading of the same name."""
 _Row3 = tuple[float, float, float]
 _Row4 = tuple[float, float, float, float]
 
@@ -200,12 +202,14 @@ class Action(Record, frozen=True):
     key: str = "actions"
     horizon: Count = 1
     latch: Choices = ()
-    """Absolute spaces: selectors for the action that stays where the arm is."""
+    """Selectors for the absolute action that stays where the arm is. Absolute spaces need one."""
     gripper: int = -1
     """The gripper's place in an action."""
     keep: tuple[int, ...] = ()
     """Places that repeat the last command while the arm is held, such as a second gripper's."""
     correction: Correctable | None = None
+    named: dict[str, Stillness] = {}  # noqa: RUF012 (msgspec copies it)
+    """For replies of several named arrays: how to hold those whose names do not tell."""
 
     def __post_init__(self) -> None:
         if self.absolute and not self.latch:
