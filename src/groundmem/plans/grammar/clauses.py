@@ -55,7 +55,11 @@ def split(tokens: list[Token]) -> list[Clause]:
         if token.role == "verb" and any(earlier.role == "verb" for earlier in groups[-1]):
             groups.append(_take_opening_manner(groups[-1]))
         groups[-1].append(token)
-    return [clause for group in groups for clause in _clauses(_trim(group))]
+    groups = [_trim(group) for group in groups]
+    for index, (group, following) in enumerate(pairwise(groups)):
+        if [token.meaning for token in group] in (["open"], ["close"]):  # "Open and close the drawer".
+            groups[index] = [*group, *following[1:]]
+    return [clause for group in groups for clause in _clauses(group)]
 
 
 def _take_opening_manner(group: list[Token]) -> list[Token]:
@@ -107,6 +111,8 @@ def _clause(tokens: list[Token]) -> Clause:
     if not tokens or tokens[0].role != "verb":
         raise UnclearError(f"{text!r} does not begin with a known verb, as 'put X in Y' does")
     head, *phrases = _phrases(tokens)
+    if spell(head.name) == tokens[0].text:
+        raise UnclearError(f"{text!r} only repeats its verb")
     particles = _take_particles(head.name, leading=True)
     for phrase in phrases:
         particles += _take_particles(phrase.name, leading=False)
@@ -157,6 +163,8 @@ def _phrases(tokens: list[Token]) -> list[Phrase]:
             # "From under the shelf" and "which is in the sink" are one phrase each.
             if last.meaning in ("from", "which") and not last.name:
                 phrases[-1] = Phrase(last.preposition._replace(text=spell([last.preposition, token])), [])
+            elif last.preposition.text in ("to", "over") and not last.name:  # "To above the towel".
+                phrases[-1] = Phrase(token, [])
             else:
                 phrases.append(Phrase(token, []))
         elif after_noun and token.text == "right" and following.role == "preposition":
@@ -164,7 +172,9 @@ def _phrases(tokens: list[Token]) -> list[Phrase]:
         elif after_noun and token.text in ("left", "right") and following.text in ("of", "side", ""):
             phrases.append(Phrase(Token("", "preposition", "to"), [token]))
         elif after_noun and (token.text, following.text) == ("top", "of"):
-            phrases.append(Phrase(Token("on", "preposition", "on"), [token]))
+            phrases.append(Phrase(Token("on top of", "preposition", "on"), []))
+        elif token.text == "of" and last.preposition.text == "on top of" and not last.name:
+            continue
         else:
             last.name.append(token)
     return phrases

@@ -18,8 +18,9 @@ def phrases(entry: str) -> set[str]:
 VERBS = {
     "take": "pick|grab|grasp|take|lift [up|out], take|lift off, pickup|get|fetch|retrieve|remove|select|grip",
     "put": "put|place|drop|set|stack|lay|position|deposit|insert|hang|throw|toss|store|release|keep|leave, "
-    "pick [up] and place|put|drop, pick-and-place",
+    "load|stow, pick [up] and place|put|drop, pick-and-place",
     "carry": "move|transfer|bring|carry|shift|relocate|return",
+    "hand": "hand [over], handover|pass|give",
     "push": "push|slide|drag|pull|nudge",
     "press": "press|push down, press",
     "open": "open, pull|slide open",
@@ -51,14 +52,14 @@ PREPOSITIONS = {
 }
 """By what they mean. Those of "which" only describe the name before them."""
 
-_HAND = "[the|your] [left|right] arm|hand|gripper"
+_HAND = "[the|your] [left|right|other|dexterous|robot] arm|hand|gripper"
 OTHER_WORDS = {
     "join": "and|then|finally|afterwards|;|.|,, after that",
     "filler": "please|slowly|carefully|gently|quickly|directly|just|slightly|thanks, thank you, for me, "
     "can|could|would|will you, one at a time, one by one, in a row, a little bit, when done, "
     "to sit|rest|lie|stand|be",
-    "manner": f"upright|vertically|horizontally|sideways|fully|completely|briefly, upside down, "
-    f"with|using {_HAND}, use {_HAND} to",
+    "manner": "upright|vertical|horizontal|vertically|horizontally|sideways, "
+    f"fully|completely|briefly|halfway, upside down, all the way, with|using {_HAND}, use {_HAND} to",
     "pose": "facing|pointing, so that",
     "purpose": "for, in order to, to prepare|serve|make|cook|boil|heat|sweeten|begin|start|stop|finish, "
     "to complete|keep|take|turn|open|close|dry",
@@ -68,18 +69,23 @@ OTHER_WORDS = {
 """A filler is left out. A manner or a pose stays in the subgoal's text, and is not verified."""
 
 REFUSED = {
-    "is a negation": "not|no|never|don't|dont|without|except|but|neither|nor|avoid|instead|only",
-    "is a condition": "if|unless|until|till|while|when|whenever|after|before|otherwise",
-    "leaves a choice": "or|either|whichever",
+    "is a negation": "not|no|never|don't|dont|isn't|aren't|neither|nor|avoid|nothing|none",
+    "is a condition": "if|unless|until|till|while|when|whenever|otherwise|provided|depending, in case",
+    "leaves something out": "without|except|but|instead|only, other|rather than",
+    "changes the order": "after|before|respectively",
+    "leaves a choice": "or|either|whichever|whatever|something|somewhere|anywhere",
     "leaves a count open": "each|every|everything|any|anything|some|few|several|many|more|most|multiple, "
     "another|couple|pair|pairs|dozen|half|rest|remaining|bunch|lot|lots|handful|pile|hundred|thousand, "
-    "again|forever|together|these|those",
+    "again|forever|enough|together|these|those",
 }
 """By the reason that the refusal gives."""
+BEYOND_ANY_PLAN = ("is a negation", "is a condition")
+"""A plan is a fixed list of things to do, so no planner is asked about these."""
 
 NOT_IN_A_NAME = phrases(
     "all|both|it|them|that|which|is|are|there|here|now|too|also|away|down|out|time|times|once|twice|thrice, "
-    "using|put|place|pick|take|move|press|push|pull"
+    "using|put|place|pick|take|move|press|push|pull, as|so|because|than|via, "
+    "outside|around|through|opposite|across|along|past|beyond|among|amongst|about"
 )
 ARTICLES = phrases("the|a|an|this|that|my|your")
 PARTICLES = phrases("up|down|back|away|out")
@@ -92,4 +98,11 @@ GROUND = phrases("table|tabletop|counter|countertop|desk|floor|ground|workspace"
 SURFACES = GROUND | phrases("shelf|stove|sink|drawer|tray|board|rack|plate|mat")
 """What is wide enough to have sides. "On the left side of the shelf" is a part of it."""
 CONTAINERS = phrases("bin|bowl|box|basket|bucket|container|cup|drawer|jar|mug|pan|pot|sink|bag")
+OPENS = phrases(
+    "drawer|door|lid|cabinet|cupboard|fridge|oven|microwave|dishwasher|box|jar|bottle|laptop|book"
+)
+SWITCHES = phrases(
+    "stove|stovetop|cooktop|burner|hob|oven|microwave|toaster|kettle|blender|machine|dishwasher, "
+    "lamp|light|flashlight|fan|tap|faucet|radio|laptop"
+)
 ROBOT = phrases("[left|right|robot|robot's] arm|gripper|hand|robot|end-effector, end effector, you|me")

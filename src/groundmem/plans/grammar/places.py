@@ -70,7 +70,8 @@ def place(phrases: Sequence[Phrase]) -> Place:
         place(others or [Phrase(first.preposition, [])])
         bare = [token for token in first.name if token.role != "join"]
         return replace(place([Phrase(first.preposition, bare)]), words=words)
-    if any(is_goal(phrase) or phrase.meaning == "from" for phrase in others):
+    is_path = is_region(first) and any(phrase.meaning == "to" for phrase in others)
+    if is_path or any(is_goal(phrase) or phrase.meaning == "from" for phrase in others):
         raise UnclearError(f"{words!r} names more than one place")
     description = describe(others)
     relation, tokens = _direction(first) or (first.meaning, first.name)

@@ -4,13 +4,16 @@ from dataclasses import replace
 
 from groundmem.plans.grammar import steps
 from groundmem.plans.grammar.clauses import Clause, Phrase
+from groundmem.plans.grammar.hands import handover, is_handover, named_hand, with_hands
 from groundmem.plans.grammar.places import Place, destination_index, is_goal, is_region, place
+from groundmem.plans.grammar.references import fixture_meant, place_meant
 from groundmem.plans.grammar.things import Thing, describe, name, things
 from groundmem.plans.grammar.tokens import Token, UnclearError, spell
 from groundmem.plans.plan import Subgoal
 
 _PRONOUNS = ("it", "them", "both", "them both", "both of them", "")
 """The empty one is that of "pick up the spoon and put on the towel"."""
+_FIXTURE_KINDS = ("open", "close", "turn_on", "turn_off")
 _PUSHED_TO = {"open": "open", "closed": "close", "shut": "close"}
 
 
@@ -20,7 +23,7 @@ def read(clauses: list[Clause]) -> list[Subgoal]:
     for clause, following in zip(clauses, [*clauses[1:], None], strict=True):
         reader.read(_plain(clause), following)
     reader.grasp_what_was_taken()
-    return reader.subgoals
+    return with_hands(reader.subgoals)
 
 
 def _plain(clause: Clause) -> Clause:
@@ -58,9 +61,12 @@ class _Reader:
         self._last_verb = ""
 
     def read(self, clause: Clause, following: Clause | None) -> None:
-        meaning = clause.verb.meaning
+        meaning = "hand" if is_handover(clause) else clause.verb.meaning
         if clause.times is not None and (self.subgoals or meaning not in ("put", "carry")):
             raise UnclearError("it does not say which steps are repeated")
+        if meaning == "hand":
+            self._hand_over(clause)
+            return
         next_object = (
             spell(following.things) if following and following.verb.meaning in ("put", "carry") else None
         )
@@ -98,18 +104,33 @@ class _Reader:
     def _things(self, clause: Clause, modifiers: list[Phrase], several: bool = False) -> list[Thing]:
         words = spell(clause.things)
         if words not in _PRONOUNS:
-            return things(clause.things, modifiers, several)
-        last = self.subgoals[-1] if self.subgoals else None
-        if words == "it" and self._last_thing and not modifiers:
-            return [
-                replace(self._last_thing, description="", source="")
-                if last and last.relation
-                else self._last_thing
-            ]
-        stacked = last and self._last_verb == "put" and last.relation == "on" and self._last_thing
-        if words == "them" and last and last.target and stacked and last.target.endswith(stacked.noun):
-            return [Thing(last.target, description=f" with the {last.object} on it")]  # It travels as one.
+            return things(clause.things, [self._resolved(phrase) for phrase in modifiers], several)
+        thing, last = self._last_thing, self.subgoals[-1] if self.subgoals else Subgoal("", "")
+        # After "put the egg in the pan", "move it" may mean either. "Take it out" means the egg.
+        either = last.relation == "in" and clause.verb.meaning != "take"
+        if words == "it" and thing and not modifiers and not either:
+            return [Thing(thing.head) if last.relation else thing]  # Once moved, it is not where it lay.
+        stacked = thing and last.relation == "on" and last.target and last.target.endswith(thing.noun)
+        if words == "them" and stacked:
+            return [Thing(str(last.target), description=f" with the {last.object} on it")]
         raise UnclearError(f"{clause.text!r} does not say which thing")
+
+    def _resolved(self, phrase: Phrase) -> Phrase:
+        """The phrase with the last place in place of the "it" of "in it" or "out of it"."""
+        if spell(phrase.name) != "it":
+            return phrase
+        meant = place_meant(self._last_place, inside=phrase.meaning != "on")
+        return Phrase(phrase.preposition, [Token("the"), Token(meant)])
+
+    def _hand_over(self, clause: Clause) -> None:
+        if not is_handover(clause):
+            raise UnclearError(f"{clause.text!r} does not name the hand that receives")
+        if not ((self._taken or self._held) and self._is_known(clause)):
+            modifiers = [phrase for phrase in clause.phrases if not named_hand(phrase)]
+            self._take(replace(clause, phrases=modifiers), several=False)
+        self.grasp_what_was_taken()
+        assert self._held is not None
+        self.subgoals.append(handover(clause, self._held.name))
 
     def _take(self, clause: Clause, several: bool) -> None:
         if (self._taken or self._held) and self._is_known(clause) and not clause.phrases:
@@ -161,64 +182,65 @@ class _Reader:
         first, *others = clause.phrases[goal:]
         if (clause.borrows_verb and goal) or (clause.verb.text, first.meaning) == ("set", "to"):
             raise UnclearError(f"{clause.text!r} can be read in more than one way")
-        words = spell(first.name)
-        if words == "it" or (not words and first.meaning in ("in", "on")):
-            first = Phrase(first.preposition, _words(f"the {self._place_meant(first)}"))
+        if not first.name and first.meaning in ("in", "on"):  # "Put the bowl inside".
+            first = Phrase(first.preposition, [Token("it")])
         elif len(first.name) > 2 and first.name[-1].text == "one":  # "On the blue one".
             first = Phrase(first.preposition, [*first.name[:-1], Token(thing.noun)])
-        return place([first, *others])
-
-    def _place_meant(self, phrase: Phrase) -> str:
-        """What "in it" refers to. Nothing goes into a door, or on top of a drawer: the whole is meant."""
-        if self._last_place is None:
-            raise UnclearError(f"{spell(phrase.tokens)!r} does not say where")
-        part, _, whole = self._last_place.partition(" of the ")
-        *rest, noun = part.split()
-        if noun in ("door", "lid") or (noun == "drawer" and whole and phrase.meaning != "in"):
-            return whole or " ".join(rest) or noun
-        return self._last_place
+        return place([self._resolved(first), *others])
 
     def _act(self, clause: Clause) -> None:
-        """A step that is one subgoal, and is told to the policy in the instruction's own words."""
-        kind, text = clause.verb.meaning, clause.text
+        """A step that is one subgoal for each thing, told to the policy in the instruction's own words."""
+        kind = clause.verb.meaning
         self.grasp_what_was_taken()
-        goal = destination_index(clause, spell(clause.things) == "it") if kind in ("push", "pour") else None
-        if kind == "push" and goal is not None and clause.phrases[goal].meaning == "on":
-            goal = None if is_region(clause.phrases[goal]) else goal  # "The cup on the table" lies there.
-        thing = self._acted_on(clause, clause.phrases[:goal])
-        text = f"{text} ".replace(" it ", f" the {thing.name} ", spell(clause.things) == "it").strip()
-        if kind in ("push", "pour"):
-            where = Place("") if goal is None else self._place(clause, goal, thing)
-            subgoal = steps.transfer(clause, text, thing, where, goal)
-        elif kind == "press":
-            subgoal = steps.press(text, thing, self.subgoals)
-        else:
-            subgoal = Subgoal(kind, text, thing.name, object=thing.name)
-        self.subgoals.append(subgoal)
-        self._last_thing, self._last_place, self._last_verb = thing, subgoal.target, kind
+        goal = _end_of_name(clause)
+        acted_on = self._acted_on(clause, clause.phrases[:goal])
+        if len(acted_on) > 1 and (clause.phrases or kind not in (*_FIXTURE_KINDS, "press")):
+            raise UnclearError(f"{clause.text!r} acts on more than one thing")
+        for thing in acted_on:
+            text = clause.text
+            if len(acted_on) > 1 or spell(clause.things) == "it":
+                text = f"{text} ".replace(f" {spell(clause.things)} ", f" the {thing.name} ", 1).strip()
+            if kind in ("push", "pour"):
+                where = Place("") if goal is None else self._place(clause, goal, thing)
+                self.subgoals.append(steps.transfer(clause, text, thing, where, goal))
+            elif kind == "press":
+                self.subgoals.append(steps.press(text, thing, self.subgoals))
+            else:
+                self.subgoals.append(Subgoal(kind, text, thing.name, object=thing.name))
+        self._last_thing = acted_on[0] if len(acted_on) == 1 else None
+        self._last_place = self.subgoals[-1].target if len(acted_on) == 1 else None
+        self._last_verb = kind
 
-    def _acted_on(self, clause: Clause, modifiers: list[Phrase]) -> Thing:
+    def _acted_on(self, clause: Clause, modifiers: list[Phrase]) -> list[Thing]:
         kind = clause.verb.meaning
         if spell(clause.things) == "it":
             describe(modifiers)
-            is_fixture = kind in ("open", "close", "turn_on", "turn_off") and not self._held
-            if is_fixture and self._last_place:
-                return Thing(self._last_place)
-            return self._held or self._things(clause, [])[0]
+            if self._held:
+                return [self._held]
+            if kind in _FIXTURE_KINDS and self._last_place:
+                return [Thing(fixture_meant(kind, self.subgoals[-1]))]
+            return self._things(clause, [])
         if kind == "pour":  # What is poured has no count.
-            return Thing(name(clause.things), description=describe(modifiers))
-        thing, *others = things(clause.things, modifiers)
-        if others or thing.count not in (None, 1):
-            raise UnclearError(f"{clause.text!r} acts on more than one thing")
-        return thing
+            return [Thing(name(clause.things), description=describe(modifiers))]
+        found = things(clause.things, modifiers)
+        if any(thing.count not in (None, 1) for thing in found):
+            raise UnclearError(f"{clause.text!r} does not tell its things apart")
+        return found
+
+
+def _end_of_name(clause: Clause) -> int | None:
+    """The first phrase that no longer describes what a verb acts on."""
+    if clause.verb.meaning == "other":  # "Turn the block to the left", "wipe the table with the sponge".
+        ends = [p.meaning == "to" or is_goal(p) or p.preposition.text == "with" for p in clause.phrases]
+        return ends.index(True) if any(ends) else None
+    if clause.verb.meaning not in ("push", "pour"):
+        return None
+    goal = destination_index(clause, thing_is_known=spell(clause.things) == "it")
+    if goal is not None and clause.phrases[goal].meaning == "on" and is_region(clause.phrases[goal]):
+        return None if clause.verb.meaning == "push" else goal  # "The cup on the table" lies there.
+    return goal
 
 
 def _is_path(start: Phrase, end: Phrase) -> bool:
     """Whether they are like "from the left side to the right side", which tells no thing from another."""
     return start.meaning == "from" and is_region(start) and is_region(end)
-
-
-def _words(text: str) -> list[Token]:
-    """A name that has already been checked, as one token."""
-    article, _, rest = text.partition(" ")
-    return [Token(article), Token(rest)]

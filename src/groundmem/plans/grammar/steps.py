@@ -1,6 +1,7 @@
 """The subgoals for what a clause asks. Picks and placements are worded as RoboMME words them."""
 
 from groundmem.plans.grammar.clauses import Clause
+from groundmem.plans.grammar.hands import hand_words
 from groundmem.plans.grammar.lexicon import POSITIONS
 from groundmem.plans.grammar.places import Place
 from groundmem.plans.grammar.things import Thing, name
@@ -41,6 +42,7 @@ def put_it(clause: Clause, place: Place) -> str:
 def moves(clause: Clause, things: list[Thing], place: Place, grasp_manner: str) -> list[Subgoal]:
     """A grasp and a placement for each thing, or for each time."""
     times, first = 1 if clause.times is None else clause.times, things[0]
+    grasp_manner = grasp_manner or hand_words(clause.manner)
     if len(things) == 1 and first.count is None and (times != 1 or place.target == "target"):
         take = grasp(first, "pick up the {} for the {ordinal} time", grasp_manner)
         put = placement(first, place, f"place the {first.head} {place.words}{clause.manner}")

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from groundmem.plans.grammar import lexicon
 from groundmem.plans.number_words import NUMBERS
 
-_WORD_OR_SIGN = re.compile(r"\w[\w'\u2019-]*|\S")
+_WORD_OR_SIGN = re.compile(r"\w[\w'-]*|\S")
+_SPELLED = str.maketrans({"_": " ", "&": " and ", "\u2019": "'"})
 
 
 class UnclearError(ValueError):
@@ -44,8 +45,7 @@ _LONGEST_PHRASE = max(len(phrase.split()) for phrase in _AT_CLAUSE_START)
 
 def tokenize(instruction: str) -> list[Token]:
     """The instruction's tokens, in lower case and without fillers. The longest phrase wins."""
-    plain = instruction.lower().replace("_", " ").replace("&", " and ").strip().strip(".!?\"'")
-    words = _WORD_OR_SIGN.findall(plain)
+    words = _words(instruction)
     tokens: list[Token] = []
     at_start, in_between = True, False
     while words:
@@ -53,6 +53,8 @@ def tokenize(instruction: str) -> list[Token]:
         verb_allowed = at_start or (words[1:2] in (["it"], ["them"]) and words[0] in _VERBS)
         token = _longest(words, _AT_CLAUSE_START if verb_allowed else _ANYWHERE)
         del words[: len(token.text.split())]
+        if token.role == "manner" and tokens and not at_start and _is_adjective(token, words):
+            token = Token(token.text)
         if token.role == "refused":
             raise UnclearError(f"{token.text!r} {token.meaning}")
         if in_between and token.text == "and":
@@ -64,9 +66,26 @@ def tokenize(instruction: str) -> list[Token]:
     return tokens
 
 
+def beyond_any_plan(instruction: str) -> bool:
+    """Whether it holds a negation or a condition."""
+    words = _words(instruction)
+    return any(_longest(words[i:], _ANYWHERE).meaning in lexicon.BEYOND_ANY_PLAN for i in range(len(words)))
+
+
 def spell(tokens: Iterable[Token]) -> str:
     """The tokens as text."""
     return " ".join(token.text for token in tokens if token.text).replace(" ,", ",")
+
+
+def _words(instruction: str) -> list[str]:
+    return _WORD_OR_SIGN.findall(instruction.lower().translate(_SPELLED).strip().strip(".!?\"'"))
+
+
+def _is_adjective(manner: Token, rest: list[str]) -> bool:
+    """Whether it is the "upright" of "the upright can", and not that of "put the can upright on the tray"."""
+    if not rest or rest[0] in lexicon.ARTICLES or manner.text.split()[0] in ("with", "using", "use"):
+        return False
+    return _longest(rest, _ANYWHERE).role == "word" and rest[0] not in lexicon.NOT_IN_A_NAME
 
 
 def _longest(words: list[str], known: dict[str, Token]) -> Token:
