@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import groundmem as gm
+from benchmarks.curate import gripper_events
 from benchmarks.curate.calibration import CHANGES, agreement, events, grasps, rewrite
 from groundmem import curate
 from groundmem.errors import LogError
@@ -85,15 +86,41 @@ def test_an_arm_that_starts_shut_is_told_by_its_command(tmp_path):
     calibration = curate.calibrate(tmp_path)
     assert (calibration.robot.gripper.open, calibration.robot.gripper.shut) == (39, 2)
     assert "gripper.open" not in doubts(calibration)
-    assert changes(tmp_path, calibration.robot) == ["release", "close", "release", "close"]
+    assert changes(tmp_path, calibration.robot) == ["close", "release", "close"]
 
 
 def test_a_polarity_that_the_data_cannot_decide_says_what_to_set(tmp_path):
     """An SO-101 with cloth, which does not keep the fingers apart."""
     log = save(tmp_path, gripper=signal(2, 35, 2, 2, 35, 2))
-    assert "--open high" in doubts(curate.calibrate(log))["gripper.open"]
-    settled = curate.calibrate(log, open_at="high")
-    assert settled.robot.gripper.open == 35 and "gripper.open" not in doubts(settled)
+    assert "--open low" in doubts(curate.calibrate(log))["gripper.open"]
+    settled = curate.calibrate(log, open_at="low")
+    assert settled.robot.gripper.open == 2 and "gripper.open" not in doubts(settled)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("commanded", [True, False])
+def test_an_arm_that_parks_shut_is_not_turned_over(tmp_path, sign, commanded):
+    """Most of each episode is spent parked, and the release is brief and partial."""
+    for number, (wide, brief) in enumerate([(38, 27), (33, 24), (35, 30), (30, 25)]):
+        told = np.concatenate([signal(1, rest=120), signal(wide, 1, 1), [brief] * 9, signal(1, rest=90)])
+        read = np.maximum(told, np.where((np.arange(len(told)) - 150) % 1000 < 75, 10.5, 2))
+        save(tmp_path / str(number), gripper=sign * read, **({"action": sign * told} if commanded else {}))
+    robot = curate.calibrate(tmp_path).robot
+    assert (robot.gripper.open, robot.gripper.shut) == (sign * 38, sign * 2)
+    assert changes(tmp_path, robot) == ["close", "release", "close"]
+
+
+@pytest.mark.parametrize("options", [{}, {"open_at": "high"}])
+def test_a_log_that_holds_no_grasp_says_so(tmp_path, options):
+    calibration = curate.calibrate(save(tmp_path, gripper=signal(-20, -11, -10)), **options)
+    assert "No episode holds a grasp" in doubts(calibration)["gripper.open"]
+
+
+@pytest.mark.parametrize("spoil", ["inverted, unnamed", "noise, 5%", "command only"])
+@pytest.mark.parametrize("robot", ["bridge", "droid", "g1"])
+def test_events_fall_on_the_labelled_attempts_of_real_robots(shared_data, robot, spoil):
+    counts = gripper_events.count(shared_data / "real" / robot, gripper_events.SPOILS[spoil])
+    assert counts["found"] == counts["attempts"] > 10 and counts["unlabelled"] <= 1
 
 
 def test_two_arms_are_a_doubt_that_gripper_settles(tmp_path):
@@ -118,6 +145,7 @@ def test_persistence_passes_over_flickers_and_keeps_brief_grasps(tmp_path):
             "No signal moves like a gripper.*--gripper; the signals are: a",
         ),
         ({"gripper": np.ones(300)}, {}, "gripper never changes"),
+        ({"gripper": np.random.default_rng(0).normal(5, 0.01, 300)}, {}, "never goes from one level"),
         ({"gripper": [1, 0]}, {}, "gripper never changes"),
         ({"a": signal(1, 0, 1)}, {"gripper": "b"}, "'b' does not give.*keys are: a"),
         ({"a": signal(1, 0, 1)}, {"gripper": "a["}, "is no selector"),

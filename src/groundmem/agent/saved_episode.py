@@ -105,7 +105,7 @@ class Gripper(Record, frozen=True):
     noise: Noise = Noise()
     left_level: tuple[float, float] | None = None
     width: float | None = None
-    widest: float = 0.0
+    furthest: float = 0.0
     flicked: bool = False
 
 

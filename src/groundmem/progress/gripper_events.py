@@ -4,6 +4,7 @@ Openings are on the scale from 0 (shut) to 1 (open), and times are in seconds.
 """
 
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal
 
 from groundmem.robot import Gripper
@@ -80,8 +81,8 @@ class GripperMachine:
     """The level that the last reading left, and since when it had held. It goes on if that was a glitch."""
     width: float | None = None
     """The opening during `rest`."""
-    widest: float = 0.0
-    """Since the fingers last opened."""
+    furthest: float = 0.0
+    """The widest that the fingers have been since they opened, or the narrowest since they closed."""
     flicked: bool = False
     """Since `rest` the fingers have opened, too briefly for it to be confirmed."""
 
@@ -106,7 +107,11 @@ class GripperMachine:
             self.empty = Switch(opening <= gripper.empty_below, time)
         # Fingers that are told to close and jam have made an attempt all the same.
         asked = opening if command is None else min(opening, command)
-        self.widest = max(self.widest, asked if self.noise.last is None else min(asked, self.noise.last))
+        last = opening if self.noise.last is None else self.noise.last  # It takes two readings to count.
+        if self.closed:
+            self.furthest = min(self.furthest, max(opening, last))
+        else:
+            self.furthest = max(self.furthest, min(asked, last))
         self._follow(opening, time, gripper)
         change = self._switch(opening, asked, time, gripper)
         if time - self.level_since >= max(gripper.persistence, _ROUNDING * 2) - _ROUNDING:
@@ -151,7 +156,8 @@ class GripperMachine:
         emptied = opening > 2 * gripper.empty_below if self.empty.on else opening <= gripper.empty_below
         lost = self.empty.flips(emptied, time, gripper.persistence) and self.empty.on and self.holding
         if self.grip.flips(crossed, time, gripper.persistence):
-            self.holding, self.flicked, self.left_level, self.widest = False, False, None, asked
+            self.holding, self.flicked, self.left_level = False, False, None
+            self.furthest = opening if self.closed else asked
             if self.closed:
                 self.rest = self.width = None
             return "close" if self.closed else "release"
@@ -162,11 +168,12 @@ class GripperMachine:
         return None
 
     def _opens_above(self, gripper: Gripper) -> float:
-        if gripper.stroke is None or self.width is None:
-            return gripper.open_above
-        return min(gripper.open_above, self.width + gripper.stroke)
+        return min(gripper.open_above, self.furthest + self._stroke(gripper))
 
     def _closes_below(self, gripper: Gripper) -> float:
-        if gripper.stroke is None or self.widest > gripper.open_above:
+        if gripper.stroke is None:
             return gripper.close_below
-        return min(gripper.close_below, self.widest - gripper.stroke)
+        return min(gripper.close_below, self.furthest - self._stroke(gripper))
+
+    def _stroke(self, gripper: Gripper) -> float:
+        return inf if gripper.stroke is None else max(gripper.stroke, 1.5 * self._still)

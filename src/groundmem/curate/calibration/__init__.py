@@ -16,7 +16,7 @@ from groundmem.curate.calibration.choice import find_command, find_reading
 from groundmem.curate.calibration.finding import Finding
 from groundmem.curate.calibration.grip import find_grip
 from groundmem.curate.calibration.plot import plot
-from groundmem.curate.calibration.polarity import find_polarity
+from groundmem.curate.calibration.polarity import find_polarity, holds_a_grasp
 from groundmem.curate.calibration.strokes import transitions
 from groundmem.curate.calibration.text import profile_text
 from groundmem.errors import LogError, ProfileError
@@ -140,7 +140,7 @@ def _find_signals(
         yield Finding("signals.joints", joints)
     hand = selected(episodes, position, 3) if position else []
     clocks = [np.arange(e.length) / (e.rate or rate) if e.times is None else e.times for e in episodes]
-    yield from _find_levels(reading, command, hand, clocks, open_at)
+    yield from _find_levels(reading, command, hand, clocks, rate, open_at)
 
 
 def _find_levels(
@@ -148,13 +148,15 @@ def _find_levels(
     command: Channel | None,
     hand: Sequence[Channel],
     clocks: Sequence[Vector],
+    rate: float,
     open_at: End | None,
 ) -> Iterator[Finding]:
     if not reading.span:
         raise LogError(f"{reading.selector} never changes. Record a grasp, or name another signal.")
-    high, reason, doubtful = find_polarity(reading, command, hand[2].runs if hand else [])
+    high, reason, doubtful = find_polarity(reading, command, hand[2].runs if hand else [], rate)
     if open_at is not None:
-        high, reason, doubtful = open_at == "high", "The end that --open named.", False
+        high, doubtful = open_at == "high", not holds_a_grasp(reading)
+        reason = "The end that --open named." + " No episode holds a grasp and a release." * doubtful
     wide, shut = levels.ends(reading, high)
     yield Finding("gripper.open", wide, reason, doubtful)
     yield Finding("gripper.shut", shut, "The tightest reading.")

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from groundmem.curate.calibration.strokes import turns
+from groundmem.curate.calibration.strokes import Turn, turns
 from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.logs import Episode
@@ -23,6 +23,11 @@ _UNRELATED = re.compile(
 _HAND = re.compile(r"eef|(^|[\W_])ee[\W_]|tcp|cartesian|end_?effector|hand")
 _MOMENT = 0.2
 """Seconds over which a signal counts as resting or moving."""
+_WINDOW = 5
+"""Rows of the median that takes out spikes."""
+_QUARTILE_PER_SIGMA, _SMOOTHED, _OVERSHOOT = 0.78, 0.54, 1.3
+"""For white noise, in standard deviations: the lower quartile of its second differences, what the median
+leaves of it, and how far the extremes of that lie beyond the true level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +42,22 @@ class Channel:
     def smooth(self) -> list[Vector]:
         """The runs without gaps and lone spikes."""
         known = (run[np.isfinite(run)] for run in self.runs)
-        return [np.median(sliding_window_view(run, 5), axis=1) for run in known if len(run) > 5]
+        padded = (np.pad(run, _WINDOW // 2, "reflect") for run in known if len(run) > _WINDOW)
+        return [np.median(sliding_window_view(run, _WINDOW), axis=1) for run in padded]
+
+    @cached_property
+    def noise(self) -> float:
+        """The standard deviation of the readings while they rest, as they do for much of the time."""
+        known = (run[np.isfinite(run)] for run in self.runs)
+        jitter = np.concatenate([np.abs(np.diff(run, 2)) for run in known] + [[0]])
+        return float(np.quantile(jitter, 0.25)) / _QUARTILE_PER_SIGMA
 
     @cached_property
     def range(self) -> tuple[float, float]:
         values = np.concatenate([*self.smooth, []])
         low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 0)
-        return float(low), float(high)
+        margin = min(_OVERSHOOT * self.noise, (high - low) / 4)
+        return float(low + margin), float(high - margin)
 
     @property
     def span(self) -> float:
@@ -53,6 +67,16 @@ class Channel:
     def scaled(self) -> list[Vector]:
         """The smooth runs, from 0 at the low end to 1 at the high."""
         return [((run - self.range[0]) / self.span).clip(0, 1) for run in self.smooth]
+
+    @cached_property
+    def turns(self) -> list[list[Turn]]:
+        """In each episode, on the scale of `scaled`."""
+        return [turns(run, self.noise / self.span * _SMOOTHED) for run in self.scaled]
+
+    def levels(self, high: bool, between_strokes: bool = False) -> Vector:
+        """Of the turns towards one end: all of them, or only those between two strokes."""
+        found = (turn for episode in self.turns for turn in episode if turn.high == high)
+        return np.array([turn.level for turn in found if turn.between_strokes or not between_strokes])
 
     @property
     def is_switch(self) -> bool:
@@ -69,10 +93,11 @@ class Channel:
     def likeness_to_gripper(self, rate: float) -> float:
         """From 0 to 1. An arm moves most of the time. Fingers rest at a few levels, and come back to them."""
         lag = max(1, round(_MOMENT * rate))
-        resting = np.concatenate([np.abs(run[lag:] - run[:-lag]) < 0.01 for run in self.scaled] + [[False]])
+        still = max(0.01, min(1.5 * self.noise / self.span, 0.1))
+        resting = np.concatenate([np.abs(run[lag:] - run[:-lag]) < still for run in self.scaled] + [[False]])
         counts = np.sort(np.histogram(np.concatenate(self.scaled), 15, (0, 1))[0])
         moving = np.mean([np.ptp(run) > 0.3 for run in self.scaled])
-        peaks, troughs = turns(self.scaled)
+        peaks, troughs = self.levels(high=True), self.levels(high=False)
         returns = max((peaks > 0.95).sum(), (troughs < 0.05).sum()) / max(len(peaks), len(troughs), 1)
         return float(resting.mean() * counts[-4:].sum() / counts.sum() * np.sqrt(moving * returns))
 

@@ -8,7 +8,7 @@ import numpy as np
 from groundmem.curate.calibration.channels import Channel
 from groundmem.curate.calibration.finding import Finding
 from groundmem.curate.calibration.polarity import same_scale
-from groundmem.curate.calibration.strokes import transitions, turns
+from groundmem.curate.calibration.strokes import transitions
 from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.robot import Gripper
@@ -16,8 +16,10 @@ from groundmem.robot.profile import Readings
 
 _USUAL = Gripper(open=1, shut=0)
 _AT_STOP = 0.02
-_FLICKER = 3.5
-"""Rows. A state that is over sooner is noise."""
+_FULLY, _STROKE = 0.85, 0.2
+"""Of the range: where a full opening ends, and the least that a partial one moves the fingers."""
+_FLICKER_ROWS, _FLICKER_SECONDS = 3.5, 0.25
+"""A state that is over sooner than both is noise."""
 
 
 def ends(channel: Channel, high_is_open: bool) -> tuple[float, float]:
@@ -34,7 +36,8 @@ def command_ends(reading: Channel, command: Channel, high_is_open: bool) -> Iter
 
 
 def thresholds(reading: Channel, high_is_open: bool, clocks: Sequence[Vector]) -> Iterator[Finding]:
-    opened, closed = turns([run if high_is_open else 1 - run for run in reading.scaled])
+    peaks, troughs = reading.levels(high=True), reading.levels(high=False)
+    opened, closed = (peaks, troughs) if high_is_open else (1 - troughs, 1 - peaks)
     if not len(opened) or not len(closed):
         raise LogError(f"{reading.selector} never goes from one level to another. Record a grasp.")
     widest, narrowest = float(np.quantile(closed, 0.95)), float(np.quantile(opened, 0.1))
@@ -51,7 +54,11 @@ def thresholds(reading: Channel, high_is_open: bool, clocks: Sequence[Vector]) -
         reason = "Closings and openings end at like levels. Set this above the widest grasp in the plot."
     yield Finding("gripper.close_below", close_below, reason, doubtful=gap <= 0.1)
     yield Finding("gripper.open_above", open_above)
-    yield from _emptiness(closed, close_below, measured=not (reading.is_command or reading.is_switch))
+    if narrowest < _FULLY:
+        reason = "The fingers are not always opened fully, so moving this far is a release or a closing too."
+        yield Finding("gripper.stroke", _STROKE, reason)
+    measured = not (reading.is_command or reading.is_switch)
+    yield from _emptiness(closed, close_below, measured, reading.noise / reading.span)
     wide, shut = ends(reading, high_is_open)
     unfiltered = Gripper(
         wide, shut, close_below=close_below, open_above=open_above, empty_below=0, persistence=0
@@ -59,9 +66,9 @@ def thresholds(reading: Channel, high_is_open: bool, clocks: Sequence[Vector]) -
     yield _persistence(reading, clocks, unfiltered)
 
 
-def _emptiness(closed: Vector, close_below: float, measured: bool) -> Iterator[Finding]:
+def _emptiness(closed: Vector, close_below: float, measured: bool, noise: float) -> Iterator[Finding]:
     """The width tells full from empty if the fingers often meet, and otherwise stay well apart."""
-    apart = closed[closed > _AT_STOP]
+    apart = closed[closed > _AT_STOP + noise]
     thinnest = float(np.quantile(apart, 0.1)) if len(apart) else 0.0
     if measured and len(closed) - len(apart) >= 3 and thinnest > 0.15:
         reason = f"{len(closed) - len(apart)} closings end shut, and the others at {thinnest:.2f} or wider."
@@ -83,7 +90,7 @@ def _persistence(reading: Channel, clocks: Sequence[Vector], gripper: Gripper) -
         found = transitions(Readings(gripper.opening(run), None, None, None), times, gripper)
         rows = [transition.row for transition in found if transition.change != "drop"]
         states += np.diff(times[rows]).tolist()
-    flickers = [state for state in states if state < _FLICKER * step]
+    flickers = [state for state in states if state < min(_FLICKER_ROWS * step, _FLICKER_SECONDS)]
     brief = float(np.quantile([state for state in states if state not in flickers] or [1], 0.1))
     seconds = max(min(_USUAL.persistence, brief / 2), max(flickers, default=0) + step)
     reason = f"Seconds. Brief states last {brief:.2f} s, and {len(flickers)} flickers are passed over."

@@ -1,6 +1,5 @@
 """The gripper's movements in a recording."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +10,10 @@ from groundmem.progress.gripper_events import Change, GripperMachine
 from groundmem.robot import Gripper
 from groundmem.robot.profile import Readings
 
-_STROKE = 0.12
-"""Of the whole range. Less is a tremor."""
+_STROKE, _SIGMAS = 0.12, 6
+"""A movement is a tremor if it is less than this share of the range, or so many times the noise."""
+_NEAR = 0.06
+"""Of the range: fingers that stay within this of a turn rest there."""
 
 
 class Transition(NamedTuple):
@@ -31,20 +32,36 @@ def transitions(readings: Readings, times: Vector, gripper: Gripper) -> list[Tra
     return found
 
 
-def turns(runs: Sequence[Vector]) -> tuple[Vector, Vector]:
-    """The levels at which strokes end upwards, and downwards. `runs` span 0 to 1."""
-    peaks, troughs = [], []
-    for run in runs:
-        low = high = run[0]
-        rising = None
-        for level in run.tolist():
-            low, high = min(low, level), max(high, level)
-            if rising is not False and high - level > _STROKE:
-                peaks.append(high)
-                rising, low = False, level
-            elif rising is not True and level - low > _STROKE:
-                troughs.append(low)
-                rising, high = True, level
-        if rising is not None:
-            peaks.append(high) if rising else troughs.append(low)
-    return np.array(peaks), np.array(troughs)
+class Turn(NamedTuple):
+    """Where one stroke of the fingers ends, and the next begins."""
+
+    high: bool
+    level: float
+    rest: int
+    """For how many rows the fingers stay near that level."""
+    between_strokes: bool
+    """False for where an episode begins and where it ends."""
+
+
+def turns(run: Vector, noise: float = 0.0) -> list[Turn]:
+    """The turns of a run that spans 0 to 1, in order. `noise` is its standard deviation."""
+    stroke, near = max(_STROKE, _SIGMAS * noise), max(_NEAR, _SIGMAS * noise / 2)
+    levels, ends = run.tolist(), list[tuple[int, bool]]()
+    low = high = 0
+    rising = None
+    for row, level in enumerate(levels):
+        low, high = row if level < levels[low] else low, row if level > levels[high] else high
+        if rising is not False and levels[high] - level > stroke:
+            ends.append((high, True))
+            rising, low = False, row
+        elif rising is not True and level - levels[low] > stroke:
+            ends.append((low, False))
+            rising, high = True, row
+    if rising is not None:
+        ends.append((high if rising else low, rising))
+    bounds, found = [0, *(row for row, _ in ends), len(run)], []
+    for number, (row, is_high) in enumerate(ends):
+        around = run[bounds[number] : bounds[number + 2]]
+        resting = around[np.abs(around - run[row]) < near]
+        found.append(Turn(is_high, float(np.median(resting)), len(resting), 0 < number < len(ends) - 1))
+    return found
