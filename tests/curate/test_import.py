@@ -75,3 +75,24 @@ def test_a_mistyped_log_makes_no_store(cli, tmp_path):
     done = cli("memory", "import", tmp_path / "lgo", "--robot", "robomme", "--memory", tmp_path / "m.mem")
     assert "lgo does not exist" in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("written", "date"),
+    [("2023-11-14T22:13:20Z", 1.7e9), (1_700_000_000_000, 1.7e9), ("last Tuesday", None), (None, None)],
+)
+def test_an_import_keeps_a_folders_own_date(tmp_path, written, date):
+    folder = writers.folder(tmp_path / "log", writers.Recording.numbered(), videos=False)
+    described = {"instruction": "pick up the cube", "fps": 20, "date": written}
+    (folder / "episode.json").write_text(json.dumps(described))
+    (episode,) = read_log(folder)
+    with gm.Memory(":memory:", clock=lambda: 5.0) as memory:
+        assert memory.get(curate.import_episode(episode, TASK, memory).id).time == (date or 5.0)
+
+
+def test_a_bag_and_a_column_of_unix_time_have_a_date_and_a_run_clock_has_none(tmp_path):
+    (bag,) = read_log(writers.bag(tmp_path / "bag", writers.traffic(writers.Recording.numbered(4))))
+    assert bag.date == pytest.approx(1.7e9, abs=1)
+    for start, date in [(1.7e9, 1.7e9), (0, None)]:
+        (tmp_path / "log.csv").write_text(f"time,width\n{start},1\n{start + 0.1},1\n")
+        assert [episode.date for episode in read_log(tmp_path / "log.csv")] == [date]

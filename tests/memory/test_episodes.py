@@ -11,7 +11,7 @@ from groundmem.memory.storage.backends import connect
 DAY = 86400.0
 
 
-def store_episode(memory, id, day, thing, verdicts, target="sink"):
+def store_episode(memory, id, day, thing, verdicts, target="sink", tags=()):
     """A letter for each attempt: a grasp that missed (m) or held (g), a drop (d), a put (p)."""
     events, details = [], []
     for frame, letter in enumerate(verdicts):
@@ -30,7 +30,7 @@ def store_episode(memory, id, day, thing, verdicts, target="sink"):
         time=day * DAY,
         success=verdicts.endswith("p"),
         source="verifier",
-        tags={"task": f"put the {thing} away"},
+        tags={"task": f"put the {thing} away", **dict(tags)},
         trace={"plan": ["pick it up", "put it away"], "events": events, "attempts": details},
         images={f"front-{frame}": b"jpeg" for frame in range(len(verdicts))},
     )

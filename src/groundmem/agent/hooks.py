@@ -13,8 +13,11 @@ from groundmem.progress import Event
 
 def episode_tags(episode: LiveEpisode, tags: Mapping[str, Any]) -> dict[str, Any]:
     """What an episode is stored under, and what those that it recalls must match."""
-    progress = episode.progress
-    return {"kind": "episode", "embodiment": progress.robot.name, "task": progress.plan.task, **tags}
+    robot = episode.progress.robot
+    own = {"kind": "episode", "embodiment": robot.name, "task": episode.progress.plan.task}
+    if robot.preset and robot.preset != robot.name and "embodiment" not in tags:
+        own["extends"] = robot.preset
+    return {**own, **tags}
 
 
 class RecallHook(Hook):
@@ -25,7 +28,8 @@ class RecallHook(Hook):
 
     def begin(self, episode: LiveEpisode, frame: Frame) -> None:
         try:
-            episode.recalled = self._notebook.recall(episode.experience, episode_tags(episode, self._tags))
+            tags = episode_tags(episode, self._tags)
+            episode.recalled = self._notebook.recall_alike(episode.experience, tags, episode.progress.plan)
         except StoreError as error:
             episode.fault(f"Running without recall: {error}")
 

@@ -154,6 +154,7 @@ class Lesson(Record, frozen=True):
 
 class Preamble(Record, frozen=True):
     lessons: list[Lesson]
+    facts: list[str] = []  # noqa: RUF012
 
 
 class Experience(Record, frozen=True):

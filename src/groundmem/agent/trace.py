@@ -75,6 +75,7 @@ class Trace:
         return {
             "version": VERSION,
             "robot": progress.robot.name,
+            "cameras": list(progress.robot.cameras),
             "instruction": progress.plan.task,
             "plan": progress.plan.texts,
             "events": msgspec.to_builtins(events),

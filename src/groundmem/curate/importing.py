@@ -39,7 +39,7 @@ def import_episode(
     if new:
         progress = Progress(task.plan(episode), task.robot, task.targets)
         recorder = Recorder(memory, tags or {}, lessons)
-        lived = LiveEpisode(progress, experience=Experience(id), hooks=[recorder])
+        lived = LiveEpisode(progress, experience=Experience(id, time=episode.date), hooks=[recorder])
         for frame in episode.frames(task.robot):
             lived.update(frame)
             lived.note(progress.wait())

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from groundmem.frame import Frame
+from groundmem.lessons import alike
 from groundmem.lessons.keys import require_encoder
 from groundmem.lessons.preamble import Preamble
 from groundmem.lessons.recap import Recaps
 from groundmem.lessons.settings import Lessons
-from groundmem.memory import Decision, Memory
+from groundmem.memory import Decision, Fact, Memory, Scoring
 from groundmem.memory.records import Source
+from groundmem.memory.storage.schema import UnreachableError
+from groundmem.plans import Plan
 
 
 @dataclass
@@ -24,6 +27,8 @@ class Experience:
     key: list[float] | None = None
     decision: str | None = None
     preamble: Preamble = field(default_factory=Preamble)
+    time: float | None = None
+    """When a recording was made, in Unix seconds. A live episode takes the store's clock."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +48,13 @@ class Account:
 
 
 class Notebook:
+    """Recalls lessons from `memory` and writes episodes to it, as `settings` say."""
+
     def __init__(self, memory: Memory, settings: Lessons) -> None:
         if settings.encoder is not None:
             require_encoder(memory, settings.encoder)
         self.memory, self.settings = memory, settings
-        self._scoring = None
-        if settings.state_scale is not None:
-            self._scoring = replace(memory.scoring, state_scale=settings.state_scale)
+        self._scoring()  # A bad setting fails at the start.
 
     def situate(self, experience: Experience, frame: Frame, state: Sequence[float]) -> None:
         """Note what the episode will be found by: its first image, and its state."""
@@ -59,21 +64,20 @@ class Notebook:
             experience.key = encoder.encode([picture.rgb])[0].tolist()
 
     def recall(self, experience: Experience, tags: Mapping[str, Any]) -> Decision:
-        """Give the episode its preamble."""
-        settings = self.settings
-        decision = self.memory.recall(
-            experience.key,
-            state=experience.state,
-            where=tags,
-            k=settings.k,
-            goal=tags.get("task"),
-            episode=experience.id,
-            min_successes=settings.min_successes,
-            scoring=self._scoring,
-        )
-        experience.decision = decision.id
-        experience.preamble = Preamble.of(self.memory, decision, settings)
-        return decision
+        """Give the episode its preamble, from the episodes that have exactly these tags."""
+        return self._recall(experience, tags, tags.get("task"), self._scoring())
+
+    def recall_alike(self, experience: Experience, tags: Mapping[str, Any], plan: Plan) -> Decision:
+        """As `recall`, but across wordings and related robots, with facts, and only from what is near."""
+        scoring = self._scoring()
+        if self.settings.min_similarity is None and not scoring.min_similarity:
+            scoring = replace(scoring, by_coverage=True)
+        try:
+            gates = alike.widened(self.memory, tags)
+            facts = self._facts(plan, gates)
+        except UnreachableError:  # The recall then says so in its reason.
+            gates, facts = dict(tags), []
+        return self._recall(experience, gates, tags.get("task"), scoring, facts)
 
     def write(self, experience: Experience, account: Account, tags: Mapping[str, Any]) -> None:
         """Store the episode. This never waits for the VLM."""
@@ -83,6 +87,7 @@ class Notebook:
             experience.key,
             id=experience.id,
             state=experience.state,
+            time=experience.time,
             lesson=account.summary,
             success=account.success,
             source=account.source,
@@ -104,3 +109,45 @@ class Notebook:
         """Give the VLM time to finish its recaps, before the store is closed or frozen."""
         if self.settings.vlm is not None:
             Recaps.of(self.memory).wait(seconds)
+
+    def _scoring(self) -> Scoring:
+        given = {"state_scale": self.settings.state_scale, "min_similarity": self.settings.min_similarity}
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        return replace(self.memory.scoring, **changes)
+
+    def _recall(
+        self,
+        experience: Experience,
+        gates: Mapping[str, Any],
+        goal: str | None,
+        scoring: Scoring,
+        facts: Sequence[Fact] = (),
+    ) -> Decision:
+        decision = self.memory.recall(
+            experience.key,
+            state=experience.state,
+            where=gates,
+            k=self.settings.k,
+            goal=goal,
+            episode=experience.id,
+            min_successes=self.settings.min_successes,
+            scoring=scoring,
+        )
+        experience.decision = decision.id
+        experience.preamble = Preamble.of(self.memory, decision, self.settings, facts)
+        return decision
+
+    def _facts(self, plan: Plan, gates: Mapping[str, Any]) -> list[Fact]:
+        """How the plan's subgoals have failed before, in any task. The surest failures come first."""
+        if not self.settings.facts:
+            return []
+        where = {name: value for name, value in gates.items() if name != "task"}
+        found = {
+            fact.text: fact
+            for kind, thing, target in dict.fromkeys(
+                (one.kind, one.object, one.target) for one in plan.subgoals
+            )
+            for fact in self.memory.facts(kind=kind, object=thing, target=target, where=where)
+            if fact.failures
+        }
+        return sorted(found.values(), key=lambda fact: -fact.interval[0])[: self.settings.facts]

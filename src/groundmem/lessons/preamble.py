@@ -1,11 +1,11 @@
 """The `PAST_LESSONS` block, which puts recalled episodes before a policy that can read."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from groundmem.lessons.quoting import quote, shorten
 from groundmem.lessons.settings import Lessons
-from groundmem.memory import Decision, Entry, Memory
+from groundmem.memory import Decision, Entry, Fact, Memory
 from groundmem.plans.prompts import count_tokens
 
 _HEAD = (
@@ -29,9 +29,10 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Preamble:
-    """With no lessons it is empty, markers and all."""
+    """What a policy is shown of the past. With no lessons or facts it is empty, markers and all."""
 
     lessons: tuple[Lesson, ...] = ()
+    facts: tuple[str, ...] = ()
 
     @property
     def parts(self) -> list[str | bytes]:
@@ -39,6 +40,7 @@ class Preamble:
         body: list[str | bytes] = []
         for number, lesson in enumerate(self.lessons, 1):
             body += [f"{number}. outcome: {lesson.outcome}; lesson: {quote(lesson.text)}\n", *lesson.images]
+        body += [f"fact: {quote(fact)}\n" for fact in self.facts]
         return [_HEAD, *body, _TAIL] if body else []
 
     @property
@@ -46,8 +48,13 @@ class Preamble:
         return "".join(part for part in self.parts if isinstance(part, str))
 
     @classmethod
-    def of(cls, memory: Memory, decision: Decision, settings: Lessons) -> "Preamble":
-        """The chosen memories, within the budget. Images give way first, then failures, then the last."""
+    def of(
+        cls, memory: Memory, decision: Decision, settings: Lessons, facts: Sequence[Fact] = ()
+    ) -> "Preamble":
+        """The chosen memories and the facts, within the budget.
+
+        Images give way first, then facts, then failures, then the last lesson.
+        """
         entries = [memory.get(candidate.id) for candidate in decision.chosen]
         lessons = [
             Lesson(
@@ -55,7 +62,10 @@ class Preamble:
             )
             for e in entries
         ]
-        while (spare := settings.budget - count_tokens(cls(tuple(lessons)).text)) < 0 and lessons:
+        told = tuple(shorten(fact.text, _MAX_WORDS) for fact in facts)
+        while told and count_tokens(cls(tuple(lessons), told).text) > settings.budget:
+            told = told[:-1]
+        while (spare := settings.budget - count_tokens(cls(tuple(lessons), told).text)) < 0 and lessons:
             lessons.remove(min(reversed(lessons), key=lambda lesson: bool(lesson.success)))
         room = spare // settings.image_tokens if settings.image_tokens else settings.images * len(lessons)
         by_id = {entry.id: entry for entry in entries}
@@ -63,7 +73,7 @@ class Preamble:
             share = min(settings.images, len(range(place, room, len(lessons))))
             names = _telling(memory, by_id[lesson.id], share) if share else []
             lessons[place] = replace(lesson, images=tuple(memory.image(lesson.id, name) for name in names))
-        return cls(tuple(lessons))
+        return cls(tuple(lessons), told)
 
 
 def outcome(success: bool | None, arm: object, data: Mapping[str, object]) -> str:

@@ -29,13 +29,19 @@ class Lessons:
     """What an image costs the model that reads the preamble."""
     images: int = 3
     """The most images shown of each lesson."""
+    facts: int = 0
+    """The most facts shown about the plan's subgoals, such as how often a grasp of its object has failed."""
+    min_similarity: float | None = None
+    """An agent recalls no episode that is less similar. By default the store's, if that was set; or else a
+    level is taken from how closely the stored episodes lie together."""
 
     def __post_init__(self) -> None:
         if self.encoder is not None and not all(hasattr(self.encoder, name) for name in ("name", "encode")):
             raise LessonError(f"An encoder is an object such as Dinov2(), not {self.encoder!r}.")
         if self.vlm is not None and not hasattr(self.vlm, "ask"):
             raise LessonError(f"A vlm is an object such as Chat(url), not {self.vlm!r}.")
-        for name, least in {"k": 1, "min_successes": 0, "budget": 0, "image_tokens": 0, "images": 0}.items():
+        for name in ("k", "min_successes", "budget", "image_tokens", "images", "facts"):
+            least = 1 if name == "k" else 0
             if not isinstance(value := getattr(self, name), int) or value < least:
                 raise LessonError(f"Lessons.{name} is a whole number from {least}, not {value!r}.")
         if self.min_successes > self.k:

@@ -15,6 +15,9 @@ from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.tables import fold
 
+_DATES = (1e9, 4e9)
+"""Unix seconds, from 2001 to 2096."""
+
 
 class Footage(Protocol):
     """One camera's images, a row each. None is decoded until it is asked for; `str` names the file."""
@@ -84,6 +87,8 @@ class Episode:
     """What the log calls each value of a wide signal."""
     upright: bool = False
     """The format says which way up its images are, so a profile's `upside_down` does not apply."""
+    date: float | None = None
+    """When it was recorded, in Unix seconds, if the log says."""
 
     def __post_init__(self) -> None:
         if not self.length:
@@ -147,6 +152,11 @@ class Episode:
 
 Opener = Callable[[], Episode]
 """Readers list episodes unopened, so that a bad one does not end the listing."""
+
+
+def date_of(stamp: float, units: Iterable[float] = (1, 1e3, 1e6, 1e9)) -> float | None:
+    """A time stamp, of so many `units` a second, as Unix seconds. None if its clock began with the run."""
+    return next((stamp / unit for unit in units if _DATES[0] < stamp / unit < _DATES[1]), None)
 
 
 def frames_of(

@@ -1,8 +1,10 @@
 """Episode folders: `signals.csv`, a video a camera, and optionally `episode.json`."""
 
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from groundmem.errors import LogError
 from groundmem.frame import Vector
-from groundmem.logs.episode import Columns, Episode, Opener
+from groundmem.logs.episode import Columns, Episode, Opener, date_of
 from groundmem.logs.signals import read_signals
 from groundmem.logs.video import SUFFIXES, Video
 from groundmem.records import read_settings
@@ -19,6 +21,7 @@ TABLES = (".csv", ".tsv", ".xlsx")
 
 _SIGNALS = tuple(f"signals{suffix}" for suffix in TABLES)
 _COMPANIONS = ("episode.json", "front.mp4", "wrist.mp4")
+_log = logging.getLogger(__name__)
 
 
 def holds(path: Path) -> bool:
@@ -45,19 +48,22 @@ def _open_folder(folder: Path, table: Path | None = None) -> Episode:
     table = table or next((files[name] for name in _SIGNALS if name in files), None)
     if table is None:
         raise LogError(f"{folder} has no signals.csv. An episode folder needs one, with a row a frame.")
-    instruction, rate = _description(files["episode.json"]) if "episode.json" in files else (None, None)
+    described = files.get("episode.json")
+    instruction, rate, date = _description(described) if described else (None, None, None)
     episode = _episode(folder.resolve().name, table)
     videos = {Path(name).stem: Video(file) for name, file in sorted(files.items()) if name.endswith(SUFFIXES)}
     if rate is not None:
         episode = replace(episode, rate=rate, times=None)
-    return replace(episode, cameras=videos, instruction=instruction)
+    return replace(episode, cameras=videos, instruction=instruction, date=date or episode.date)
 
 
 def _episode(name: str, path: Path) -> Episode:
     signals, length = read_signals(path)
     times = _times(signals)
     rate = None if times is None else float(1 / np.median(np.diff(times)))
-    return Episode(name, path, length, signals, rate=rate, times=times)
+    clocks = (signals[column] for column in ("time", "timestamp") if length and column in signals)
+    date = next(filter(None, (date_of(clock.item(0)) for clock in clocks)), None)
+    return Episode(name, path, length, signals, rate=rate, times=times, date=date)
 
 
 def _times(signals: Columns) -> Vector | None:
@@ -69,11 +75,26 @@ def _times(signals: Columns) -> Vector | None:
     return None
 
 
-def _description(path: Path) -> tuple[str | None, float | None]:
+def _description(path: Path) -> tuple[str | None, float | None, float | None]:
     fields = {key.lower(): value for key, value in read_settings(path, LogError).items()}
     instruction, rate = fields.get("instruction"), fields.get("fps")
     if not isinstance(instruction, str | None):
         raise LogError(f"{path}: instruction must be text, not {instruction!r}.")
     if rate is not None and not (re.fullmatch(r"\d{1,6}(\.\d+)?", str(rate)) and float(rate) > 0):
         raise LogError(f"{path}: fps must be a number above 0, not {rate!r}.")
-    return (instruction or "").strip() or None, None if rate is None else float(rate)
+    return (
+        (instruction or "").strip() or None,
+        None if rate is None else float(rate),
+        _date(path, fields.get("date")),
+    )
+
+
+def _date(path: Path, written: object) -> float | None:
+    """ISO 8601 or Unix seconds. Without a zone it is local."""
+    if isinstance(written, int | float):
+        return date_of(written)
+    try:
+        return datetime.fromisoformat(str(written).replace("Z", "+00:00")).timestamp() if written else None
+    except ValueError:
+        _log.warning("%s: the date %r is left out, since it is not like 2025-03-01T14:30.", path, written)
+        return None

@@ -5,6 +5,7 @@ import time as clocks
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -15,7 +16,7 @@ from groundmem.memory.admin import copying, upkeep
 from groundmem.memory.episodes import attempts
 from groundmem.memory.feedback import cards, trials
 from groundmem.memory.queries import Queries
-from groundmem.memory.recall import gates, ranking
+from groundmem.memory.recall import abstention, gates, ranking
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.recall.scoring import Scoring
 from groundmem.memory.recall.shortlist import Search
@@ -207,6 +208,9 @@ class Memory(Queries):
                 search, gate = Search(session, nearest, query), Gate(tags, unknowns=include_unknown)
                 found = search.shortlist(gate, size, min_successes, environments)
                 evidence = ranking.gather_evidence(session, found, goal or "", environments)
+                if scoring.by_coverage:
+                    level = abstention.level(session, query, [one.id for one in found])
+                    scoring = replace(scoring, min_similarity=level)
                 mistake = None if found else filters.mistaken_gate(session, where)
         except UnreachableError as error:
             reason, refused = str(error), dict[str, Refusal]()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.catalogue import Catalogue, select
-from groundmem.memory.episodes import attempts, facts, sightings
+from groundmem.memory.episodes import attempts, facts, sightings, tasks
 from groundmem.memory.recall import gates
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.records import Answer, Entry, Fact, Outcome, Sighting, StoredAttempt
@@ -169,6 +169,11 @@ class Queries(Catalogue):
             with backend.reading() as session:
                 found += facts.of_episodes(session, passing)
         return sorted((one for one in found if one.count >= min_count), key=lambda one: -one.interval[0])
+
+    def tasks(self, preset: str) -> list[tuple[str, str]]:
+        """Each `task` and `embodiment` of the episodes of this preset, and of profiles that extend it."""
+        with self._backend.searching() as (session, _):  # Like a recall, it waits little for a server.
+            return tasks.of_family(session, checks.text("The preset", preset))
 
     def _searchable(self) -> Backend:
         return self._searcher.backend()

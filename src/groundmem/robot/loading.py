@@ -50,7 +50,8 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
     check_version(settings, VERSION, path, ProfileError)
     parent = settings.pop("extends", None)
     base = {} if parent is None else _read(_find(str(parent), path.parent), (*extended_by, path))
-    return _merge(base, {"name": path.stem, **_normalise(settings, path.parent)})
+    own = {"name": path.stem, "preset": path.stem} if path.parent == _PRESETS else {"name": path.stem}
+    return _merge(base, {**own, **_normalise(settings, path.parent)})
 
 
 def _merge(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -61,6 +61,8 @@ class Robot(Record, frozen=True):
     untested: bool = False
     """The profile has never met a recording of its robot."""
     version: int = VERSION
+    preset: str | None = None
+    """The preset that it is, or extends. Profiles of one preset recall each other's episodes."""
 
     def __post_init__(self) -> None:
         cameras = {

@@ -43,6 +43,8 @@ class _Trace(msgspec.Struct):
     plan: list[str]
     events: list[_Event]
     attempts: list[_Detail] = []
+    cameras: list[str] = []
+    """The one that shows most of the scene comes first."""
 
 
 def add(session: Session, episode: str, trace: str) -> None:
@@ -53,6 +55,7 @@ def add(session: Session, episode: str, trace: str) -> None:
         return
     [(time,)] = session.query("SELECT time FROM memories WHERE id = ?", episode)
     images = sorted(name for (name,) in session.query("SELECT name FROM images WHERE memory = ?", episode))
+    images.sort(key=lambda name: name.rpartition("-")[0] not in parsed.cameras[:1])
     rows = [(episode, number, time, *row) for number, row in enumerate(_rows(parsed, images))]
     session.many(f"INSERT INTO attempts VALUES ({marks(20)}, NULL) ON CONFLICT DO NOTHING", rows)
 

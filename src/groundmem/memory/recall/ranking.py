@@ -89,7 +89,7 @@ def choose(
     if not near or len(near) < scoring.min_support:
         reason = (
             f"Coverage is thin: {len(near)} of the {max(scoring.min_support, 1)} memories needed reach "
-            f"similarity {scoring.min_similarity:g}; the nearest has {nearest.similarity:.2f}."
+            f"similarity {scoring.min_similarity:.3g}; the nearest has {nearest.similarity:.2f}."
         )
         return (), reason, {}
     chosen: list[Candidate] = []

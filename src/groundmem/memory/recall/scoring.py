@@ -28,6 +28,8 @@ class Scoring:
     """How far uncertainty raises utility. At 0, a memory that is behind is never tried."""
     half_lives: Mapping[str, float] = field(default_factory=dict)
     """Seconds, by `environment` tag ("" for none). These overrule the fitted ones."""
+    by_coverage: bool = False
+    """Set `min_similarity` anew for each recall, from how closely the shortlisted memories lie together."""
 
     def __post_init__(self) -> None:
         for name in ("similarity", "utility", "staleness", "risk", "exploration", "min_support"):

@@ -54,9 +54,9 @@ class Search:
             f"WHERE seq IN ({marks(len(seqs))}) ORDER BY seq DESC",
             *seqs,
         )
-        similarities = _similarities(self.query, rows)
-        best = sorted(range(len(rows)), key=similarities.__getitem__, reverse=True)[:count]
-        return [Neighbour(similarities[row], *rows[row][2:]) for row in best]
+        scores = similarities(self.query, rows)
+        best = sorted(range(len(rows)), key=scores.__getitem__, reverse=True)[:count]
+        return [Neighbour(scores[row], *rows[row][2:]) for row in best]
 
 
 def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
@@ -66,7 +66,8 @@ def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -
     return shifted_at if shifted_at is not None and neighbour.time < shifted_at else None
 
 
-def _similarities(query: Query, rows: list[Any]) -> list[float]:
+def similarities(query: Query, rows: list[Any]) -> list[float]:
+    """Of the query with each row, which begins with a stored key and state."""
     total = np.zeros(len(rows))
     if query.key is not None:
         keys = _matrix([row[0] for row in rows], query.key, absent=0.0)

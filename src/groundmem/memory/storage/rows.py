@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from groundmem.memory.episodes import attempts
+from groundmem.memory.episodes import attempts, tasks
 from groundmem.memory.search import words
 from groundmem.memory.storage.schema import Session, marks
 
@@ -17,8 +17,8 @@ def insert(session: Session, columns: Mapping[str, Sequence[Any]]) -> list[str]:
     """Add the rows whose id is new, and return those ids. `columns` has one value a row under each name."""
     ids, tags = columns["id"], columns["tags"]
     decoded = {one: _decode(one) for one in set(tags) if '"task"' in one}
-    tasks = (decoded.get(one, {}).get("task") for one in tags)
-    texts = list(map(words.text_of, tasks, columns["lesson"]))
+    wordings = (decoded.get(one, {}).get("task") for one in tags)
+    texts = list(map(words.text_of, wordings, columns["lesson"]))
     rows = list(zip(*columns.values(), map(words.digest, texts), strict=True))
     added: dict[str, int] = {}
     for start in range(0, len(rows), _AT_ONCE):
@@ -28,7 +28,7 @@ def insert(session: Session, columns: Mapping[str, Sequence[Any]]) -> list[str]:
         added.update(session.query(f"{sql} RETURNING id, seq", *chain.from_iterable(some)))
     first_texts = dict(zip(reversed(ids), reversed(texts), strict=True))  # An id may come twice.
     words.add(session, {seq: first_texts[id] for id, seq in added.items()})
-    _note_tasks(session, list(decoded.values()))
+    tasks.add(session, decoded.values())
     return list(added)
 
 
@@ -62,7 +62,7 @@ def derive_all(session: Session) -> None:
         digests = [(words.digest(text), seq) for seq, text in texts.items() if text]
         session.many("UPDATE memories SET digest = ? WHERE seq = ?", digests)
         words.add(session, texts)
-        _note_tasks(session, tags)
+        tasks.add(session, tags)
         for _, id, _, _, source, success, has_trace in rows:
             for (trace,) in (
                 session.query("SELECT trace FROM traces WHERE memory = ?", id) if has_trace else ()
@@ -71,17 +71,6 @@ def derive_all(session: Session) -> None:
                 if source == "person":
                     attempts.follow_label(session, id, success)
         last = rows[-1][0]
-
-
-def _note_tasks(session: Session, all_tags: Sequence[Mapping[str, Any]]) -> None:
-    """List each wording of a task once for each robot, so that an agent can find those like its own."""
-    episodes = [tags for tags in all_tags if tags.get("kind") == "episode" and "task" in tags]
-    found = {
-        tuple(str(tags.get(name, "")) for name in ("task", "plan", "embodiment", "preset"))
-        for tags in episodes
-    }
-    rows = sorted((words.digest(json.dumps(row)), *row) for row in found)
-    session.many("INSERT INTO tasks VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
 
 
 def _decode(tags: str) -> dict[str, Any]:

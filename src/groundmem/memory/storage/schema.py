@@ -54,7 +54,7 @@ CREATE INDEX memories_by_text ON memories (digest, time) WHERE digest IS NOT NUL
 CREATE TABLE meanings (seq {serial}, digest BIGINT NOT NULL UNIQUE, code {bytes} NOT NULL);
 CREATE TABLE unencoded (digest BIGINT PRIMARY KEY, seq BIGINT NOT NULL);
 CREATE INDEX unencoded_in_order ON unencoded (seq);
-CREATE TABLE tasks (digest BIGINT PRIMARY KEY, task TEXT, plan TEXT, embodiment TEXT, preset TEXT);
+CREATE TABLE tasks (digest BIGINT PRIMARY KEY, task TEXT, embodiment TEXT, preset TEXT);
 CREATE TABLE attempts (
     memory TEXT NOT NULL, number INTEGER NOT NULL, time DOUBLE PRECISION NOT NULL,
     kind TEXT NOT NULL, subgoal TEXT NOT NULL, hand TEXT NOT NULL, object TEXT, target TEXT, relation TEXT,
