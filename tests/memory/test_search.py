@@ -8,6 +8,7 @@ import pytest
 from groundmem.errors import StoreError
 from groundmem.images import encode_image
 from groundmem.memory import Between, Memory
+from groundmem.memory.search import dates
 
 LESSONS = {
     "mug": "The red mug slipped out of the gripper.",
@@ -143,3 +144,21 @@ def test_a_datetime_is_a_time(notes):
 def test_an_invalid_query_says_why(tmp_path, query, message):
     with Memory(":memory:") as memory, pytest.raises(StoreError, match=message):
         memory.search(**query)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("7d", 2e9 - 604_800),
+        ("90 minutes ago", 2e9 - 5400),
+        ("2023-11-14T22:13:20Z", 1.7e9),
+        ("1700000000", 1.7e9),
+    ],
+)
+def test_a_time_is_read_as_people_write_it(text, seconds):
+    assert dates.parse(text, now=2e9) == seconds
+
+
+def test_a_date_alone_spans_its_whole_day():
+    period = dates.span("2025-01-15", "2025-01-15", now=0)
+    assert period["until"] - period["since"] == pytest.approx(86_400)

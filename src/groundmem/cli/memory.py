@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from groundmem.memory import Memory
     from groundmem.memory.storage.schema import Backend
 
-app = typer.Typer(no_args_is_help=True, help="Look after a store of memories.")
+app = typer.Typer(no_args_is_help=True, help="Ask and look after a store of memories.")
 
 Store = Annotated[str, typer.Argument(help="A store's file, or a postgresql:// URL.")]
 Id = Annotated[str, typer.Argument(help="The memory's id.")]
@@ -63,6 +63,14 @@ def check(
 
 
 @app.command()
+def encode(store: Store, as_json: Json = False) -> None:
+    """Prepare every new text for the search by meaning, so that no search has to."""
+    with open_memory(store, write=True) as memory:
+        count = memory.encode_texts()
+    _report(as_json, f"Encoded {count} texts.", encoded=count)
+
+
+@app.command()
 def backup(store: Store, out: Out, as_json: Json = False) -> None:
     """Copy a store, as it is at this instant, to a new file. It may be in use meanwhile."""
     from groundmem.memory.admin import copying
@@ -75,7 +83,7 @@ def backup(store: Store, out: Out, as_json: Json = False) -> None:
 @app.command()
 def freeze(store: Store, out: Out, as_json: Json = False) -> None:
     """Write a read-only copy for evaluation, and print its content hash."""
-    with _memory(store) as memory:
+    with open_memory(store) as memory:
         digest = memory.freeze(out)
     _report(as_json, f"Frozen in {out} with hash {digest}.", out=str(out), hash=digest)
 
@@ -85,7 +93,7 @@ def export(store: Store, out: Out, as_json: Json = False) -> None:
     """Write the memories as a table (.csv), or with their keys and traces as JSON lines (.jsonl)."""
     from groundmem.memory.admin.export import export
 
-    with _memory(store) as memory:
+    with open_memory(store) as memory:
         export(memory, out)
         _report(as_json, f"Wrote {len(memory)} memories to {out}.", out=str(out), memories=len(memory))
 
@@ -141,7 +149,7 @@ def relabel(
     as_json: Json = False,
 ) -> None:
     """Say how an episode really ended. What was learned from its decisions is recomputed."""
-    with _memory(store, write=True) as memory:
+    with open_memory(store, write=True) as memory:
         memory.relabel(id, None if outcome == "unknown" else outcome == "success")
     _report(as_json, f"{id} is now labelled {outcome}.", id=id, outcome=outcome)
 
@@ -154,7 +162,7 @@ def retire(
     as_json: Json = False,
 ) -> None:
     """Keep a memory on record, but never recall it again."""
-    with _memory(store, write=True) as memory:
+    with open_memory(store, write=True) as memory:
         memory.retire(id, superseded_by)
     _report(as_json, f"{id} is retired.", id=id, superseded_by=superseded_by)
 
@@ -172,7 +180,7 @@ def coverage(
     from groundmem.memory import Scoring
     from groundmem.memory.admin.coverage import coverage
 
-    with _memory(store) as memory:
+    with open_memory(store) as memory:
         memory.scoring = Scoring(
             min_similarity=min_similarity, min_support=min_support, state_scale=state_scale
         )
@@ -208,7 +216,8 @@ def _backend(store: str, write: bool = False) -> "AbstractContextManager[Backend
     return closing(connect_existing(store, write=write))
 
 
-def _memory(store: str, write: bool = False) -> "Memory":
+def open_memory(store: str, write: bool = False) -> "Memory":
+    """A store that exists already."""
     from groundmem.memory import Memory
 
     if write:

@@ -1,0 +1,154 @@
+"""`groundmem memory search`, `where`, `attempts` and `facts`: ask a store. None of them changes it."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from groundmem.cli.memory import Store, open_memory
+from groundmem.cli.options import Json, parse_where
+from groundmem.cli.terminal import plain
+from groundmem.errors import StoreError
+from groundmem.memory.records import Answer, Outcome
+from groundmem.memory.search import answers, dates
+
+app = typer.Typer()
+
+Since = Annotated[str | None, typer.Option(help="A date such as 2025-03-01, or an age such as 7d or 12h.")]
+Until = Annotated[str | None, typer.Option(help="Like --since. A date includes all of that day.")]
+Gates = Annotated[list[str] | None, typer.Option("--where", help="TAG=VALUE. Repeatable.")]
+Limit = Annotated[int, typer.Option(min=1, help="The most that are listed.")]
+Kind = Annotated[str | None, typer.Option(help="The kind of subgoal, such as grasp or place.")]
+Thing = Annotated[str | None, typer.Option("--object", help="Words of the name of what was handled.")]
+Target = Annotated[str | None, typer.Option(help="Words of the name of where it was to go.")]
+
+_SHOWN = 200
+"""Characters of a lesson in a listing."""
+
+
+@app.command()
+def search(
+    store: Store,
+    text: Annotated[str | None, typer.Argument(help="Matched by words, and then by meaning.")] = None,
+    near: Annotated[str | None, typer.Option(help="x,y,z in metres.")] = None,
+    radius: Annotated[float | None, typer.Option(help="Metres from --near.")] = None,
+    since: Since = None,
+    until: Until = None,
+    where: Gates = None,
+    outcome: Annotated[Outcome | None, typer.Option(help="Only those that ended so.")] = None,
+    image: Annotated[Path | None, typer.Option(help="A picture. The most alike come first.")] = None,
+    words_only: Annotated[bool, typer.Option("--words-only", help="Do not match by meaning.")] = False,
+    limit: Limit = 20,
+    as_json: Json = False,
+) -> None:
+    """Find the memories that meet every condition given, best first."""
+    with open_memory(store) as memory:
+        found = memory.search(
+            text,
+            near=None if near is None else _position(near),
+            radius=radius,
+            **dates.span(since, until, time.time()),
+            where=parse_where(where),
+            outcome=outcome,
+            image=image,
+            meaning=False if words_only else None,
+            limit=limit,
+        )
+    rows = list(map(answers.of_memory, found))
+    _list(as_json, rows, [f"{row['id']}  {row['date']}  {row['outcome']}  {_about(row)}" for row in rows])
+
+
+@app.command()
+def where(
+    store: Store,
+    name: Annotated[str, typer.Argument(help='The thing, such as "red mug".')],
+    gates: Gates = None,
+    out: Annotated[Path | None, typer.Option(help="Write the evidence frame to this new JPEG file.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Say where a thing was last seen or put, how long ago, and which frame shows it."""
+    with open_memory(store) as memory:
+        seen = memory.where(name, where=parse_where(gates))
+        if seen is None:
+            print("null" if as_json else plain(f"No sighting of {name!r} is stored."))
+            return
+        if out is not None:
+            if seen.image is None:
+                raise StoreError(f"The last sighting of {name!r} has no frame, so {out} was not written.")
+            with out.open("xb") as file:
+                file.write(memory.image(seen.memory, seen.image))
+    answer = answers.of_sighting(seen)
+    evidence = f"memory {seen.memory}" + (f", frame {seen.image}" if seen.image else "")
+    print(json.dumps(answer) if as_json else plain(f"{answer['text']}\nEvidence: {evidence}"))
+
+
+@app.command()
+def attempts(
+    store: Store,
+    kind: Kind = None,
+    thing: Thing = None,
+    target: Target = None,
+    verdict: Annotated[Answer | None, typer.Option(help="Only those judged so.")] = None,
+    since: Since = None,
+    until: Until = None,
+    where: Gates = None,
+    limit: Limit = 50,
+    as_json: Json = False,
+) -> None:
+    """List the attempts of stored episodes, newest first."""
+    period = dates.span(since, until, time.time())
+    with open_memory(store) as memory:
+        found = memory.attempts(
+            kind=kind,
+            object=thing,
+            target=target,
+            verdict=verdict,
+            **period,
+            where=parse_where(where),
+            limit=limit,
+        )
+    rows = list(map(answers.of_attempt, found))
+    _list(as_json, rows, ["{episode}  {date}  {verdict}  {subgoal}: {reason}".format(**row) for row in rows])
+
+
+@app.command()
+def facts(
+    store: Store,
+    kind: Kind = None,
+    thing: Thing = None,
+    target: Target = None,
+    since: Since = None,
+    until: Until = None,
+    where: Gates = None,
+    min_count: Annotated[int, typer.Option(min=1, help="The fewest outcomes that make a fact.")] = 3,
+    as_json: Json = False,
+) -> None:
+    """Say how often each kind of attempt and each task has failed, the surest failures first."""
+    period = dates.span(since, until, time.time())
+    with open_memory(store) as memory:
+        found = memory.facts(
+            kind=kind, object=thing, target=target, **period, where=parse_where(where), min_count=min_count
+        )
+    _list(as_json, list(map(asdict, found)), [fact.text for fact in found])
+
+
+def _position(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.split(",")]
+    except ValueError as error:
+        raise StoreError(f"--near takes x,y,z in metres, not {text!r}.") from error
+
+
+def _about(row: dict[str, Any]) -> str:
+    task = f"{row['tags']['task']}: " if "task" in row["tags"] else ""
+    return f"{task}{row['lesson']}"[:_SHOWN]
+
+
+def _list(as_json: bool, rows: Sequence[object], lines: Sequence[str]) -> None:
+    """A line each, whatever line breaks a user's text holds."""
+    text = "\n".join(line.replace("\n", " ") for line in lines) or "Nothing was found."
+    print(json.dumps(rows) if as_json else plain(text))

@@ -1,0 +1,63 @@
+"""Times as people and language models write and read them."""
+
+import re
+from datetime import datetime, timedelta
+from typing import TypedDict
+
+from groundmem.memory import checks
+
+_UNITS = {"week": 604_800, "day": 86_400, "hour": 3600, "minute": 60, "second": 1}
+_AGO = re.compile(r"(\d+(?:\.\d+)?) ?(w|weeks?|d|days?|h|hours?|m|min|minutes?|s|seconds?)(?: ago)?")
+_UNIX = re.compile(r"\d{9,}(\.\d+)?")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_LAST_DATE = 32_000_000_000
+"""Unix seconds, about the year 3000. A store's clock may count anything, and not every system can date it."""
+
+
+class Period(TypedDict):
+    """The arguments of a query that bound its time."""
+
+    since: float | None
+    until: float | None
+
+
+def parse(text: str | None, now: float, *, end: bool = False) -> float | None:
+    """Unix seconds from an age such as `7d`, an ISO 8601 date or time, or Unix seconds themselves.
+
+    A time without a zone is local. A date alone means the start of that day, or with `end` its end.
+    """
+    if text is None:
+        return None
+    text = text.strip()
+    if ago := _AGO.fullmatch(text.lower()):
+        return now - float(ago[1]) * next(size for unit, size in _UNITS.items() if unit[0] == ago[2][0])
+    if _UNIX.fullmatch(text):
+        return float(text)
+    try:
+        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        if end and _DAY.fullmatch(text):
+            moment += timedelta(days=1, microseconds=-1)
+        return moment.timestamp()
+    except (ValueError, OverflowError) as error:
+        expected = "a date such as 2025-03-01 or 2025-03-01T14:30, an age such as 7d or 12h, or Unix seconds"
+        raise checks.refuse("The time", text, expected) from error
+
+
+def span(since: str | None, until: str | None, now: float) -> Period:
+    """Both ends, each read by `parse`."""
+    return {"since": parse(since, now), "until": parse(until, now, end=True)}
+
+
+def date(seconds: float) -> str:
+    """ISO 8601 in the local zone."""
+    if not 0 <= seconds <= _LAST_DATE:
+        return f"time {seconds:g}"
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
+
+
+def age(seconds: float) -> str:
+    """Such as "3 days ago", in the largest unit of which there are at least two."""
+    for unit, size in _UNITS.items():
+        if seconds >= 2 * size:
+            return f"{int(seconds // size)} {unit}s ago"
+    return "just now"
