@@ -5,7 +5,7 @@ from groundmem.errors import Error
 from groundmem.frame import Frame
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.memory import Between, Memory, Scoring
-from groundmem.plans import Kind, Plan, Subgoal, parse_instruction, register_kind
+from groundmem.plans import Kind, LlmPlanner, Plan, Planner, Subgoal, parse_instruction, register_kind
 from groundmem.progress import Event
 from groundmem.robot import Robot, Target, load_robot
 from groundmem.verifiers import Attempt, LearnedVerifier, Verdict, Verifier, VlmVerifier, backed_by
@@ -23,8 +23,10 @@ __all__ = [
     "Kind",
     "LearnedVerifier",
     "Lessons",
+    "LlmPlanner",
     "Memory",
     "Plan",
+    "Planner",
     "Robot",
     "Scoring",
     "Subgoal",

@@ -17,7 +17,10 @@ from groundmem.errors import Error, LessonError, PlanError, ProfileError
 from groundmem.frame import Observation
 from groundmem.lessons import Corrections, Lessons, Preamble
 from groundmem.memory import Decision, Memory, checks
-from groundmem.plans.prompts import Conditioning
+from groundmem.models.chat import Chat
+from groundmem.plans.planner import Planner, as_planner
+from groundmem.plans.planning import Planning, first_image
+from groundmem.plans.prompts import Conditioning, warn_of_default_template
 from groundmem.progress import Event, Plan, Progress
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
@@ -44,6 +47,9 @@ class Agent:
         shadow: judge and record, but change neither observations nor replies.
         lessons: how episodes are keyed and recapped, and whether the policy is shown those recalled.
         corrections: shift the policy's actions by what worked before. Off unless given.
+        planner: plans what the grammar refuses. An OpenAI-compatible server's URL, a `Chat`, or a `Planner`.
+        strict: raise for an instruction that has no plan, even in shadow or repeat mode. Those otherwise warn
+            once, and pass the episode through.
     """
 
     def __init__(
@@ -57,6 +63,8 @@ class Agent:
         shadow: bool = False,
         lessons: Lessons | None = None,
         corrections: Corrections | None = None,
+        planner: Planner | Chat | str | None = None,
+        strict: bool = False,
     ) -> None:
         self.policy, self.robot, self._shadow = policy, load_robot(robot), shadow
         if policy is not None and not callable(getattr(policy, "infer", policy)):
@@ -74,7 +82,7 @@ class Agent:
         if lessons and lessons.key in self.robot.observation_keys:
             raise LessonError(f"The profile uses {lessons.key!r}. Give the lessons a key of their own.")
         choose(verify)
-        self._verify = verify
+        self._verify, self._planner, self._strict = verify, as_planner(planner), strict
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory = isinstance(memory, str | PathLike)
         self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
@@ -87,6 +95,8 @@ class Agent:
                 store = CorrectionStore(self.memory, self.robot, corrections, checks.tags(tags))
                 self._hooks.append(CorrectionHook(store))
         self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
+        self._episode: LiveEpisode | None
+        self._prompts: tuple[Plan | None, list[str]]
         self._begin(None)
 
     @property
@@ -129,9 +139,14 @@ class Agent:
         return self._episode is not None and self._episode.progress.verifying
 
     @property
+    def planning(self) -> bool:
+        """The planner has given no plan yet. One that comes is taken in by `observe`, `infer` or `wait`."""
+        return self._planning is not None and not self._planning.passed_over
+
+    @property
     def holding(self) -> bool:
         """Whether `infer` now holds the arm instead of asking the policy."""
-        return (self.done or self.stuck or self.verifying) and not self.shadow
+        return (self.done or self.stuck or self.verifying or self.planning) and not self.shadow
 
     @property
     def events(self) -> list[Event]:
@@ -164,9 +179,10 @@ class Agent:
         `times` repeats an instruction that has no count of its own. An episode that was not finished
         is stored as interrupted.
         """
-        episode = None if instruction is None else self._planned(instruction, targets, times)
+        planning = None if instruction is None else self._plan(instruction, times)
+        episode = self._planned(planning, targets) if planning else None
         self._end_and_wait(None, interrupted=True)
-        self._begin(episode)
+        self._begin(episode, planning)
         self._next = targets, times
         if callable(reset := getattr(self.policy, "reset", None)):
             reset()
@@ -189,21 +205,27 @@ class Agent:
 
     def correct(self, reply: Any) -> Any:
         """If you call the policy yourself: its reply, with any correction laid over the actions."""
-        for hook in self._hooks:
+        for hook in () if self._planning else self._hooks:
             reply = hook.correct(self._current(), reply)
         return reply
 
     def acted(self, reply: Any) -> None:
         """If you call the policy yourself: its reply to the last step, or the one action that was run."""
-        self._hold.note(reply, self._current().clock.index)
+        self._hold.note(reply, 0 if self._planning else self._current().clock.index)
 
     def condition(self, observation: Observation) -> Observation:
         """The observation as the policy should get it. The caller's own is not changed."""
+        if self._planning and self._planning.passed_over and not self.shadow:
+            return self._conditioning.apply(observation, str(self._planning.instruction))
         if self.shadow or self._episode is None or self.done:
             return observation
+        warn_of_default_template(self.robot)
         for hook in self._hooks:
             observation = hook.condition(self._episode, observation)
-        return self._conditioning.apply(observation, self._prompts[self.subgoal])
+        plan = self._episode.progress.plan
+        if self._prompts[0] is not plan:  # A plan's order may change.
+            self._prompts = plan, self._conditioning.prompts(plan)
+        return self._conditioning.apply(observation, self._prompts[1][self.pointer])
 
     def hold(self, observation: Observation) -> Any:
         """A reply that keeps the arm and the gripper as they are."""
@@ -212,7 +234,14 @@ class Agent:
         return self._hold.reply(step, self.robot.read(step).frame(0, 0.0, {}, index))
 
     def wait(self) -> list[Event]:
-        """Block until no verdict is pending, and return those that fell. A simulator can stand still so."""
+        """Block until no verdict is pending, and return those that fell. A simulator can stand still so.
+
+        It also waits for a planner that has been asked.
+        """
+        if self._planning is not None:
+            self._planning.wait()
+            self._take_in_plan(self._planning)
+            return []
         episode = self._current()
         if not episode.finished:
             return episode.note(episode.progress.wait())
@@ -283,20 +312,25 @@ class Agent:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _planned(
-        self, instruction: str | Plan, targets: Mapping[str, TargetLike] | None, times: int
-    ) -> LiveEpisode:
-        plan = self._conditioning.plan(instruction, times)
-        self._conditioning.prompts(plan)
-        return LiveEpisode(
-            Progress(plan, self.robot, targets, self._verify), hooks=self._hooks, shadow=self.shadow
-        )
+    def _plan(self, instruction: str | Plan, times: int) -> Planning:
+        return Planning(instruction, times, self._conditioning, self._planner)
 
-    def _begin(self, episode: LiveEpisode | None) -> None:
-        self._prompts: dict[str | None, str] = {}
-        if episode:  # By text, since a plan's order may change.
-            plan = episode.progress.plan
-            self._prompts.update(zip(plan.texts, self._conditioning.prompts(plan), strict=True))
+    def _planned(self, planning: Planning, targets: Mapping[str, TargetLike] | None) -> LiveEpisode | None:
+        """The episode, once there is a plan. A refusal raises, unless the policy can run on without one."""
+        lenient = (self.shadow or self.robot.prompt.mode == "repeat") and not self._strict
+        if (plan := planning.poll(lenient)) is None:
+            return None
+        progress = Progress(plan, self.robot, targets, self._verify)
+        return LiveEpisode(progress, hooks=self._hooks, shadow=self.shadow)
+
+    def _take_in_plan(self, planning: Planning) -> None:
+        if episode := self._planned(planning, self._next[0]):
+            self._begin(episode)
+
+    def _begin(self, episode: LiveEpisode | None, planning: Planning | None = None) -> None:
+        plan = episode.progress.plan if episode else None
+        self._prompts = plan, self._conditioning.prompts(plan) if plan else []
+        self._planning = None if episode else planning
         self._episode, self._hold = episode, Hold(self.robot)
         self._ended = Future[None]()
         self._ended.set_result(None)
@@ -307,12 +341,19 @@ class Agent:
         return self._episode
 
     def _take(self, observation: Observation, time: float | None, inferring: bool) -> list[Event]:
-        if self._episode is None:
+        if self._episode is None and self._planning is None:
             instruction = self.robot.instruction(observation)
             if not instruction:
                 keys = describe_keys(observation)
                 raise PlanError(f"Call reset(instruction) first: there is none among these keys: {keys}.")
-            self._begin(self._planned(instruction, *self._next))
+            planning = self._plan(instruction, self._next[1])
+            self._begin(self._planned(planning, self._next[0]), planning)
+        if self._planning is not None:
+            if self._planning.wants_image:
+                self._planning.show(first_image(self.robot.frame(self.robot.steps(observation)[0])))
+            self._take_in_plan(self._planning)
+        if self._episode is None:
+            return []
         episode, events = self._current(), []
         if episode.finished:
             raise PlanError("This episode is finished. Call reset() to start the next.")

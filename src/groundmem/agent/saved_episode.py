@@ -22,11 +22,13 @@ class Subgoal(Record, frozen=True):
     object: str | None = None
     relation: str | None = None
     second_target: str | None = None
+    hand: str | None = None
 
 
 class Plan(Record, frozen=True):
     task: str
     subgoals: list[Subgoal]
+    planner: str | None = None
 
 
 class Target(Record, frozen=True):

@@ -10,7 +10,7 @@ import numpy as np
 from groundmem.agent import saved_episode
 from groundmem.frame import Frame
 from groundmem.images import encode_image
-from groundmem.progress import Event
+from groundmem.progress import Event, Plan
 from groundmem.progress.view import ProgressView
 
 VERSION = 2
@@ -78,6 +78,7 @@ class Trace:
             "cameras": list(progress.robot.cameras),
             "instruction": progress.plan.task,
             "plan": progress.plan.texts,
+            **_planned_by(progress.plan),
             "events": msgspec.to_builtins(events),
             "attempts": [self._details(event, progress) for event in progress.events],
             "signal": dict(zip(("frame", "time", "opening", "height"), map(list, columns), strict=False)),
@@ -99,3 +100,11 @@ class Trace:
 def _moment(event: Event, progress: ProgressView) -> int:
     """The frame at which the fingers closed or let go, or else that of the verdict."""
     return event.frame if progress.plan.kind(progress.plan[event.subgoal]).opens == "start" else event.start
+
+
+def _planned_by(plan: Plan) -> dict[str, Any]:
+    """A planner's whole answer, which unlike the grammar's cannot be made again from the instruction."""
+    if plan.planner is None:
+        return {}
+    subgoals = msgspec.convert(plan.subgoals, list[saved_episode.Subgoal], from_attributes=True)
+    return {"planner": {"name": plan.planner, "subgoals": msgspec.to_builtins(subgoals)}}

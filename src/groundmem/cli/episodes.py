@@ -15,6 +15,7 @@ from groundmem.errors import Error
 if TYPE_CHECKING:
     from groundmem.curate import Task
     from groundmem.logs.reading import OnError
+    from groundmem.plans import Planner
     from groundmem.robot import Robot
 
 OUTCOMES = {True: "success", False: "failure", None: "unknown"}
@@ -35,14 +36,19 @@ def reporting() -> Iterator["OnError"]:
 
 
 def task_of(
-    log: Path, robot: str | None, instruction: str | None, plan: Path | None, targets: list[str] | None
+    log: Path,
+    robot: str | None,
+    instruction: str | None,
+    plan: Path | None,
+    targets: list[str] | None,
+    planner: "Planner | None" = None,
 ) -> "Task":
     from groundmem.curate import Task
     from groundmem.progress import Plan
     from groundmem.robot import load_robot
 
     wanted, places = Plan.load(plan) if plan else instruction, parse_targets(targets)
-    return Task(_calibrated(log) if robot is None else load_robot(robot), wanted, places)
+    return Task(_calibrated(log) if robot is None else load_robot(robot), wanted, places, planner)
 
 
 def _calibrated(log: Path) -> "Robot":

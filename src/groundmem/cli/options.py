@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from groundmem.errors import PlanError, StoreError
+from groundmem.models.chat import Chat
+from groundmem.plans.planner import MAX_TOKENS, LlmPlanner
 from groundmem.robot import Target, presets
 
 Log = Annotated[
@@ -32,6 +34,12 @@ Targets = Annotated[
         "--target", help="NAME=x,y,z in metres, NAME=x,y in pixels, or NAME=picture.png. Repeatable."
     ),
 ]
+PlannerUrl = Annotated[
+    str | None,
+    typer.Option("--planner", help="An OpenAI-compatible server that plans what the grammar refuses."),
+]
+PlannerModel = Annotated[str | None, typer.Option("--planner-model", help="Its model, if it serves several.")]
+PlannerSees = Annotated[bool, typer.Option("--planner-sees", help="Show the planner the first image.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
@@ -46,6 +54,12 @@ def parse_targets(options: list[str] | None) -> dict[str, Target]:
         except ValueError:
             targets[name] = Target(picture=where)
     return targets
+
+
+def parse_planner(url: str | None, model: str | None, sees: bool) -> LlmPlanner | None:
+    if url is None and (model or sees):
+        raise PlanError("A planner's model or image needs its server too. Add --planner URL.")
+    return None if url is None else LlmPlanner(Chat(url, model, max_tokens=MAX_TOKENS), sees=sees)
 
 
 def parse_where(options: list[str] | None) -> dict[str, set[Any]]:

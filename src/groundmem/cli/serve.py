@@ -6,7 +6,18 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from groundmem.cli.options import Instruction, Json, PlanFile, RobotName, Targets, parse_targets
+from groundmem.cli.options import (
+    Instruction,
+    Json,
+    PlanFile,
+    PlannerModel,
+    PlannerSees,
+    PlannerUrl,
+    RobotName,
+    Targets,
+    parse_planner,
+    parse_targets,
+)
 from groundmem.errors import Error
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.progress import Plan
@@ -24,11 +35,14 @@ def serve(
     memory: Annotated[str | None, typer.Option(help="A store's file or postgresql:// URL.")] = None,
     instruction: Instruction = None,
     plan: PlanFile = None,
+    planner: PlannerUrl = None,
+    planner_model: PlannerModel = None,
+    planner_sees: PlannerSees = False,
     target: Targets = None,
     times: Annotated[int, typer.Option(help="How often to do the instruction.")] = 1,
     mode: Annotated[
-        Literal["subgoal", "repeat"] | None,
-        typer.Option(help="Tell the policy its subgoal, or leave its prompt alone and only count."),
+        Literal["subgoal", "sentence", "repeat"] | None,
+        typer.Option(help="Tell the policy its subgoal, or a whole sentence, or leave its prompt alone."),
     ] = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Log verdicts and change nothing.")] = False,
     encoder: Annotated[
@@ -86,6 +100,7 @@ def serve(
         times=times,
         shadow=shadow,
         agent={
+            "planner": parse_planner(planner, planner_model, planner_sees),
             "lessons": _lessons(encoder, vlm, vlm_model, lessons_key),
             "corrections": Corrections(checkpoint or "", calibration or "") if corrections else None,
         },

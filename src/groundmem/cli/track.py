@@ -12,7 +12,18 @@ from rich.table import Table
 from rich.text import Text
 
 from groundmem.cli.episodes import reporting, task_of
-from groundmem.cli.options import Instruction, Json, Log, OptionalRobot, PlanFile, Targets
+from groundmem.cli.options import (
+    Instruction,
+    Json,
+    Log,
+    OptionalRobot,
+    PlanFile,
+    PlannerModel,
+    PlannerSees,
+    PlannerUrl,
+    Targets,
+    parse_planner,
+)
 from groundmem.cli.terminal import plain
 from groundmem.errors import PlanError
 from groundmem.progress import LearnedVerifier, Progress, backed_by
@@ -26,6 +37,9 @@ def track(
     robot: OptionalRobot = None,
     instruction: Instruction = None,
     plan: PlanFile = None,
+    planner: PlannerUrl = None,
+    planner_model: PlannerModel = None,
+    planner_sees: PlannerSees = False,
     target: Targets = None,
     every: Annotated[
         int, typer.Option(min=1, help="Use one frame in so many, as a sparse client would.")
@@ -47,7 +61,7 @@ def track(
     from groundmem.logs import Episode, map_log
 
     videos = Videos(video) if video else None
-    task = task_of(log, robot, instruction, plan, target)
+    task = task_of(log, robot, instruction, plan, target, parse_planner(planner, planner_model, planner_sees))
     if verifier and verify != "evidence":
         raise PlanError(f"--verifier backs up the evidence, so it cannot go with --verify {verify}.")
     verifiers = backed_by(LearnedVerifier.load(verifier)) if verifier else verify

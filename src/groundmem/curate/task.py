@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from groundmem.errors import LogError
 from groundmem.logs import Episode
+from groundmem.plans import Planner
+from groundmem.plans.planning import Planning, first_image
 from groundmem.plans.prompts import Conditioning
 from groundmem.progress import Plan
 from groundmem.robot import Robot
@@ -20,9 +22,11 @@ class Task:
     instruction: str | Plan | None = None
     """In place of each episode's own."""
     targets: Mapping[str, TargetLike] = field(default_factory=dict)
+    planner: Planner | None = None
+    """Asked about an instruction that the grammar refuses."""
 
     def __post_init__(self) -> None:
-        if self.instruction is not None:  # One error now, instead of one for each episode.
+        if self.instruction is not None and not self.planner:  # One error now, not one for each episode.
             self.conditioning.plan(self.instruction, 1)
 
     @cached_property
@@ -34,4 +38,7 @@ class Task:
         instruction = self.instruction or episode.instruction
         if instruction is None:
             raise LogError(f"{episode} has no instruction. Give one with --instruction.")
-        return self.conditioning.plan(instruction, 1)
+        if self.planner is None:
+            return self.conditioning.plan(instruction, 1)
+        planning = Planning(instruction, 1, self.conditioning, self.planner)
+        return planning.finish(lambda: first_image(next(episode.frames(self.robot))))

@@ -27,22 +27,50 @@ class Kind(Record, frozen=True):
     """What the default verifier cannot do without. Whatever is missing is reported at the start."""
     terminal: bool = False
     """At the end of a plan it only says "finished", so a repeated plan has it once."""
+    evidence: str = "the verifier that you give"
+    """What the default verifier goes by, in words for `groundmem plan`."""
 
 
 def _shipped(path: str) -> str:
     return f"groundmem.verifiers.{path}"
 
 
-GRASP = Kind("grasp", _shipped("grasp:GraspVerifier"), "close", "fills", needs=("grip",))
-PLACE = Kind("place", _shipped("place:PlaceVerifier"), "release", "empties", "grasp", needs=("target",))
+_AT_TARGET: tuple[Need, ...] = ("target", "hand position")
+_MOVING: tuple[Need, ...] = ("target", "moving object")
+
+GRASP = Kind(
+    "grasp",
+    _shipped("grasp:GraspVerifier"),
+    "close",
+    "fills",
+    needs=("grip",),
+    evidence="the fingers rest on something, and it rises with the hand",
+)
+PLACE = Kind(
+    "place",
+    _shipped("place:PlaceVerifier"),
+    "release",
+    "empties",
+    "grasp",
+    needs=("target",),
+    evidence="the object that was let go is seen at rest at its place",
+)
 _ALL = (
     GRASP,
     PLACE,
-    Kind("visit", _shipped("visit:VisitVerifier"), needs=("target", "hand position")),
-    Kind("press", _shipped("press:PressVerifier"), needs=("target", "hand position"), terminal=True),
-    Kind("push", _shipped("push:PushVerifier"), needs=("target", "moving object")),
-    Kind("pass", _shipped("passing:PassVerifier"), needs=("target", "moving object")),
-    Kind("arrival", _shipped("passing:ArrivalVerifier"), needs=("target", "moving object")),
+    Kind(
+        "visit", _shipped("visit:VisitVerifier"), needs=_AT_TARGET, evidence="the hand stops over the target"
+    ),
+    Kind(
+        "press",
+        _shipped("press:PressVerifier"),
+        needs=_AT_TARGET,
+        terminal=True,
+        evidence="the hand comes down on the target, and goes no further",
+    ),
+    Kind("push", _shipped("push:PushVerifier"), needs=_MOVING, evidence="it comes to rest at the target"),
+    Kind("pass", _shipped("passing:PassVerifier"), needs=_MOVING, evidence="it is seen to cross the target"),
+    Kind("arrival", _shipped("passing:ArrivalVerifier"), needs=_MOVING, evidence="its speed and its path"),
 )
 KINDS = {kind.name: kind for kind in _ALL}
 

@@ -7,7 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal, get_args
 
-from msgspec.structs import replace
+from msgspec import json, toml
+from msgspec.structs import asdict, replace
 
 from groundmem.errors import PlanError
 from groundmem.plans.kinds import GRASP, KINDS, PLACE, Kind
@@ -38,7 +39,7 @@ class Subgoal(Record, frozen=True):
     """One step of a plan, such as `Subgoal("place", "put it in the bowl", target="bowl", relation="in")`."""
 
     kind: str
-    """`grasp`, `place`, `visit`, `press`, `push`, `pass`, `arrival`, or any that you bring a verifier for."""
+    """One of `kinds.KINDS`, such as `grasp`, `place` or `open`, or any that you bring a verifier for."""
     text: str
     """What the policy is told."""
     target: str | None = None
@@ -67,6 +68,8 @@ class Plan(Record, frozen=True, dict=True):
     task: str
     """The whole instruction."""
     subgoals: tuple[Subgoal, ...]
+    planner: str | None = None
+    """Which planner wrote it. None for the grammar's plans and for written ones."""
 
     def __post_init__(self) -> None:
         if not self.subgoals:
@@ -118,12 +121,24 @@ class Plan(Record, frozen=True, dict=True):
     def brought_forward(self, start: int, index: int) -> "Plan":
         """The plan with what begins at `start` moved up to `index`."""
         steps, end = self.subgoals, self._end(start)
-        return Plan(self.task, (*steps[:index], *steps[start:end], *steps[index:start], *steps[end:]))
+        reordered = *steps[:index], *steps[start:end], *steps[index:start], *steps[end:]
+        return Plan(self.task, reordered, self.planner)
 
     def times_over(self, times: int) -> "Plan":
         """All but a closing press, so many times over."""
         body = len(self) - (len(self) > 1 and self.kind(self[-1]).terminal)
-        return Plan.repeat(self.task, self.subgoals[:body], times, self.subgoals[body:])
+        return Plan(self.task, (*repeated(self.subgoals[:body], times), *self.subgoals[body:]), self.planner)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file that `load` reads: TOML, or JSON if it is named so."""
+        usual = asdict(Subgoal("", ""))
+        subgoals = [{k: v for k, v in asdict(s).items() if v != usual[k]} for s in self.subgoals]
+        file = {"version": VERSION, "task": self.task, "subgoals": subgoals}
+        is_json = Path(path).suffix.lower() == ".json"
+        try:
+            Path(path).write_bytes(json.format(json.encode(file)) if is_json else toml.encode(file))
+        except (OSError, UnicodeError) as cause:
+            raise PlanError(f"Cannot write {path}: {cause}") from cause
 
     @cached_property
     def _implied_kinds(self) -> dict[str, Kind]:
@@ -176,6 +191,7 @@ class _PlanFile(Record, frozen=True):
 
 
 def repeated(subgoals: Sequence[Subgoal], times: int) -> list[Subgoal]:
+    """The subgoals so many times over, with `{ordinal}` filled in."""
     if not isinstance(times, Integral) or not 1 <= times <= MAX_TIMES:
         raise PlanError(f"A count must be a whole number from 1 to {MAX_TIMES}, not {times}.")
     return [

@@ -1,6 +1,7 @@
 """What the policy is told for each subgoal, checked before the arm moves."""
 
 import difflib
+import logging
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -9,12 +10,14 @@ from groundmem.errors import PlanError, ProfileError
 from groundmem.frame import Observation
 from groundmem.plans.grammar.instructions import parse_instruction
 from groundmem.plans.plan import Plan
+from groundmem.plans.sentences import sentences
 from groundmem.records import read_text
-from groundmem.robot import Prompt
+from groundmem.robot import Prompt, Robot
 
 _FIELD = re.compile(r"\{(\w*)\}")
 _MARGIN = 1.1
 """Rare words take more tokens than estimated, so whatever can be left out must fit with room to spare."""
+_warned: set[str] = set()
 
 
 def fill(template: str, task: str, subgoal: str) -> str:
@@ -34,10 +37,17 @@ def count_tokens(text: str) -> int:
 
 
 class Conditioning:
+    """Turns plans into prompts and puts them into observations, as a profile's `[prompt]` says."""
+
     def __init__(self, settings: Prompt) -> None:
         fill(settings.template, "", "")
         self._settings = settings
         self._vocabulary = _read_vocabulary(settings.vocabulary)
+
+    @property
+    def phrases(self) -> list[str]:
+        """The vocabulary that a planner's subgoals must keep to. Empty if any words will do."""
+        return [] if self._settings.mode == "repeat" else list(self._vocabulary or ())
 
     def plan(self, instruction: str | Plan, times: int = 1) -> Plan:
         """The plan to follow. A policy that cannot be told to press is held at the count instead."""
@@ -46,7 +56,7 @@ class Conditioning:
         else:
             plan = parse_instruction(instruction, times)
         if self._settings.mode == "repeat" and len(plan) > 1 and plan.kind(plan[-1]).terminal:
-            return Plan(plan.task, plan.subgoals[:-1])
+            return Plan(plan.task, plan.subgoals[:-1], plan.planner)
         return plan
 
     def apply(self, observation: Observation, prompt: str) -> Observation:
@@ -55,13 +65,16 @@ class Conditioning:
         key = next((key for key in settings.keys if key in observation), None)
         if settings.mode == "repeat":
             return observation if key else {**observation, settings.keys[0]: prompt}
-        return {**observation, settings.subgoal_key or key or settings.keys[0]: prompt}
+        own_key = settings.subgoal_key if settings.mode == "subgoal" else None
+        return {**observation, own_key or key or settings.keys[0]: prompt}
 
     def prompts(self, plan: Plan) -> list[str]:
         """The text to send during each subgoal. Over the budget, the template's own words go first."""
         template = self._settings.template
         if self._settings.mode == "repeat":
             prompts = [plan.task] * len(plan)
+        elif self._settings.mode == "sentence":
+            prompts = sentences(plan)
         else:
             if not all(self.has_room(fill(template, plan.task, text)) for text in plan.texts):
                 template = "{task}. {subgoal}" if "{task}" in template else "{subgoal}"
@@ -76,7 +89,8 @@ class Conditioning:
 
     def _check(self, prompt: str, subgoal: str) -> None:
         known, budget = self._vocabulary, self._settings.budget
-        if known is not None and prompt not in known and subgoal not in known:
+        told = (prompt,) if self._settings.mode == "sentence" else (prompt, subgoal)
+        if known is not None and not any(text in known for text in told):
             nearest = difflib.get_close_matches(prompt, list(known)[:2000], 1, cutoff=0)
             raise PlanError(
                 f"The policy was not trained on {prompt!r}; the nearest in its vocabulary is {nearest}. "
@@ -87,6 +101,19 @@ class Conditioning:
                 f"{prompt!r} takes about {count_tokens(prompt)} tokens and the policy keeps {budget}, so "
                 "its end would be cut. Shorten the instruction, or raise the profile's prompt.budget."
             )
+
+
+def warn_of_default_template(robot: Robot) -> None:
+    """Say, once for each robot, that a stock checkpoint is now told something that it never learned."""
+    prompt = robot.prompt
+    is_default = (prompt.mode, prompt.template) == ("subgoal", Prompt().template)
+    if is_default and not prompt.subgoal_key and not prompt.vocabulary and robot.name not in _warned:
+        _warned.add(robot.name)
+        logging.getLogger("groundmem").warning(
+            f"The {robot.name} profile changes the policy's prompt to {prompt.template!r}, which a stock "
+            "checkpoint never learned. Set the prompt's mode to 'sentence' to tell it whole sentences, or to "
+            "'repeat' to leave its prompt alone."
+        )
 
 
 def _read_vocabulary(source: str | tuple[str, ...] | None) -> Collection[str] | None:

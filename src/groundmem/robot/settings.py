@@ -152,8 +152,8 @@ class Prompt(Record, frozen=True):
     subgoal_key: str | None = None
     """Where the filled template goes. By default it replaces the instruction."""
     template: str = "{task}. Current subgoal: {subgoal}"
-    mode: Literal["subgoal", "repeat"] = "subgoal"
-    """`repeat` leaves the prompt as the policy was trained on it, and only counts."""
+    mode: Literal["subgoal", "sentence", "repeat"] = "subgoal"
+    """`sentence` gives one whole sentence at a time. `repeat` leaves the prompt alone, and only counts."""
     vocabulary: str | tuple[str, ...] | None = None
     """The strings that the policy was trained on, or a file with one on each line."""
     budget: Count | None = None

@@ -125,8 +125,8 @@ class Session:
         except PlanError as error:
             self._warn(f"Passing through. {error}")
             return _ClientEpisode(None)
-        assert agent.plan is not None
-        note("episode_start", instruction=agent.plan.task, subgoals=len(agent.plan))
+        task = instruction.strip() if isinstance(instruction, str) else instruction.task
+        note("episode_start", instruction=task, subgoals=len(agent.plan) if agent.plan else None)
         if self._storing is not None and settings.deadline is None:
             futures.wait([self._storing], _STORING)
         return _ClientEpisode(agent)
@@ -140,6 +140,11 @@ class Session:
             except LateError:
                 note("late", logging.WARNING)
                 return agent.hold(observation)
+            except PlanError as error:
+                if not agent.planning:
+                    raise
+                episode.agent = None
+                self._warn(f"Passing through. {error}")
             except ObservationError as error:
                 if not self._settings.shadow:
                     raise

@@ -50,14 +50,16 @@ class Settings:
             raise Error("A shadow run changes no reply, so it cannot keep a deadline. Drop one of the two.")
 
     def make_agent(self, policy: Callable[[Any], Any], robot: Robot, memory: Any = None) -> Agent:
-        return Agent(policy, robot, memory, shadow=self.shadow, **self.agent)
+        return Agent(policy, robot, memory, shadow=self.shadow, strict=True, **self.agent)
 
     def rehearse(self) -> Iterator[str]:
         """What cannot be verified even if every signal of the profile comes. A wrong setting raises."""
         robot = self.robot
-        agent = Agent(dict, robot, shadow=self.shadow, verify=self.agent.get("verify", "evidence"))
+        judging = {name: self.agent[name] for name in ("verify", "planner") if name in self.agent}
+        agent = Agent(dict, robot, shadow=self.shadow, strict=True, **judging)
         if self.instruction is not None:
             agent.reset(self.instruction, self.targets, times=self.times)
+            agent.wait()
         elif not self.targets and not robot.targets:
             yield "No placement or press can be verified, since no target is given. Add --target."
         has_hand = bool(robot.signals.position or (robot.kinematics and robot.signals.joints))

@@ -110,7 +110,7 @@ def _actor(settings: _Settings, seed: int, stack: ExitStack) -> Any:
         return policy
     if settings.robot is None:
         raise StudyError("An agent needs `robot`. For the bare policy, set agent = false.")
-    options = {} if settings.agent is True else dict(settings.agent)
+    options: dict[str, Any] = {"strict": True, **({} if settings.agent is True else settings.agent)}
     if "lessons" in options:
         options["lessons"] = _lessons(json.dumps(options["lessons"]))
     if "corrections" in options:

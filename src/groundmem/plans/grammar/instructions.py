@@ -20,7 +20,10 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
 
     Raises `PlanError`, with the reason, for words that are unknown or leave something open.
     """
-    check_instruction(instruction)
+    if not isinstance(instruction, str):
+        raise PlanError(f"An instruction is text or a Plan, not a {type(instruction).__name__}.")
+    if len(instruction) > MAX_LENGTH:
+        raise PlanError(f"The instruction is longer than the limit of {MAX_LENGTH} characters.")
     try:
         tokens = tokenize(instruction)
         subgoals = routine(spell(tokens)) or read(split(tokens))
@@ -28,11 +31,3 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
     except (UnclearError, PlanError) as cause:
         reason = str(cause).rstrip(".")
         raise PlanError(f"Cannot make a plan of {instruction!r}: {reason}.\n{_HOW_TO_WRITE}") from cause
-
-
-def check_instruction(instruction: object) -> None:
-    """Refuse what is no text, or too long, for any planner."""
-    if not isinstance(instruction, str):
-        raise PlanError(f"An instruction is text or a Plan, not a {type(instruction).__name__}.")
-    if len(instruction) > MAX_LENGTH:
-        raise PlanError(f"The instruction is longer than the limit of {MAX_LENGTH} characters.")

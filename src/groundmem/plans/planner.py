@@ -1,0 +1,149 @@
+"""Planners, which are asked about the instructions that the grammar refuses."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from groundmem.errors import PlanError
+from groundmem.frame import Image
+from groundmem.models.chat import Chat, Part
+from groundmem.plans.kinds import KINDS
+from groundmem.plans.plan import Plan, Relation, Subgoal
+from groundmem.records import Record
+
+MAX_SUBGOALS, MAX_TOKENS = 40, 1000
+MAX_TEXT = 200
+"""Characters in a subgoal's text or in a name."""
+_CACHED, _PHRASES_SHOWN = 256, 100
+_CODE_FENCE = re.compile(r"\A```\w*|```\Z")
+
+_RULES = """Split a robot's instruction into subgoals, and answer in JSON.
+A subgoal has a kind, the text that the robot is told, the object that it handles, and a relation and a \
+target that say where the object goes. The kinds are: {kinds}.
+Moving a thing is a grasp and then a place. Keep every word that tells two things apart.
+Never guess a count, a thing or a place. If one is left open, give no subgoals, and say why under "refusal".
+
+Instruction: the spoon belongs in the blue cup
+{{"subgoals": [{{"kind": "grasp", "text": "pick up the spoon", "object": "spoon", "relation": null, \
+"target": null}}, {{"kind": "place", "text": "put it into the blue cup", "object": "spoon", \
+"relation": "in", "target": "blue cup"}}], "refusal": null}}
+
+Instruction: I need the oven open
+{{"subgoals": [{{"kind": "open", "text": "open the oven", "object": "oven", "relation": null, \
+"target": "oven"}}], "refusal": null}}
+
+Instruction: put some things away
+{{"subgoals": [], "refusal": "It does not say which things, or where they go."}}
+"""
+
+
+class Planner(Protocol):
+    """Anything with a `plan` method. It is shown the first image if it has a true attribute `sees`."""
+
+    def plan(self, instruction: str, image: Image | None, vocabulary: Sequence[str]) -> Plan:
+        """The plan, or a `PlanError` that says why there is none. Called off the control thread.
+
+        `vocabulary` is what the policy was trained on, and is empty if any words will do.
+        """
+
+
+class _Answer(Record, frozen=True):
+    subgoals: tuple[Subgoal, ...] = ()
+    refusal: str | None = None
+    task: str | None = None
+    """Allowed, since a plan file has it. The instruction is the task whatever this says."""
+
+
+class LlmPlanner:
+    """A language model as the planner. Agents and threads may share it, and with it its cache of answers.
+
+    Args:
+        model: a `Chat`, or the address of an OpenAI-compatible server.
+        sees: send the episode's first image too, so that "all the cups" can be counted.
+    """
+
+    def __init__(self, model: Chat | str, *, sees: bool = False) -> None:
+        self.model = Chat(model, max_tokens=MAX_TOKENS) if isinstance(model, str) else model
+        self.sees = sees
+        self._answers: dict[tuple[str, bytes], str] = {}
+        self._lock = threading.Lock()
+
+    def plan(self, instruction: str, image: Image | None = None, vocabulary: Sequence[str] = ()) -> Plan:
+        """The model's plan. A bad answer raises `PlanError`, and a server that fails `ChatError`."""
+        question = _RULES.format(kinds=", ".join(KINDS))
+        if vocabulary:
+            phrases = "\n".join(vocabulary[:_PHRASES_SHOWN])
+            question += f"\nThe robot knows only these phrases, so each text is one of them:\n{phrases}\n"
+        said = self._ask(f"{question}\nInstruction: {instruction}", image)
+        return Plan(instruction, _subgoals(said), planner=f"{self.model.model or 'LLM'} at {self.model.url}")
+
+    def _ask(self, question: str, image: Image | None) -> str:
+        key = question, b"" if image is None else hashlib.sha256(image.tobytes()).digest()
+        said = self._answers.get(key)
+        if said is None:
+            parts: list[Part] = [question] if image is None else ["The robot sees:", image, question]
+            said = self.model.ask(parts, _schema())
+            with self._lock:
+                self._answers[key] = said
+                if len(self._answers) > _CACHED:
+                    del self._answers[next(iter(self._answers))]
+        return said
+
+
+def as_planner(given: Planner | Chat | str | None) -> Planner | None:
+    """A server's address or a `Chat` stands for an `LlmPlanner` on it."""
+    if isinstance(given, str | Chat):
+        return LlmPlanner(given)
+    if given is not None and not callable(getattr(given, "plan", None)):
+        raise PlanError(f"A planner is a URL, a Chat, or has a plan method; not a {type(given).__name__}.")
+    return given
+
+
+def _subgoals(said: str) -> tuple[Subgoal, ...]:
+    """The answer's subgoals. It is checked in full, since a server may ignore the schema."""
+    try:
+        answer = msgspec.json.decode(_CODE_FENCE.sub("", said), type=_Answer)
+    except (msgspec.DecodeError, RecursionError) as cause:
+        raise PlanError(f"Its answer is no plan: {cause}.") from cause
+    if answer.refusal or not answer.subgoals:
+        raise PlanError(f"It refused, and said {answer.refusal!r:.{MAX_TEXT}}.")
+    if len(answer.subgoals) > MAX_SUBGOALS:
+        raise PlanError(f"Its plan is longer than the limit of {MAX_SUBGOALS} subgoals.")
+    return tuple(_checked(subgoal, number) for number, subgoal in enumerate(answer.subgoals, 1))
+
+
+def _checked(subgoal: Subgoal, number: int) -> Subgoal:
+    for words in (subgoal.kind, subgoal.text, subgoal.object, subgoal.target, subgoal.second_target):
+        if words and (len(words) > MAX_TEXT or not words.isprintable()):
+            raise PlanError(f"Subgoal {number} must keep to one line of at most {MAX_TEXT} characters.")
+    if subgoal.kind not in KINDS:
+        raise PlanError(f"Subgoal {number} has the kind {subgoal.kind!r}. The kinds are {', '.join(KINDS)}.")
+    from_its_own_place = subgoal.relation in ("left of", "right of", "behind", "in front of", "elsewhere")
+    if "target" in KINDS[subgoal.kind].needs and not subgoal.target and not from_its_own_place:
+        raise PlanError(f"Subgoal {number} is a {subgoal.kind} with no target.")
+    if subgoal.relation == "between" and not subgoal.second_target:
+        raise PlanError(f"Subgoal {number} says between, and names only one thing.")
+    goes_inside = subgoal.relation == "in" and subgoal.recoverable is None
+    return replace(subgoal, recoverable=False) if goes_inside else subgoal
+
+
+def _schema() -> dict[str, Any]:
+    """What the server is asked to keep to. It is less than a plan may hold, which small models need."""
+    name = {"type": ["string", "null"]}
+    subgoal = _object(
+        kind={"enum": list(KINDS)},
+        text={"type": "string"},
+        object=name,
+        relation={"enum": [*get_args(Relation), None]},
+        target=name,
+    )
+    return _object(subgoals={"type": "array", "items": subgoal}, refusal=name)
+
+
+def _object(**fields: Any) -> dict[str, Any]:
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}

@@ -1,0 +1,65 @@
+from itertools import groupby
+
+import pytest
+from msgspec.structs import replace
+
+import groundmem as gm
+from groundmem.plans.sentences import sentences
+from groundmem.robot import Prompt
+from tests.plans.test_planner import Policy
+from tests.stage import Stage, robot
+
+
+@pytest.mark.parametrize(
+    ("instruction", "expected"),
+    [
+        ("Pick up the milk and place it in the tray", ["Pick up the milk and place it in the tray"]),
+        (
+            "put both the cream cheese box and the butter in the basket",
+            ["put the cream cheese box in the basket", "put the butter in the basket"],
+        ),
+        (
+            "turn on the stove and put the pot on it, then put the lid to the left of the pot",
+            ["turn on the stove", "put the pot on the stove", "put the lid to the left of the pot"],
+        ),
+        (
+            "open the drawer, put the cup at the back in it and close it",
+            ["open the drawer", "put the cup at the back in the drawer", "close the drawer"],
+        ),
+        ("put the cube on the plate twice", ["place the cube on the plate"]),
+    ],
+)
+def test_a_plan_as_whole_sentences(instruction, expected):
+    assert [sentence for sentence, _ in groupby(sentences(gm.parse_instruction(instruction)))] == expected
+
+
+def test_a_written_plan_without_objects_joins_its_texts():
+    pair = [gm.Subgoal("grasp", "lift the {ordinal} cup"), gm.Subgoal("place", "set it down", target="tray")]
+    assert sentences(gm.Plan.repeat("clear up", pair, 2))[2:] == ["lift the second cup and set it down"] * 2
+
+
+def test_the_next_sentence_comes_only_once_the_last_is_verified():
+    stage, policy = Stage(), Policy()
+    agent = gm.Agent(policy, replace(robot(), prompt=Prompt(mode="sentence", subgoal_key="subgoal")))
+    agent.reset("put both the brick and the tile in the bowl", {"bowl": stage.picture()})
+    missed = len(stage.pick().put((100, 200)).steps)
+    for step in stage.pick().put((172, 150)).pick().put((188, 150)).steps:
+        agent.infer({**step, "prompt": agent.plan.task})
+    told = [observation["prompt"] for observation in policy]
+    assert [text for text, _ in groupby(told)] == ["put the brick in the bowl", "put the tile in the bowl"]
+    assert told.index("put the tile in the bowl") > missed
+    assert agent.done
+    assert "subgoal" not in policy[0]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "shadow", "warnings"),
+    [({}, False, 1), ({}, True, 0), ({"mode": "sentence"}, False, 0), ({"template": "{subgoal}"}, False, 0)],
+)
+def test_a_stock_preset_warns_once_that_it_changes_the_prompt(caplog, request, prompt, shadow, warnings):
+    profile = replace(gm.load_robot("libero", prompt=prompt), name=request.node.name)
+    for _ in range(2):
+        agent = gm.Agent(None, profile, shadow=shadow)
+        agent.reset("put the butter in the basket")
+        agent.condition({})
+    assert sum("changes the policy's prompt" in message for message in caplog.messages) == warnings
