@@ -5,9 +5,18 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 INSTALLED = Path(__file__).resolve().parents[1] / ".tools" / "postgres"
+PGBOUNCER = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 class Server:
@@ -17,9 +26,7 @@ class Server:
         self._folder = Path(tempfile.mkdtemp(prefix="groundmem-postgres-"))
         self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
         self._prefix, self._durable, self._databases = INSTALLED, durable, 0
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     @staticmethod
     def installed():
@@ -39,7 +46,10 @@ class Server:
         self.stop()
         shutil.rmtree(self._folder)
 
-    def start(self):
+    def start(self, standby=False):
+        """A standby answers reads and refuses writes, until `SELECT pg_promote()`."""
+        if standby:
+            (self._folder / "data" / "standby.signal").touch()
         settings = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={'on' if self._durable else 'off'}"
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "--options", settings)
 
@@ -55,6 +65,25 @@ class Server:
         with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE store{self._databases}")
         return f"{address}/store{self._databases}"
+
+    @contextmanager
+    def pooled(self, url):
+        """The URL of a PgBouncer before this database, which gives each transaction another session."""
+        port, settings = free_port(), self._folder / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=robot\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_reset_query_always = 1\n"
+        )
+        with subprocess.Popen([PGBOUNCER, "--quiet", settings], **self._user) as pooler:
+            try:
+                while pooler.poll() is None:
+                    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                        break
+                    time.sleep(0.02)
+                yield url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                pooler.terminate()
 
     def _run(self, program, *arguments):
         command = [self._prefix / "bin" / program, *arguments, "-D", self._folder / "data"]

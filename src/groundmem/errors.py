@@ -28,6 +28,10 @@ class StoreError(Error):
     """A memory store cannot do what was asked."""
 
 
+class DuplicateError(StoreError):
+    """A memory with this id is stored already."""
+
+
 class LessonError(Error):
     """Lessons or corrections are set up wrongly."""
 

@@ -31,6 +31,11 @@ class Picture:
         self._source = source if callable(source) else _kept(source)
 
     @property
+    def empty(self) -> bool:
+        """Whether it has no pixels, which is how many drivers report a dropped frame."""
+        return not callable(self._source) and not self._source.size
+
+    @property
     def size(self) -> tuple[int, ...] | None:
         """Height and width, unless it is made on demand. What is no image raises."""
         return None if callable(self._source) else _channels_last(self._source).shape[:2]

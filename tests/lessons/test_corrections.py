@@ -229,8 +229,8 @@ def test_one_miss_is_taken_for_chance_until_misses_are_the_rule(memory):
     ledger, grasp = CorrectionStore(memory, robot(explore=0.02), GATES, {}), gm.Subgoal("grasp", "take it")
     suspicions = []
     for success in (True, True, True, False, False, False):
-        ledger.score(ledger.recall(grasp, GOAL, "episode"), success)
-        suspicions.append(ledger.recall(grasp, GOAL, "episode").errs)
+        ledger.score(ledger.recall(grasp, GOAL, "episode", pytest.fail), success)
+        suspicions.append(ledger.recall(grasp, GOAL, "episode", pytest.fail).errs)
     assert suspicions == [False] * 5 + [True]
 
 

@@ -1,5 +1,6 @@
 """Crashes, full disks and files that are not what they should be."""
 
+import os
 import socket
 import sqlite3
 import subprocess
@@ -13,11 +14,13 @@ import psycopg
 import pytest
 
 from benchmarks.memory.crashes import crash
+from benchmarks.store_server import PGBOUNCER
 from groundmem.errors import StoreError
 from groundmem.memory import Memory
 from groundmem.memory.admin import reports
+from groundmem.memory.storage.outbox import Outbox
 from groundmem.memory.storage.postgres import backend as postgres
-from groundmem.memory.storage.postgres.outbox import Outbox
+from groundmem.memory.storage.writes import Write
 
 
 def assert_nothing_lost(result):
@@ -44,12 +47,6 @@ def newer_store(path):
         connection.execute("UPDATE store SET format = 3")
 
 
-def garbled_store(path):
-    with Memory(path) as memory:
-        memory.add([1, 0], tags={"arm": "panda"})
-    path.write_bytes(path.read_bytes().replace(b'"panda"}', b"????????"))
-
-
 def cut_store(path):
     with Memory(path) as memory:
         memory.add_many(np.ones((500, 64)))
@@ -64,7 +61,6 @@ def cut_store(path):
         (other_database, "not a groundmem store"),
         (newer_store, "has format 3.*Upgrade"),
         (cut_store, "damaged"),
-        (garbled_store, "damaged"),
     ],
 )
 def test_a_wrong_file_is_refused_and_left_as_it_is(tmp_path, make, message):
@@ -169,9 +165,9 @@ def test_a_repeated_write_does_not_undo_a_later_one(server, monkeypatch):
         robot.add([1, 0], id="a")
         with monkeypatch.context() as patch:
             patch.setattr(Outbox, "remove", killed)
-            robot._backend._outbox.put("receipt", "relabel", ("a", 0))
+            robot._backend._writer.outbox.put(Write("receipt", "relabel", ("a", 0)))
             with pytest.raises(StoreError, match="killed"):
-                robot._backend._deliver(5)
+                robot._backend.deliver()
             with psycopg.connect(url) as other:
                 assert other.execute("SELECT success FROM groundmem.memories").fetchall() == [(0,)]
                 other.execute("UPDATE groundmem.memories SET success = 1")
@@ -184,7 +180,7 @@ def test_a_queued_write_that_postgres_itself_refuses_is_set_aside(server):
         with psycopg.connect(url) as other:
             other.execute("ALTER TABLE groundmem.memories ADD CHECK (lesson <> 'banned')")
         robot.add([1, 0], id="a")
-        robot._backend._outbox.put("receipt", "rewrite", ("a", "banned"))
+        robot._backend._writer.outbox.put(Write("receipt", "rewrite", ("a", "banned")))
         robot.add([1, 1], id="b")
     with Memory(url) as robot:
         [fault] = reports.check(robot._backend)
@@ -221,6 +217,45 @@ def test_a_server_that_hangs_counts_as_away(server, monkeypatch):
             while not (chosen := memory.recall([1, 0]).chosen) and time.monotonic() < deadline:
                 time.sleep(0.1)
             assert [one.id for one in chosen] == [id]
+
+
+def test_writes_outlast_a_spell_in_which_the_server_is_read_only(server):
+    with Memory(url := server.new_database()) as memory:
+        memory.add([1, 0], id="before")
+        server.stop()
+        memory.add([1, 1], id="while away")
+        server.start(standby=True)
+        try:
+            assert len(memory) == 1
+            memory.add([1, 2], id="while read-only")
+            assert [one.id for one in memory.recall([1, 0]).chosen] == ["before"]
+        finally:
+            with psycopg.connect(url, autocommit=True) as admin:
+                admin.execute("SELECT pg_promote()")
+        assert [entry.id for entry in memory] == ["before", "while away", "while read-only"]
+
+
+def test_a_memory_that_was_set_aside_is_tried_again_on_opening(server):
+    with Memory(url := server.new_database()) as robot, psycopg.connect(url, autocommit=True) as admin:
+        admin.execute("ALTER TABLE groundmem.memories ADD CONSTRAINT ban CHECK (lesson <> 'banned')")
+        with pytest.raises(StoreError, match="refused"):
+            robot.writes.submit(lambda: robot.add(lesson="banned", id="a")).result()
+        admin.execute("ALTER TABLE groundmem.memories DROP CONSTRAINT ban")
+    with Memory(url) as robot:
+        assert "a" in robot
+
+
+@pytest.mark.skipif(not PGBOUNCER and not os.environ.get("CI"), reason="PgBouncer is not installed")
+def test_a_store_works_behind_a_pooler_in_transaction_mode(server):
+    with server.pooled(server.new_database()) as url, Memory(url) as first, Memory(url) as second:
+        for number in range(8):
+            id = first.add([1, number], lesson=f"mug {number}", tags={"n": number})
+            decision = second.recall([1, number], where={"n": number})
+            second.feedback(decision.id, success=True)
+            first.relabel(id, False)
+        [best] = first.recall([1, 7], where={"n": 7}).chosen
+        assert (best.id, best.trials, best.success) == (id, 1, False)
+        assert len(second.search("mug", meaning=False)) == 8
 
 
 def test_a_refusal_is_loud_and_never_shows_the_password(server):

@@ -41,7 +41,8 @@ class Agent:
     Args:
         policy: has `infer(observation)`, or is a function. None only watches.
         robot: a preset's name, a profile's path, or a `Robot`.
-        memory: a store's path or URL, or an open `Memory`. A read-only one is recalled from, not added to.
+        memory: a store's path or URL, or an open `Memory`. By itself it only records the episodes: the
+            policy acts otherwise only with `lessons` or `corrections`. A read-only one is not added to.
         verify: "evidence", a baseline ("attempts", "proprioception"), or your own verifiers by kind.
         tags: stored with each episode, and required of those that are recalled.
         shadow: judge and record, but change neither observations nor replies.
@@ -83,6 +84,7 @@ class Agent:
             raise LessonError(f"The profile uses {lessons.key!r}. Give the lessons a key of their own.")
         choose(verify)
         self._verify, self._planner, self._strict = verify, as_planner(planner), strict
+        self._has_lessons = lessons is not None
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory = isinstance(memory, str | PathLike)
         self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
@@ -164,8 +166,15 @@ class Agent:
 
     @property
     def preamble(self) -> Preamble:
-        """The lessons that were recalled at the start of this episode."""
-        return self._episode.experience.preamble if self._episode else Preamble()
+        """The lessons that were recalled at the start of this episode, for you to give to the policy.
+
+        With `lessons` given, reading this counts as showing them, so the episode's outcome scores them.
+        """
+        if self._episode is None:
+            return Preamble()
+        experience = self._episode.experience
+        experience.shown |= self._has_lessons and not self._episode.finished
+        return experience.preamble
 
     def reset(
         self,
@@ -262,8 +271,8 @@ class Agent:
         """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.
 
         The verdicts label it, unless the environment's `success` is given. Repeating this changes nothing.
-        It returns within 2 s. If a pending verdict or the store takes longer, the episode is stored in the
-        background, and only a later call returns its id.
+        It returns within 2 s. An episode with an id is on disk: in the store or, while that takes no writes,
+        in its outbox. If that takes longer, it goes on in the background, and a later call returns the id.
         """
         self._end_and_wait(success, interrupted=False)
         return self._episode.experience.id if self._episode and self._episode.stored else None

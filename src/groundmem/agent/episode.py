@@ -13,8 +13,8 @@ import numpy as np
 from groundmem.agent.clock import Clock
 from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
-from groundmem.errors import LogError
-from groundmem.frame import Frame, Observation
+from groundmem.errors import LogError, ObservationError
+from groundmem.frame import Frame, Observation, Picture
 from groundmem.lessons.notebook import Experience
 from groundmem.memory import Decision
 from groundmem.progress import Event, Progress
@@ -148,13 +148,25 @@ class LiveEpisode:
             log.warning(message)
 
     def _comparable(self, frame: Frame) -> Frame:
-        """The frame without the images that differ in size from their camera's first."""
+        """The frame without the images that a camera has spoiled."""
         pictures = dict(frame.pictures)
         for camera, picture in frame.pictures.items():
-            if (size := picture.size) and size != (first := self._sizes.setdefault(camera, size)):
-                self.fault(f"The {camera} image changed from {first} to {size}, so it counts as missing.")
+            if flaw := self._flaw(camera, picture):
+                self.fault(f"The {camera} image {flaw}, so it counts as missing.")
                 del pictures[camera]
         return frame if len(pictures) == len(frame.pictures) else replace(frame, pictures=pictures)
+
+    def _flaw(self, camera: str, picture: Picture) -> str | None:
+        if picture.empty:
+            return "is empty"
+        try:
+            size = picture.size
+        except ObservationError:
+            if camera not in self._sizes:  # It has never given an image, so the profile is likely wrong.
+                raise
+            return "is no image"
+        first = size and self._sizes.setdefault(camera, size)
+        return None if size == first else f"changed from {first} to {size}"
 
     def _await_verdicts(self) -> None:
         try:

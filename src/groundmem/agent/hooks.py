@@ -1,6 +1,7 @@
 """The listeners that connect an episode to memory. When the store fails, the episode goes on without."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from groundmem.agent.episode import Hook, LiveEpisode
@@ -8,37 +9,47 @@ from groundmem.corrections import CorrectionStore, Corrector
 from groundmem.errors import StoreError
 from groundmem.frame import Frame, Observation
 from groundmem.lessons import Notebook
+from groundmem.memory import checks
+from groundmem.memory.storage.patience import impatient
 from groundmem.progress import Event
 
 
 def episode_tags(episode: LiveEpisode, tags: Mapping[str, Any]) -> dict[str, Any]:
     """What an episode is stored under, and what those that it recalls must match."""
     robot = episode.progress.robot
-    own = {"kind": "episode", "embodiment": robot.name, "task": episode.progress.plan.task}
+    task = checks.storable(episode.progress.plan.task, checks.MAX_TAG)
+    own = {"kind": "episode", "embodiment": robot.name, "task": task}
     if robot.preset and robot.preset != robot.name and "embodiment" not in tags:
         own["extends"] = robot.preset
     return {**own, **tags}
 
 
 class RecallHook(Hook):
-    """Recalls lessons at the first frame, shows them to the policy, and scores them by the outcome."""
+    """Recalls lessons at the first frame, shows them to the policy, and scores those shown by the outcome."""
 
     def __init__(self, notebook: Notebook, tags: Mapping[str, Any]) -> None:
         self._notebook, self._tags = notebook, tags
 
     def begin(self, episode: LiveEpisode, frame: Frame) -> None:
+        tags, plan = episode_tags(episode, self._tags), episode.progress.plan
         try:
-            tags = episode_tags(episode, self._tags)
-            episode.recalled = self._notebook.recall_alike(episode.experience, tags, episode.progress.plan)
-        except StoreError as error:
+            with impatient():
+                episode.recalled = self._notebook.recall_alike(episode.experience, tags, plan)
+        except Exception as error:  # noqa: BLE001 (a damaged store may hold anything, and the arm is moving)
             episode.fault(f"Running without recall: {error}")
+        else:
+            if episode.recalled.fault:
+                episode.fault(f"Recall was incomplete: {episode.recalled.fault}")
 
     def condition(self, episode: LiveEpisode, observation: Observation) -> Observation:
-        key = self._notebook.settings.key
-        return {**observation, key: episode.experience.preamble.parts} if key else observation
+        if not (key := self._notebook.settings.key):
+            return observation
+        episode.experience.shown = True
+        return {**observation, key: episode.experience.preamble.parts}
 
     def learn(self, episode: LiveEpisode, success: bool | None) -> None:
-        self._notebook.score(episode.experience, success, shown=not episode.shadow)
+        shown = episode.experience.shown and not episode.shadow
+        self._notebook.score(episode.experience, success, shown)
 
 
 class CorrectionHook(Hook):
@@ -63,9 +74,13 @@ class CorrectionHook(Hook):
     def correct(self, episode: LiveEpisode, reply: Any) -> Any:
         if episode.progress.subgoal is None or episode.progress.latest is None:
             return reply
-        store = None if episode.shadow else self._store
+        recall = partial(
+            self._store.recall,
+            episode=episode.experience.id,
+            report=lambda fault: episode.fault(f"Recall was incomplete: {fault}"),
+        )
         try:
-            episode.corrector.consider(reply, episode.progress, store, episode.experience.id)
+            episode.corrector.consider(reply, episode.progress, None if episode.shadow else recall)
         except StoreError as error:
             episode.fault(f"Running without corrections: {error}")
         return episode.corrector.apply(reply, episode.progress)

@@ -12,6 +12,7 @@ from groundmem.frame import Frame
 from groundmem.lessons import Lessons
 from groundmem.lessons.notebook import Account, Notebook
 from groundmem.memory import Memory, checks
+from groundmem.memory.storage.schema import DatabaseError, UnavailableError
 from groundmem.progress import Event
 from groundmem.progress.view import ProgressView
 
@@ -33,6 +34,11 @@ class Recorder(Hook):
             self.notebook.situate(episode.experience, frame, state)
         except Exception as error:  # noqa: BLE001 (the encoder may be anyone's, and the arm is moving)
             episode.fault(f"The episode has no key, since the encoder failed: {error}")
+        try:
+            checks.state(state)
+        except StoreError as error:  # Some drivers report the largest float until they have a reading.
+            episode.experience.state = None
+            episode.fault(f"The episode has no start state. {error}")
 
     def note(self, episode: LiveEpisode, events: list[Event]) -> None:
         for event in events:
@@ -48,7 +54,10 @@ class Recorder(Hook):
 
         def report(tried: Future[None]) -> None:
             if error := tried.exception():
-                episode.fault(f"The episode was not stored: {error}")
+                what = "is stored, but not all that it taught" if episode.stored else "was not stored"
+                episode.fault(f"The episode {what}: {error}")
+            elif trouble := writes.trouble:
+                episode.fault(f"The episode waits in the store's outbox: {trouble}")
             reported.set_result(None)
 
         reported, writes = Future[None](), self.notebook.memory.writes
@@ -57,34 +66,44 @@ class Recorder(Hook):
         )
         return reported
 
-    def store(self, episode: LiveEpisode, success: bool | None = None, interrupted: bool = False) -> None:
-        """Write the episode, labelled by `success` or else by its verdicts, and then what it taught."""
-        progress, trace, experience = episode.progress, episode.trace, episode.experience
+    def store(self, episode: LiveEpisode, success: bool | None = None, interrupted: bool = False) -> bool:
+        """Write the episode, labelled by `success` or else by its verdicts, and then what it taught.
+
+        Returns whether it was new to the store. A repeat writes only what is still missing.
+        """
+        progress, trace = episode.progress, episode.trace
         cut_off = interrupted and progress.subgoal is not None
         account = Account(
-            summary(progress),
+            checks.storable(summary(progress)),
             progress.success if success is None and not cut_off else success,
             "verifier" if success is None else "environment",
             trace.document(progress),
             trace.images,
             trace.telling_frames(progress.events),
         )
+        new = not episode.stored and self._write(episode, account)
+        episode.stored = True
+        for hook in episode.hooks:
+            try:
+                hook.learn(episode, account.success)
+            except UnavailableError:
+                raise
+            except StoreError as error:
+                episode.fault(f"The episode is stored, but not all that it taught: {error}")
+        return new
+
+    def _write(self, episode: LiveEpisode, account: Account) -> bool:
+        progress, experience = episode.progress, episode.experience
         # Each task ages and shifts by itself, or a hard one would pass for a shift of an easy one.
-        environment = f"{progress.robot.name}: {progress.plan.task}"[: checks.MAX_NAME]
+        environment = checks.storable(f"{progress.robot.name}: {progress.plan.task}", checks.MAX_NAME)
         tags = {"environment": environment, **episode_tags(episode, self._tags)}
         try:
-            self.notebook.write(experience, account, tags)
+            return self.notebook.write(experience, account, tags)
         except StoreError as error:
-            if experience.key is None:
+            if experience.key is None or isinstance(error, DatabaseError):
                 raise
-            self.notebook.write(replace(experience, key=None), account, tags)
             episode.fault(f"The episode is stored without its key: {error}")
-        try:
-            for hook in episode.hooks:
-                hook.learn(episode, account.success)
-        except StoreError as error:
-            episode.fault(f"The episode is stored, but not all that it taught: {error}")
-        episode.stored = True
+        return self.notebook.write(replace(experience, key=None), account, tags)
 
 
 def summary(progress: ProgressView) -> str:

@@ -165,6 +165,7 @@ class Experience(Record, frozen=True):
     key: Numbers | None
     decision: str | None
     preamble: Preamble
+    shown: bool = False
 
 
 Advice = tuple[str, Numbers, Numbers, str, list[str], bool]

@@ -1,7 +1,7 @@
 """One episode's corrections: recalled for each subgoal, and learned from its verdicts."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from math import dist
 from typing import Any
@@ -14,7 +14,7 @@ from groundmem.corrections.store import Advice, CorrectionStore, Found
 from groundmem.errors import ObservationError
 from groundmem.frame import Vector
 from groundmem.memory.records import Source
-from groundmem.progress import Event
+from groundmem.progress import Event, Subgoal
 from groundmem.progress.view import ProgressView
 
 
@@ -45,9 +45,9 @@ class Corrector:
     scored: list[tuple[Advice, bool]] = field(default_factory=list)
 
     def consider(
-        self, reply: Any, progress: ProgressView, store: CorrectionStore | None, episode: str
+        self, reply: Any, progress: ProgressView, recall: Callable[[Subgoal, Vector], Advice] | None
     ) -> None:
-        """See where the policy is heading and, with a store, recall for there in the name of `episode`.
+        """See where the policy is heading and, given a way to, recall for there.
 
         Recall is repeated while the aim moves, up to the first try. Retries keep the same correction.
         """
@@ -59,9 +59,9 @@ class Corrector:
         if aim is None or not np.isfinite(aim).all() or trying or effort.failures:
             return
         effort.aim = aim.tolist()
-        if store and (not effort.advice or dist(aim, effort.advice.aim) > declared(robot)[1].tolerance):
+        if recall and (not effort.advice or dist(aim, effort.advice.aim) > declared(robot)[1].tolerance):
             effort.advice = None
-            effort.advice = store.recall(subgoal, aim, episode)
+            effort.advice = recall(subgoal, aim)
 
     def apply(self, reply: Any, progress: ProgressView) -> Any:
         """A reply like the policy's own, with its actions shifted. That one is not changed."""

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from math import exp, log
 from typing import Any, NamedTuple
@@ -77,7 +77,8 @@ class CorrectionStore:
         self._scoring = replace(memory.scoring, state_scale=self._space.reach, min_similarity=within_reach)
         self._misses = _MISSES.setdefault(memory, defaultdict(lambda: deque(maxlen=_LATELY)))
 
-    def recall(self, subgoal: Subgoal, aim: Vector, episode: str) -> Advice:
+    def recall(self, subgoal: Subgoal, aim: Vector, episode: str, report: Callable[[str], None]) -> Advice:
+        """The correction for a try at `aim`. What went wrong short of an error goes to `report`."""
         tags = self._tags(subgoal)
         decision = self.memory.recall(
             state=aim,
@@ -89,6 +90,8 @@ class CorrectionStore:
             value=self._trusted,
             scoring=self._scoring,
         )
+        if decision.fault:
+            report(decision.fault)
         shift = estimate(aim, [_sample(one, len(aim)) for one in decision.chosen], self._space)
         nearest = sorted(decision.chosen, key=lambda one: -one.similarity)[:_CREDITED]
         misses = self._misses[tags["environment"]]

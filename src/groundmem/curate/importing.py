@@ -45,7 +45,7 @@ def import_episode(
             lived.note(progress.wait())
         lived.note(progress.finish())
         lived.finish()
-        recorder.store(lived)
+        new = recorder.store(lived)  # Another import may have got there first.
         recorder.notebook.wait()
     return Imported(episode.name, id, new, memory.get(id).success)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from groundmem.errors import DuplicateError
 from groundmem.frame import Frame
 from groundmem.lessons import alike
 from groundmem.lessons.keys import require_encoder
@@ -29,6 +30,8 @@ class Experience:
     preamble: Preamble = field(default_factory=Preamble)
     time: float | None = None
     """When a recording was made, in Unix seconds. A live episode takes the store's clock."""
+    shown: bool = False
+    """Whether an agent has handed the preamble on, to its policy or its caller."""
 
 
 @dataclass(frozen=True)
@@ -79,31 +82,37 @@ class Notebook:
             gates, facts = dict(tags), []
         return self._recall(experience, gates, tags.get("task"), scoring, facts)
 
-    def write(self, experience: Experience, account: Account, tags: Mapping[str, Any]) -> None:
-        """Store the episode. This never waits for the VLM."""
+    def write(self, experience: Experience, account: Account, tags: Mapping[str, Any]) -> bool:
+        """Store the episode, and return whether it was new. This never waits for the VLM."""
         frames = [name for name in dict.fromkeys(account.frames) if name in account.images]
         data = {"frames": frames, "measured": account.summary}
-        self.memory.add(
-            experience.key,
-            id=experience.id,
-            state=experience.state,
-            time=experience.time,
-            lesson=account.summary,
-            success=account.success,
-            source=account.source,
-            tags=tags,
-            data={**data, "outcomes": account.outcomes} if account.outcomes else data,
-            trace=account.trace,
-            images=account.images,
-        )
+        try:
+            self.memory.add(
+                experience.key,
+                id=experience.id,
+                state=experience.state,
+                time=experience.time,
+                lesson=account.summary,
+                success=account.success,
+                source=account.source,
+                tags=tags,
+                data={**data, "outcomes": account.outcomes} if account.outcomes else data,
+                trace=account.trace,
+                images=account.images,
+                exist_ok=False,
+            )
+        except DuplicateError:
+            return False
         if (vlm := self.settings.vlm) is not None and frames and account.success is not None:
             images = [account.images[name] for name in frames]
             Recaps.of(self.memory).request(self.memory, vlm, experience.id, images)
+        return True
 
     def score(self, experience: Experience, success: bool | None, shown: bool = True) -> None:
         """Lessons that the policy was not shown take neither credit nor blame."""
         if experience.decision is not None:
-            self.memory.feedback(experience.decision, success, used=None if shown else [])
+            lessons = experience.preamble.lessons if shown else ()
+            self.memory.feedback(experience.decision, success, shown=[lesson.id for lesson in lessons])
 
     def wait(self, seconds: float = 60.0) -> None:
         """Give the VLM time to finish its recaps, before the store is closed or frozen."""

@@ -7,10 +7,20 @@ from pathlib import Path
 
 from groundmem.errors import LogError
 
+SQLITE = b"SQLite format 3\0"
+
 
 def starts_with(path: Path, signature: bytes) -> bool:
-    if not path.is_file():
+    """Whether a file begins with these bytes.
+
+    The files of a SQLite database that is in use, such as a store beside the logs, are known by their names
+    and never opened: closing one would cancel this process's locks on it.
+    """
+    real = path.resolve()
+    if not path.is_file() or real.name.endswith("-shm"):
         return False
+    if Path(f"{real}-shm").exists():
+        return signature == SQLITE
     with path.open("rb") as file:
         return file.read(len(signature)) == signature
 

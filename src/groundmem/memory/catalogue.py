@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
+import msgspec
 import numpy as np
 
 from groundmem.errors import StoreError
@@ -12,12 +13,14 @@ from groundmem.memory import checks
 from groundmem.memory.admin import copying
 from groundmem.memory.feedback import cards, trials
 from groundmem.memory.feedback.cards import CardBuffer
-from groundmem.memory.records import Decision, Entry, Environment, Outcome, Tag
+from groundmem.memory.records import Decision, Entry, Environment, Outcome, Share, Source, Tag
 from groundmem.memory.search import filters
-from groundmem.memory.storage.schema import Backend, Header, Session, damaged, later_columns
+from groundmem.memory.storage.schema import DAMAGE, Backend, Header, Session, damaged, later_columns
 from groundmem.memory.storage.writes import missing
 
 _PAGE = 1000
+_Plain = tuple[float, Literal[0, 1] | None, Source, Share, Share, str]
+"""A memory's time, success, source, utility, risk and lesson."""
 
 
 class Catalogue:
@@ -57,7 +60,10 @@ class Catalogue:
         rows = self._query("SELECT trace FROM memories LEFT JOIN traces ON memory = id WHERE id = ?", _id(id))
         if not rows:
             raise missing(id)
-        return None if rows[0][0] is None else dict(json.loads(rows[0][0]))
+        try:
+            return None if rows[0][0] is None else dict(json.loads(rows[0][0]))
+        except DAMAGE as error:
+            raise damaged(f"the trace of {id!r}", error) from error
 
     def images(self, id: str) -> list[str]:
         """The names of a memory's images, sorted."""
@@ -69,6 +75,8 @@ class Catalogue:
     def image(self, id: str, name: str) -> bytes:
         name = checks.text("The image's name", name)
         for (jpeg,) in self._query("SELECT jpeg FROM images WHERE memory = ? AND name = ?", _id(id), name):
+            if isinstance(jpeg, str):
+                raise damaged(f"the image {name!r} of {id!r}", TypeError("it is text"))
             return bytes(jpeg)
         raise StoreError(f"Memory {id!r} has no image {name!r}; it has {self.images(id)}.")
 
@@ -171,15 +179,18 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[tuple[int, 
         f"superseded_by, state, key, {later_columns(session)} FROM memories {clauses}",
         *parameters,
     )
-    try:
-        return [(seq, _entry(*fields)) for seq, *fields in rows]
-    except (ValueError, TypeError) as error:
-        raise damaged(error) from error
+    entries = []
+    for seq, id, *fields in rows:
+        try:
+            entries.append((seq, _entry(id, *fields)))
+        except DAMAGE as error:
+            raise damaged(f"memory {id!r}", error) from error
+    return entries
 
 
-def _entry(id: str, time: float, success: int | None, *rest: Any) -> Entry:
+def _entry(id: str, *rest: Any) -> Entry:
     *plain, tags, data, has_trace, retired, superseded_by, state, key, x, y, z, relabelled_at = rest
-    source, utility, risk, lesson = plain
+    time, success, source, utility, risk, lesson = msgspec.convert(plain, _Plain)
     return Entry(
         id=id,
         time=time,
@@ -188,8 +199,8 @@ def _entry(id: str, time: float, success: int | None, *rest: Any) -> Entry:
         utility=utility,
         risk=risk,
         lesson=lesson,
-        tags=json.loads(tags),
-        data=json.loads(data or "{}"),
+        tags=msgspec.json.decode(tags, type=dict[str, Tag]),
+        data=dict(json.loads(data or "{}")),
         has_trace=bool(has_trace),
         retired=bool(retired),
         superseded_by=superseded_by,

@@ -19,6 +19,7 @@ MAX_VECTOR = 16_000  # pgvector's limit, kept for both back ends so that any sto
 MAX_MAGNITUDE = 1e15  # squares must stay finite in float32
 MAX_NAME = 300  # two names must fit in one entry of a PostgreSQL index
 MAX_TEXT = 1_000_000
+MAX_TAG = 10_000  # characters in one value
 MAX_TAGS = 64
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -119,7 +120,7 @@ def tag(tag_name: str, value: object) -> Tag:
     if isinstance(value, int) and abs(value) < 2**63:
         return value if isinstance(value, bool) else int(value)
     if isinstance(value, str):
-        return text(f"The tag {tag_name!r}", value, 10_000)
+        return text(f"The tag {tag_name!r}", value, MAX_TAG)
     if isinstance(value, float) and math.isfinite(value):
         return float(value)
     if isinstance(value, np.number | np.bool_) and not isinstance(plain := value.item(), np.generic):

@@ -4,13 +4,13 @@ import os
 import time as clocks
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from groundmem.errors import StoreError
+from groundmem.errors import DuplicateError, StoreError
 from groundmem.memory import checks
 from groundmem.memory.admin import copying, upkeep
 from groundmem.memory.episodes import attempts
@@ -19,13 +19,13 @@ from groundmem.memory.queries import Queries
 from groundmem.memory.recall import abstention, gates, ranking
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.recall.scoring import Scoring
-from groundmem.memory.recall.shortlist import Search
+from groundmem.memory.recall.shortlist import Search, describe_damage
 from groundmem.memory.records import Answer, Candidate, Decision, Entry, Refusal, Source
 from groundmem.memory.search import filters
 from groundmem.memory.search.searcher import Searcher, sentence_encoder
 from groundmem.memory.storage.backends import connect
 from groundmem.memory.storage.batch import make_batch
-from groundmem.memory.storage.schema import Header, UnreachableError
+from groundmem.memory.storage.schema import DAMAGE, Header, UnreachableError, damaged
 from groundmem.memory.storage.write_queue import WriteQueue
 
 MAX_SHORTLIST = 10_000
@@ -74,7 +74,7 @@ class Memory(Queries):
             self._searcher = Searcher(self._backend, writable=not self.read_only)
             stack.callback(self._searcher.close)
             self._cards = cards.CardBuffer(None if self.read_only else self._backend, keep_cards)
-            self.writes = WriteQueue(routine=self._cards.flush)
+            self.writes = WriteQueue(self._backend, routine=self._cards.flush)
             """For writes that should not keep a robot waiting."""
             stack.callback(self.writes.close)
             self._close = weakref.finalize(self, stack.pop_all().close)
@@ -108,8 +108,11 @@ class Memory(Queries):
         data: Mapping[str, Any] | None = None,
         trace: Mapping[str, Any] | None = None,
         images: Mapping[str, bytes] | None = None,
+        exist_ok: bool = True,
     ) -> str:
-        """Store a memory durably and return its id. If the id exists already, nothing changes.
+        """Store a memory durably and return its id.
+
+        If the id exists already, nothing changes, and without `exist_ok` that raises `DuplicateError`.
 
         `recall` finds it by its key or state, and `search` by its lesson or position too.
         `data` is small and comes back with each candidate; `trace` and `images` are read only on request.
@@ -129,6 +132,7 @@ class Memory(Queries):
             data=[data],
             trace=[trace],
             images=[images],
+            exist_ok=exist_ok,
         )[0]
 
     def add_many(
@@ -148,8 +152,9 @@ class Memory(Queries):
         data: Collection[Mapping[str, Any] | None] | None = None,
         trace: Collection[Mapping[str, Any] | None] | None = None,
         images: Collection[Mapping[str, bytes] | None] | None = None,
+        exist_ok: bool = True,
     ) -> list[str]:
-        """Store all of these or none. The fields are those of `add`, with one value a row."""
+        """Store all the new ones of these, or none. The fields are those of `add`, with one value a row."""
         given = {"key": keys, "state": state, "lesson": lesson, "success": success, "source": source}
         given |= {
             "tags": tags,
@@ -160,8 +165,11 @@ class Memory(Queries):
             "position": position,
         }
         batch = make_batch(given | {"data": data, "trace": trace, "images": images}, self._clock())
-        self._submit("add", self._encoder, batch)
-        self._backend.reindex()
+        added = self._submit("add", self._encoder, batch)
+        with suppress(StoreError):  # The write stands, and the next recall reports what is wrong.
+            self._backend.reindex()
+        if not exist_ok and added is not None and (known := set(batch["id"]) - set(added)):
+            raise DuplicateError(f"The store has a memory {min(known)!r} already.")
         return list(batch["id"])
 
     def recall(
@@ -201,26 +209,30 @@ class Memory(Queries):
         candidates: tuple[Candidate, ...] = ()
         chosen: tuple[Candidate, ...] = ()
         try:
-            with self._backend.searching() as (session, nearest):
+            with self._backend.searching() as (session, index):
                 if key is not None:
                     Header.read(session).admit(self._encoder, len(key))
                 environments = trials.environments(session)
-                search, gate = Search(session, nearest, query), Gate(tags, unknowns=include_unknown)
+                search, gate = Search(session, index, query), Gate(tags, unknowns=include_unknown)
                 found = search.shortlist(gate, size, min_successes, environments)
                 evidence = ranking.gather_evidence(session, found, goal or "", environments)
                 if scoring.by_coverage:
                     level = abstention.level(session, query, [one.id for one in found])
                     scoring = replace(scoring, min_similarity=level)
                 mistake = None if found else filters.mistaken_gate(session, where)
+                fault = describe_damage(session, search.damaged | index.damaged)
+            candidates = ranking.rank(found, evidence, environments, scoring, now)
         except UnreachableError as error:
             reason, refused = str(error), dict[str, Refusal]()
+            fault = reason
+        except DAMAGE as error:
+            raise damaged("what feedback has taught", error) from error
         else:
-            candidates = ranking.rank(found, evidence, environments, scoring, now)
             chosen, reason, refused = ranking.choose(candidates, scoring, k, min_successes, value)
             reason = mistake or reason
         where = gates.describe(tags)
         recall = checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
-        decision = Decision(*recall, weights=scoring.weights, passed_over=refused)
+        decision = Decision(*recall, weights=scoring.weights, passed_over=refused, fault=fault)
         self._cards.waiting.append(cards.to_row(decision))
         return decision
 
@@ -231,6 +243,7 @@ class Memory(Queries):
         *,
         plan_changed: bool | None = None,
         used: Iterable[str] | None = None,
+        shown: Iterable[str] | None = None,
     ) -> None:
         """Say how the attempt after a recall ended. The first known outcome stands; repeats do nothing.
 
@@ -238,12 +251,14 @@ class Memory(Queries):
             plan_changed: Whether the recall made the robot act otherwise. A failure then adds to risk.
             used: The ids of the candidates that were acted on. By default the first chosen takes the
                 outcome in full, and the other chosen ones a tenth of it.
+            shown: The ids of the chosen ones that reached the policy, if not all did. The rest take none.
         """
         arguments = (
             checks.name("The decision's id", decision),
             checks.flag("success", success),
             checks.flag("plan_changed", plan_changed),
             None if used is None else [checks.name("An id in `used`", id) for id in used],
+            None if shown is None else [checks.name("An id in `shown`", id) for id in shown],
         )
         if not self.read_only:
             self._cards.flush()
@@ -294,9 +309,9 @@ class Memory(Queries):
     def _now(self) -> float:
         return checks.number("The clock's time", self._clock())
 
-    def _submit(self, write: str, *arguments: Any) -> None:
+    def _submit(self, write: str, *arguments: Any) -> Any:
         self._require_writable()
-        self._backend.submit(write, *arguments)
+        return self._backend.submit(write, *arguments)
 
     def _require_writable(self) -> None:
         if self.read_only:

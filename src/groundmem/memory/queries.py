@@ -82,8 +82,8 @@ class Queries(Catalogue):
                 seqs = self._searcher.by_text_and_key(finder, text, meaning, key)
             else:
                 query, gate = Query.of(key, None, 1, 1), Gate(gates.parse(where), unknowns=True)
-                with backend.searching() as (_, nearest):
-                    seqs = finder.by_key(key, lambda asked: nearest(query, gate, asked))
+                with backend.searching() as (_, index):
+                    seqs = finder.by_key(key, lambda asked: index.nearest(query, gate, asked))
             if not seqs and (mistake := filters.mistaken_gate(session, where)):
                 raise StoreError(mistake)
             seqs = seqs[offset:count]

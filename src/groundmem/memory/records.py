@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Tag = str | int | float | bool
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Source = Literal["verifier", "environment", "person"]
 Outcome = Literal["success", "failure", "unknown"]
 Answer = Literal["achieved", "failed", "unknown"]
@@ -160,6 +162,8 @@ class Decision:
     """Of similarity, utility, staleness and risk in a score. Cards of the first release have none."""
     passed_over: Mapping[str, Refusal] = field(default_factory=dict)
     """By id, the rule that kept a candidate out although there was still room for it."""
+    fault: str | None = None
+    """What went wrong, if the store was out of reach or has damaged memories. Stored cards have none."""
 
     @property
     def helped(self) -> bool | None:

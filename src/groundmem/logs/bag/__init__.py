@@ -7,7 +7,7 @@ from pathlib import Path
 from groundmem.errors import LogError, require
 from groundmem.logs.bag.sqlite import Sqlite
 from groundmem.logs.episode import Opener
-from groundmem.logs.files import counting_order, naming, starts_with
+from groundmem.logs.files import SQLITE, counting_order, naming, starts_with
 
 MCAP = b"\x89MCAP0\r\n"
 _ROS1 = b"#ROSBAG"
@@ -34,7 +34,7 @@ def episodes(path: Path) -> Iterator[Opener]:
 
 
 def _is_storage(path: Path) -> bool:
-    if starts_with(path, b"SQLite format 3\0"):
+    if starts_with(path, SQLITE):
         with naming(path, sqlite3.Error):
             return Sqlite(path).is_bag()
     return starts_with(path, MCAP) or path.name.endswith((".mcap.zstd", ".db3.zstd"))

@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from groundmem.errors import StoreError
 from groundmem.memory import catalogue
 from groundmem.memory.admin import copying
 from groundmem.memory.feedback import trials
 from groundmem.memory.records import Entry
-from groundmem.memory.storage.schema import Backend, Header
+from groundmem.memory.storage.schema import Backend, Header, Session
 
+_PAGE = 1000
 _COUNTS = {
     "memories": "memories",
     "successes": "memories WHERE success = 1",
@@ -46,12 +48,24 @@ def check(backend: Backend) -> list[str]:
         for what, rows in _STRAYS.items():
             if count := session.query(f"SELECT count(*) FROM {rows}")[0][0]:
                 faults.append(f"{count} {what}.")
-    for page in catalogue.pages(backend):
-        size = header.key_size
-        faults += [f"Memory {entry.id} {fault}." for entry in page if (fault := _fault(entry, size))]
+        seqs = [seq for (seq,) in session.query("SELECT seq FROM memories ORDER BY seq")]
+        for start in range(0, len(seqs), _PAGE):
+            faults += _memory_faults(session, seqs[start : start + _PAGE], header.key_size)
     if header.frozen and header.frozen != copying.content_hash(backend):
         faults.append("The buffer has changed since it was frozen: its content no longer has its hash.")
     return faults
+
+
+def _memory_faults(session: Session, seqs: list[int], key_size: int | None) -> list[str]:
+    """A line for each of these memories that is damaged."""
+    try:
+        rows = catalogue.select(session, "WHERE seq BETWEEN ? AND ?", seqs[0], seqs[-1])
+    except StoreError:
+        if len(seqs) > 1:
+            return [fault for seq in seqs for fault in _memory_faults(session, [seq], key_size)]
+        [(id,)] = session.query("SELECT id FROM memories WHERE seq = ?", seqs[0])
+        return [f"Memory {id} cannot be read. Retire it and prune the retired ones, or restore a backup."]
+    return [f"Memory {entry.id} {fault}." for _, entry in rows if (fault := _fault(entry, key_size))]
 
 
 def _fault(entry: Entry, key_size: int | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 from groundmem.errors import StoreError
 from groundmem.memory.records import Candidate, Decision
 from groundmem.memory.storage.packing import pack, unpack
-from groundmem.memory.storage.schema import Backend, Session
+from groundmem.memory.storage.schema import DAMAGE, Backend, Session, UnavailableError, damaged
 
 CardRow = tuple[str, float, str | None, bytes]
 """id, time, episode, body."""
@@ -54,7 +54,10 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:
         f"FROM cards LEFT JOIN outcomes ON decision = id {clauses}",
         *parameters,
     )
-    return [from_row(*row) for row in rows]
+    try:
+        return [from_row(*row) for row in rows]
+    except DAMAGE as error:
+        raise damaged("a decision card", error) from error
 
 
 def missing(id: object) -> StoreError:
@@ -77,6 +80,6 @@ class CardBuffer:
             rows = [self.waiting.popleft() for _ in range(len(self.waiting))]
             try:
                 self._backend.submit("cards", rows, self._keep)
-            except StoreError:
+            except UnavailableError:
                 self.waiting.extendleft(reversed(rows))
                 raise

@@ -44,16 +44,21 @@ def evidence(session: Session, ids: Sequence[str], goal: str, since: float) -> d
 
 
 def feedback(
-    session: Session, id: str, success: int | None, plan_changed: int | None, used: list[str] | None
+    session: Session,
+    id: str,
+    success: int | None,
+    plan_changed: int | None,
+    used: list[str] | None,
+    shown: list[str] | None = None,
 ) -> None:
     """Record how a decision ended. The first known outcome stands."""
     known = session.query("SELECT final FROM outcomes WHERE decision = ?", id)
-    if not known or used is not None:
+    if not known or used is not None or shown is not None:
         found = cards.select(session, "WHERE id = ?", id)
         if not (found or known):
             raise cards.missing(id)
         if found and not (known and known[0][0]):
-            _open_trials(session, found[0], used)
+            _open_trials(session, found[0], used, shown)
     if session.query(
         "UPDATE outcomes SET success = ?, plan_changed = coalesce(?, plan_changed), final = ? "
         "WHERE decision = ? AND final = 0 RETURNING decision",
@@ -73,7 +78,7 @@ def overrule(session: Session, episode: str, success: int | None, *, with_correc
         if card.where.get("kind") == "correction":
             own.add(card.id)
         elif not session.query("SELECT 1 FROM outcomes WHERE decision = ?", card.id):
-            _open_trials(session, card, None)
+            _open_trials(session, card, None, None)
     scored = [id for (id,) in session.query("SELECT decision FROM outcomes WHERE episode = ?", episode)]
     scored = [id for id in scored if with_corrections or id not in own]
     session.many(
@@ -87,8 +92,9 @@ def _short(goal: str) -> str:
     return goal if len(goal) <= 150 else hashlib.sha256(goal.encode()).hexdigest()
 
 
-def _open_trials(session: Session, card: Decision, used: list[str] | None) -> None:
-    weights = {one.id: RUNNER_UP_WEIGHT if rank else 1.0 for rank, one in enumerate(card.chosen)}
+def _open_trials(session: Session, card: Decision, used: list[str] | None, shown: list[str] | None) -> None:
+    seen = [one.id for one in card.chosen if shown is None or one.id in shown]
+    weights = {id: RUNNER_UP_WEIGHT if rank else 1.0 for rank, id in enumerate(seen)}
     if used is not None:
         if strangers := set(used) - {one.id for one in card.candidates}:
             raise StoreError(f"`used` names {sorted(strangers)}, which decision {card.id} did not offer.")

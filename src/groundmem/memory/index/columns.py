@@ -3,24 +3,27 @@
 import hashlib
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from groundmem.memory.checks import MAX_MAGNITUDE
 from groundmem.memory.index.quantize import Codes, Rows
 from groundmem.memory.records import Tag
-from groundmem.memory.storage.schema import damaged
+from groundmem.memory.storage.schema import DAMAGE
 
 Block = dict[str, NDArray[Any]]
 """Some rows of each column. A column that none of them has a value for is left out."""
 
 Mask = NDArray[np.bool_]
 
-FAILURE, SUCCESS, UNKNOWN, RETIRED = range(4)
+FAILURE, SUCCESS, UNKNOWN, RETIRED, DAMAGED = range(5)
 STATUS = f"CASE WHEN retired = 1 THEN {RETIRED} ELSE coalesce(success, {UNKNOWN}) END"
-SELECT = f"SELECT seq, time, {STATUS}, tags, state, key FROM memories"
+SELECT = f"SELECT seq, time, {STATUS}, CAST(tags AS BLOB), state, key FROM memories"
+_Row = tuple[int, float, Annotated[int, msgspec.Meta(ge=0, le=RETIRED)], bytes, bytes | None, bytes | None]
+_decode_tags = msgspec.json.Decoder(dict[str, Tag]).decode
 
 
 class Columns:
@@ -99,24 +102,41 @@ def fingerprint(value: Tag | None) -> int:
     return bits if isinstance(value, str) else -bits
 
 
-def to_block(rows: Sequence[Any]) -> Block:
-    """From rows of `SELECT`."""
-    seq, time, status, tags, states, keys = zip(*rows, strict=True)
+def to_block(rows: Sequence[Any], key_size: int | None) -> Block:
+    """From rows of `SELECT`. One that cannot be read is kept as an empty one, which no gate passes."""
+    try:
+        return _parsed(rows, key_size)
+    except DAMAGE:
+        if len(rows) > 1:
+            return _joined([to_block([row], key_size) for row in rows])
+    [(seq, _, status, *_)] = rows
+    status = RETIRED if status == RETIRED else DAMAGED
+    return _parsed([(seq, 0.0, FAILURE, b"{}", None, None)], None) | {"status": np.array([status], np.uint8)}
+
+
+def _joined(blocks: Sequence[Block]) -> Block:
+    columns = Columns()
+    for block in blocks:
+        columns.append(block)
+    return {name: column for name, column in columns.view().items() if name not in ("added", "place")}
+
+
+def _parsed(rows: Sequence[Any], key_size: int | None) -> Block:
+    seq, time, status, tags, states, keys = zip(*msgspec.convert(rows, list[_Row]), strict=True)
     block: Block = {
         "seq": np.array(seq, np.int64),
         "time": np.array(time, np.float64),
         "status": np.array(status, np.uint8),
         "has key": np.array([key is not None for key in keys]),
     }
-    if size := max(len(key or b"") for key in keys):
+    for size in {len(key) for key in keys if key is not None}:
+        if size != 4 * (key_size or 0):
+            raise ValueError(f"a key has {size} bytes")
         block["code"], block["scale"] = Codes.of(_matrix(keys, size))
     for size in {len(state) for state in states if state}:
         block[f"has state {size // 4}"] = np.array([len(state or b"") == size for state in states])
         block[f"state {size // 4}"] = _matrix(states, size)
-    try:
-        named = msgspec.json.decode(f"[{','.join(tags)}]")
-    except msgspec.DecodeError as error:
-        raise damaged(error) from error
+    named = list(map(_decode_tags, tags))
     for name in set().union(*named):
         values = [row.get(name) for row in named]
         block[f"tag {name}"] = prints = np.array(list(map(fingerprint, values)), np.int64)
@@ -128,4 +148,7 @@ def to_block(rows: Sequence[Any]) -> Block:
 def _matrix(vectors: Sequence[bytes | None], size: int) -> NDArray[np.float32]:
     blank = bytes(size)
     joined = b"".join([one if one and len(one) == size else blank for one in vectors])
-    return np.frombuffer(joined, "<f4").reshape(len(vectors), -1)
+    matrix = np.frombuffer(joined, "<f4").reshape(len(vectors), size // 4)
+    if not -MAX_MAGNITUDE < matrix.min() <= matrix.max() < MAX_MAGNITUDE:
+        raise ValueError("a vector holds NaN or a value that is too large")
+    return matrix

@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from groundmem.memory.index import persist, search
-from groundmem.memory.index.columns import SELECT, STATUS, Columns, to_block
+from groundmem.memory.index.columns import DAMAGED, RETIRED, SELECT, STATUS, Columns, to_block
 from groundmem.memory.index.ivf import Cells
 from groundmem.memory.index.persist import BLOCK_ROWS, CELLS, Update
 from groundmem.memory.index.quantize import Codes
 from groundmem.memory.index.row_filter import RowFilter
 from groundmem.memory.recall.gates import Gate, Query
-from groundmem.memory.storage.schema import Session
+from groundmem.memory.storage.schema import Session, damaged
 
 MIN_KEYS_FOR_CELLS = 12_000
 
@@ -21,6 +21,8 @@ class Index:
 
     columns: Columns
     cells: Cells | None
+    damaged: set[int]
+    """The `seq` of each row that could not be read, and is not retired."""
     _epoch: int
     _revision: int
     _newest: int
@@ -41,15 +43,19 @@ class Index:
         return list(self.columns["seq"][rows].tolist())
 
     def catch_up(self, session: Session) -> None:
-        [(epoch, revision, indexed, newest)] = session.query(
-            "SELECT epoch, revision, indexed, (SELECT coalesce(max(seq), 0) FROM memories) FROM store"
+        """Take in what has been added and amended since the last call."""
+        last = "SELECT coalesce(max(seq), 0) FROM memories"
+        [(epoch, revision, indexed, key_size, newest)] = session.query(
+            f"SELECT epoch, revision, indexed, key_size, ({last}) FROM store"
         )
+        if not all(isinstance(counter, int) for counter in (epoch, revision, indexed, key_size or 0)):
+            raise damaged("its header", TypeError("a counter is no number"))
         if epoch != self._epoch:
             self._restart(epoch)
             self.columns.reserve(indexed)
         cells = self._load_cells(session) if indexed > self._indexed else None
         while self._newest < newest:
-            self._load_block(session, indexed)
+            self._load_block(session, indexed, key_size)
         if cells:
             self.cells = cells.reordered(self.columns["added"])
         self._indexed = max(self._indexed, indexed)
@@ -58,7 +64,10 @@ class Index:
                 f"SELECT seq, {STATUS} FROM memories WHERE revision > ? AND revision > 0", self._revision
             )
             for seq, status in amended:
-                self.columns["status"][self.columns.find(seq)] = status
+                if status == RETIRED:
+                    self.damaged.discard(seq)
+                if seq not in self.damaged and status in range(DAMAGED):
+                    self.columns["status"][self.columns.find(seq)] = status
             self._revision = revision
 
     def due(self) -> Callable[[], Update] | None:
@@ -100,12 +109,12 @@ class Index:
 
     def _restart(self, epoch: int) -> None:
         self.columns = Columns()
-        self.cells = None
+        self.cells, self.damaged = None, set()
         self._epoch = epoch
         self._newest = self._revision = self._indexed = 0
         self._lost = []
 
-    def _load_block(self, session: Session, indexed: int) -> None:
+    def _load_block(self, session: Session, indexed: int, key_size: int | None) -> None:
         """The rows up to the next block's start: ready-made if they were saved and are many."""
         part, have = divmod(self.columns.size, BLOCK_ROWS)
         block = None
@@ -115,6 +124,7 @@ class Index:
             else:
                 self._lost.append(part)
         rows = f"{SELECT} WHERE seq > ? ORDER BY seq LIMIT ?"
-        block = block or to_block(session.query(rows, self._newest, BLOCK_ROWS - have))
+        block = block or to_block(session.query(rows, self._newest, BLOCK_ROWS - have), key_size)
         self.columns.append(block)
+        self.damaged.update(block["seq"][block["status"] == DAMAGED].tolist())
         self._newest = int(block["seq"][-1])

@@ -71,11 +71,11 @@ class Update:
 
 def faults(session: Session) -> list[str]:
     """Where the saved index says something else than the rows. A damaged part is no fault: it is not used."""
-    [(epoch, indexed)] = session.query("SELECT epoch, indexed FROM store")
+    [(epoch, indexed, key_size)] = session.query("SELECT epoch, indexed, key_size FROM store")
     newest = 0
     for part in range(indexed // BLOCK_ROWS):
         rows = session.query(f"{SELECT} WHERE seq > ? ORDER BY seq LIMIT ?", newest, BLOCK_ROWS)
-        true = to_block(rows) if rows else {"seq": np.zeros(1)}
+        true = to_block(rows, key_size) if rows else {"seq": np.zeros(1)}
         newest = int(true["seq"][-1])
         true.pop("status", None)  # amendments are applied after loading
         block = load(session, epoch, part)

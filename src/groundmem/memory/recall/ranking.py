@@ -1,6 +1,5 @@
 """From a shortlist to a choice: the four-term score, the success floor, and when to abstain."""
 
-import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from operator import attrgetter
@@ -67,7 +66,7 @@ def rank(
         )
         outcome = None if success is None else success == 1
         fields = (id, similarity, utility, staleness, risk, score, outcome, uncertainty, trials, suspect)
-        candidates.append(Candidate._make((*fields, json.loads(data) if data else {})))
+        candidates.append(Candidate._make((*fields, data)))
     return tuple(sorted(candidates, key=attrgetter("score"), reverse=True))
 
 

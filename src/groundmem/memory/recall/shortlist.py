@@ -1,18 +1,25 @@
 """The memories nearest to a query, read from the database and compared exactly."""
 
+import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from groundmem.memory.recall.gates import Gate, Query
-from groundmem.memory.records import Environment, Floats
-from groundmem.memory.storage.schema import Nearest, Session, marks
+from groundmem.memory.records import Environment, Floats, Share
+from groundmem.memory.storage.schema import DAMAGE, Searchable, Session, marks
+
+_Row = tuple[bytes | None, bytes | None, int, str, float, int | None, Share, Share, str, str | None]
 
 
 class Neighbour(NamedTuple):
+    """A memory near the query, with the fields that its score needs."""
+
     similarity: float
     id: str
     time: float
@@ -20,14 +27,16 @@ class Neighbour(NamedTuple):
     utility: float
     risk: float
     environment: str
-    data: str | None
+    data: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Search:
     session: Session
-    nearest: Nearest
+    index: Searchable
     query: Query
+    damaged: set[int] = field(default_factory=set)
+    """The `seq` of each memory that was left out because its row cannot be read."""
 
     def shortlist(
         self, gate: Gate, size: int, min_successes: int, environments: Mapping[str, Environment]
@@ -46,17 +55,37 @@ class Search:
 
     def neighbours(self, gate: Gate, count: int) -> list[Neighbour]:
         """Most similar first; among equals, the newest."""
-        seqs = self.nearest(self.query, gate, count)
+        seqs = self.index.nearest(self.query, gate, count)
         if not seqs:
             return []
         rows = self.session.query(
-            "SELECT key, state, id, time, success, utility, risk, environment, data FROM memories "
+            "SELECT key, state, seq, id, time, success, utility, risk, environment, data FROM memories "
             f"WHERE seq IN ({marks(len(seqs))}) ORDER BY seq DESC",
             *seqs,
         )
-        scores = similarities(self.query, rows)
-        best = sorted(range(len(rows)), key=scores.__getitem__, reverse=True)[:count]
-        return [Neighbour(scores[row], *rows[row][2:]) for row in best]
+        return sorted(self._read(rows), key=attrgetter("similarity"), reverse=True)[:count]
+
+    def _read(self, rows: list[Any]) -> list[Neighbour]:
+        try:
+            typed = msgspec.convert(rows, list[_Row])
+            return [
+                Neighbour(similarity, *row[3:-1], dict(json.loads(row[-1])) if row[-1] else {})
+                for similarity, row in zip(similarities(self.query, typed), typed, strict=True)
+            ]
+        except DAMAGE:
+            if len(rows) > 1:
+                return [one for row in rows for one in self._read([row])]
+            self.damaged.add(rows[0][2])
+            return []
+
+
+def describe_damage(session: Session, seqs: Set[int]) -> str | None:
+    """A line about the memories that a recall had to leave out, if there are any."""
+    if not seqs:
+        return None
+    [(id,)] = session.query("SELECT id FROM memories WHERE seq = ?", min(seqs))
+    others = f", like {len(seqs) - 1} others," if len(seqs) > 1 else ""
+    return f"Memory {id!r} is damaged and{others} is left out. Retire it, or restore a backup."
 
 
 def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
@@ -76,6 +105,8 @@ def similarities(query: Query, rows: list[Any]) -> list[float]:
     if query.state is not None:
         offsets = _matrix([row[1] for row in rows], query.state, absent=math.inf) - query.state.astype(float)
         total += (1 - query.key_weight) * np.exp(np.linalg.norm(offsets, axis=1) / -query.state_scale)
+    if not np.isfinite(total).all():
+        raise ValueError("a vector holds NaN")
     return total.tolist()
 
 

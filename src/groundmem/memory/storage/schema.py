@@ -1,8 +1,10 @@
 """The tables, the same in SQLite and PostgreSQL, and the few things that a back end must do."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import AbstractContextManager
 from typing import Any, Literal, NamedTuple, Protocol
+
+import msgspec
 
 from groundmem.errors import StoreError
 from groundmem.memory.recall.gates import Allowed, Gate, Query
@@ -63,7 +65,8 @@ CREATE TABLE attempts (
     hand_x DOUBLE PRECISION, hand_y DOUBLE PRECISION, hand_z DOUBLE PRECISION, corrected_at DOUBLE PRECISION,
     PRIMARY KEY (memory, number)
 );
-CREATE INDEX attempts_by_time ON attempts (time)
+CREATE INDEX attempts_by_time ON attempts (time);
+CREATE TABLE IF NOT EXISTS receipts (id TEXT PRIMARY KEY)
 """
 
 _TYPES = {
@@ -74,6 +77,18 @@ _TYPES = {
         "bytes": "BYTEA",
     },
 }
+
+
+class DatabaseError(StoreError):
+    """The database failed. What was asked of it may have been right."""
+
+
+class UnavailableError(DatabaseError):
+    """It takes no writes for now: it is locked, full or read-only."""
+
+
+class UnreachableError(UnavailableError):
+    """It cannot be read either for now: the server is away, or the file is gone."""
 
 
 class Session(Protocol):
@@ -87,11 +102,20 @@ class Session(Protocol):
     def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
 
-Nearest = Callable[[Query, Gate, int], list[int]]
-"""The `seq` of the n most similar memories that pass the gate, and of any too close to tell apart."""
+class Searchable(Protocol):
+    """A back end's index, during one transaction."""
+
+    @property
+    def damaged(self) -> Set[int]:
+        """The `seq` of each memory that it could not read, and so never finds."""
+
+    def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
+        """The `seq` of the most similar memories that pass the gate, and of any too close to tell apart."""
 
 
 class Backend(Protocol):
+    """A database that holds a store."""
+
     name: str
     """For messages. It holds no password."""
     header: "Header"
@@ -99,16 +123,26 @@ class Backend(Protocol):
     patience: float
     """Seconds that a write which can be put off waits for the store."""
 
+    @property
+    def trouble(self) -> UnavailableError | None:
+        """Why writes go to the outbox, while they do."""
+
     def reading(self) -> AbstractContextManager[Session]:
         """One consistent view, which never waits for a writer."""
 
-    def searching(self) -> AbstractContextManager[tuple[Session, Nearest]]: ...
+    def searching(self) -> AbstractContextManager[tuple[Session, Searchable]]: ...
 
     def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
         """All or nothing, and durable on exit."""
 
-    def submit(self, write: str, *arguments: Any) -> None:
-        """Do one of `writes.WRITES` now or, if the server is away, when it is back."""
+    def submit(self, write: str, *arguments: Any) -> Any:
+        """Do one of `writes.WRITES` and return its result, or put it in the outbox and return None."""
+
+    def deliver(self) -> None:
+        """Send what waits in the outbox, if the database takes writes again."""
+
+    def checkpoint(self) -> None:
+        """Bring a store's file level with its write-ahead log."""
 
     def condition(self, tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
         """A gate as SQL, with its parameters."""
@@ -125,10 +159,6 @@ class Backend(Protocol):
         """What is wrong with the parts that only this back end has."""
 
     def close(self) -> None: ...
-
-
-class UnreachableError(StoreError):
-    """The server is away."""
 
 
 class Header(NamedTuple):
@@ -178,8 +208,13 @@ def later_columns(session: Session) -> str:
     return "NULL, NULL, NULL, NULL" if is_format_1(session) else "x, y, z, relabelled_at"
 
 
-def damaged(error: Exception) -> StoreError:
-    return StoreError(f"The store is damaged: a memory cannot be read ({error}). Restore a backup.")
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, msgspec.MsgspecError)
+"""What decoding a damaged row may raise. SQLite lets any column hold anything."""
+
+
+def damaged(what: str, error: Exception) -> DatabaseError:
+    """The error for a row, such as "memory 'a'", that cannot be read."""
+    return DatabaseError(f"The store is damaged: {what} cannot be read ({error}). Restore a backup.")
 
 
 def marks(count: int) -> str:

@@ -1,4 +1,8 @@
-"""The one queue for writes that no robot should wait for: episodes and decision cards."""
+"""The one queue for writes that no robot should wait for: episodes and decision cards.
+
+A write starts in memory, as a function. If the store cannot take it when it is run, it goes on in the
+outbox, on disk. Only if that fails too, as on a full disk, does the function stay here to be run again.
+"""
 
 import logging
 import threading
@@ -9,83 +13,119 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from groundmem.errors import StoreError
+from groundmem.memory.storage.patience import impatient
+from groundmem.memory.storage.schema import Backend, DatabaseError, UnavailableError
 
 log = logging.getLogger("groundmem")
 
 MAX_WAITING = 64
-"""Writes. An episode keeps its frames in memory until it is stored."""
+"""Writes. An episode keeps its frames in memory until it is on disk."""
+_MAX_TRIES = 5
 _TICK, _RETRY = 0.2, 2.0
-"""Seconds between rounds, and before a write that the store refused is tried again."""
+"""Seconds between rounds, and before a write that failed is run again."""
+_DELIVERY, _DELIVERY_RETRY = 0.5, 10.0
+"""Seconds between deliveries of the outbox, and after one that was refused outright."""
 
 
 @dataclass(eq=False)
-class _Write:
+class _Job:
     run: Callable[[], object]
     after: Future[None] | None
     tried: Future[None] = field(default_factory=Future)
     due: float = 0.0
+    tries: int = 0
+
+    def is_worth_repeating(self, failure: Exception | None) -> bool:
+        """For as long as there is no room, and a few times if it is refused for what it holds."""
+        if isinstance(failure, DatabaseError):
+            return isinstance(failure, UnavailableError)  # After any other, the outbox has set it aside.
+        return isinstance(failure, StoreError) and self.tries < _MAX_TRIES
 
 
 class WriteQueue:
-    """Runs writes on a thread of its own. One that the store refuses is tried again, and blocks no other.
+    """Runs writes on a thread of its own, and delivers the outbox on another. No write blocks another.
 
     Args:
         routine: A write that is run in every round, and does nothing when it has nothing to write.
     """
 
-    def __init__(self, routine: Callable[[], object]) -> None:
-        self._routine, self._waiting = _Write(routine, None), list[_Write]()
+    def __init__(self, backend: Backend, routine: Callable[[], object]) -> None:
+        self._backend, self._routine, self._waiting = backend, _Job(routine, None), list[_Job]()
         self._wake, self._closed, self._turn = threading.Event(), threading.Event(), threading.RLock()
-        threading.Thread(target=self._run, name="groundmem-writes", daemon=True).start()
+        threading.Thread(target=self._keep_writing, name="groundmem-writes", daemon=True).start()
+        threading.Thread(target=self._keep_delivering, name="groundmem-outbox", daemon=True).start()
+
+    @property
+    def trouble(self) -> StoreError | None:
+        """Why writes go to the outbox instead of the store, while they do."""
+        return self._backend.trouble
 
     def submit(self, write: Callable[[], object], after: Future[None] | None = None) -> Future[None]:
         """Queue a write that may be repeated, to run once `after` is done. Returns its first try's result."""
-        queued = _Write(write, after)
+        job = _Job(write, after)
         if self._closed.is_set() or len(self._waiting) >= MAX_WAITING:
             why = "is closed" if self._closed.is_set() else f"has {MAX_WAITING} other writes waiting"
-            queued.tried.set_exception(StoreError(f"The store {why}."))
+            job.tried.set_exception(StoreError(f"The store {why}."))
         else:
-            self._waiting.append(queued)
+            self._waiting.append(job)
             self._wake.set()
-        return queued.tried
+        return job.tried
 
     def flush(self, seconds: float) -> int:
-        """Try every write once more, wait so long for that, and return how many are still unwritten."""
-        waiting = list(self._waiting)
-        futures.wait([write.tried for write in waiting], seconds)
-        for write in waiting:
-            write.due = 0.0
-        futures.wait([self.submit(lambda: None)], seconds)
-        return sum(write in self._waiting for write in waiting)
+        """Try every write once more, wait so long for that, and return how many are not yet on disk."""
+        deadline, waiting = monotonic() + seconds, list(self._waiting)
+        futures.wait([job.tried for job in waiting], seconds)
+        for job in waiting:
+            job.due = 0.0
+        futures.wait([self.submit(lambda: None)], max(0.0, deadline - monotonic()))
+        return sum(job in self._waiting for job in waiting)
 
     def close(self) -> None:
         """Give every write a last try, even one whose `after` is not done."""
         self._closed.set()
         self._round(now=float("inf"))
+        if self._waiting:
+            log.error("%d writes are lost: neither the store nor its outbox took them.", len(self._waiting))
 
-    def _run(self) -> None:
+    def _keep_writing(self) -> None:
         while not self._closed.is_set():
             self._wake.wait(_TICK)
             self._wake.clear()
             if not self._closed.is_set():
                 self._round(monotonic())
 
-    def _round(self, now: float) -> None:
-        with self._turn:
-            for write in [*self._waiting, self._routine]:
-                if write.due <= now and (write.after is None or write.after.done() or self._closed.is_set()):
-                    self._try(write)
+    def _keep_delivering(self) -> None:
+        pause = _DELIVERY
+        while not self._closed.wait(pause):
+            try:
+                self._backend.deliver()
+                pause = _DELIVERY
+            except StoreError as error:
+                if not self._closed.is_set():
+                    log.warning("Queued writes cannot be sent: %s", error)
+                pause = _DELIVERY_RETRY
 
-    def _try(self, write: _Write) -> None:
+    def _round(self, now: float) -> None:
+        with self._turn, impatient():
+            for job in [*self._waiting, self._routine]:
+                if job.due <= now and (job.after is None or job.after.done() or self._closed.is_set()):
+                    self._try(job)
+            self._backend.checkpoint()
+
+    def _try(self, job: _Job) -> None:
         failure: Exception | None = None
         try:
-            write.run()
+            job.run()
         except Exception as error:  # noqa: BLE001 (whoever submitted it hears of it, and the thread lives on)
             failure = error
-        if isinstance(failure, StoreError) and not write.due:
+        job.tries += 1
+        again = job.is_worth_repeating(failure)
+        if again and not job.due:
             log.warning("A write will be tried again: %s", failure)
-        write.due = monotonic() + _RETRY if failure else 0.0
-        if write is not self._routine and not isinstance(failure, StoreError):
-            self._waiting.remove(write)
-        if not write.tried.done():
-            write.tried.set_exception(failure) if failure else write.tried.set_result(None)
+        elif failure and not again and job.tried.done():
+            log.error("A write was refused: %s", failure)
+        job.due = monotonic() + _RETRY if failure else 0.0
+        if job is not self._routine and not again:
+            self._waiting.remove(job)
+        if not job.tried.done():
+            job.tried.set_exception(failure) if failure else job.tried.set_result(None)

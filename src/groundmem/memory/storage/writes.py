@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from groundmem.errors import StoreError
 from groundmem.memory.episodes import attempts
@@ -11,9 +11,31 @@ from groundmem.memory.feedback import trials
 from groundmem.memory.feedback.cards import CardRow
 from groundmem.memory.storage import rows
 from groundmem.memory.storage.batch import Batch
-from groundmem.memory.storage.schema import Header, Session
+from groundmem.memory.storage.schema import DAMAGE, Header, Session, damaged
 
 ATTACHED = ("trace", "images")
+OVERWRITING = ("rewrite", "relabel", "retire", "correct_verdict")
+"""A late repeat of these could undo someone else's write, so the store keeps a receipt for each."""
+
+
+class Write(NamedTuple):
+    """One of `WRITES` with its arguments, in the form in which an outbox keeps it."""
+
+    receipt: str
+    """Unique, and the same each time that this write is tried."""
+    name: str
+    arguments: Sequence[Any]
+
+
+def apply(session: Session, write: Write) -> Any:
+    """Make the change, unless it has been made before, and return its result."""
+    note = "INSERT INTO receipts VALUES (?) ON CONFLICT DO NOTHING RETURNING 1"
+    if write.name in OVERWRITING and not session.query(note, write.receipt):
+        return None
+    try:
+        return WRITES[write.name](session, *write.arguments)
+    except DAMAGE as error:  # The arguments were checked, so it is what was read.
+        raise damaged(f"a row that `{write.name}` needs", error) from error
 
 
 def pin(session: Session, encoder: str | None, key_size: int | None) -> None:

@@ -15,12 +15,17 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
 
 from groundmem.errors import StoreError
-from groundmem.memory.storage.schema import UnreachableError
+from groundmem.memory.storage.schema import DatabaseError, UnavailableError, UnreachableError
 
 DEFAULTS = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 5, "client_encoding": "UTF8"}
 
 # A failed connection carries no error code, so only its text tells a refusal from an absence.
-_REFUSED = re.compile(r"authentication failed|no password|pg_hba|does not exist|permission denied")
+_REFUSED = re.compile(r"authentication failed|no password|pg_hba|does not exist|no such|permission denied")
+_READ_ONLY, _TOO_LARGE = "25006", "54"
+"""An SQLSTATE, and a class of them."""
+
+# A pooler may give each transaction another session, so nothing is set or prepared for longer than one.
+_BEGIN = "BEGIN {}; SET LOCAL search_path = groundmem, public, extensions; SET LOCAL jit = off"
 
 
 class PostgresConnection(psycopg.Connection[Any]):
@@ -74,7 +79,7 @@ class Server:
 
     @contextmanager
     def transaction(self, mode: str = "", patience: float = math.inf) -> Iterator[PostgresConnection]:
-        with self.plain_errors():
+        with self._plain_errors():
             connection = self._begin(mode, patience)
             try:
                 yield connection
@@ -96,13 +101,10 @@ class Server:
             try:
                 connection, pooled = self._idle.pop(), True
             except IndexError:
-                connection, pooled = PostgresConnection.connect(autocommit=True, **self._settings), False
+                connection, pooled = self._connect(), False
             try:
                 connection.patience = patience
-                if not pooled:
-                    # Exact search is a plain scan, which compiling would only delay.
-                    connection.execute("SET search_path = groundmem, public, extensions; SET jit = off")
-                connection.query(f"BEGIN {mode}")
+                connection.execute(_BEGIN.format(mode))
                 if not connection.adapters.types.get("vector"):
                     _learn_vectors(connection)
             except psycopg.Error:
@@ -112,16 +114,22 @@ class Server:
             else:
                 return connection
 
+    def _connect(self) -> PostgresConnection:
+        return PostgresConnection.connect(autocommit=True, prepare_threshold=None, **self._settings)
+
     @contextmanager
-    def plain_errors(self) -> Iterator[None]:
+    def _plain_errors(self) -> Iterator[None]:
+        """Turn psycopg's errors into ours, which say whether waiting may help."""
         try:
             yield
         except psycopg.Error as error:
             cause = str(error).strip().splitlines()[0].rpartition("failed: ")[2].rstrip(".")
-            lasting = _REFUSED.search(str(error)) or (error.sqlstate or "").startswith("54")  # 54: too large
+            if error.sqlstate == _READ_ONLY:
+                raise UnavailableError(f"{self.name} is read-only for now: {cause}.") from error
+            lasting = _REFUSED.search(str(error)) or (error.sqlstate or "").startswith(_TOO_LARGE)
             if isinstance(error, psycopg.OperationalError) and not lasting:
                 raise UnreachableError(f"{self.name} cannot be reached: {cause}.") from error
-            raise StoreError(f"{self.name} refused: {cause}.") from error
+            raise DatabaseError(f"{self.name} refused: {cause}.") from error
 
 
 def _learn_vectors(connection: PostgresConnection) -> None:

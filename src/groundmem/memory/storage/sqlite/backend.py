@@ -6,83 +6,123 @@ import os
 import sqlite3
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from groundmem.errors import StoreError
 from groundmem.memory.index import Index, persist
 from groundmem.memory.recall.gates import Allowed, Between
-from groundmem.memory.storage import migrations, schema
-from groundmem.memory.storage.schema import Header, Nearest, Session
+from groundmem.memory.storage import migrations, schema, writes
+from groundmem.memory.storage.outbox import Outbox
+from groundmem.memory.storage.patience import is_impatient
+from groundmem.memory.storage.schema import Header, Searchable, Session, UnavailableError
+from groundmem.memory.storage.sqlite.connection import BUSY_SECONDS, gone
 from groundmem.memory.storage.sqlite.file import SQLiteFile
-from groundmem.memory.storage.writes import WRITES
+from groundmem.memory.storage.writer import Writer
+from groundmem.memory.storage.writes import Write
 
 log = logging.getLogger(__name__)
 
 APPLICATION_ID = int.from_bytes(b"gmem", "big")
+_GLANCE, _SAVING = 0.05, 1.0
+"""Seconds that the outbox, and an index that is to be saved, wait for another writer."""
+
+
+class _Opened(NamedTuple):
+    file: SQLiteFile
+    vectors: Index
 
 
 class SQLite:
+    """A `Backend` on whichever store is at a path. Its outbox lies beside that file."""
+
     patience = 0.25
 
     def __init__(self, location: str, *, read_only: bool, seed: int) -> None:
-        self.name = location
+        self.name, self._read_only, self._seed = location, read_only, seed
         self._scratch = tempfile.TemporaryDirectory(prefix="groundmem-") if location == ":memory:" else None
         path = Path(self._scratch.name, "store") if self._scratch else Path(location).expanduser()
         if read_only and not path.exists():
             raise StoreError(f"There is no store at {location}.")
-        self.file = SQLiteFile(path, read_only=read_only, durable=not self._scratch)
-        try:
-            self.file.open_as(APPLICATION_ID, "a groundmem store", _create)
-            with self.reading() as session:
-                outdated = migrations.is_outdated(session, location)
-                self.header = Header.read(session)
+        self._opening, self._delivering = threading.Lock(), threading.Lock()
+        self._searching, self._reindexing = threading.Lock(), threading.Lock()
+        self._closed = self._warm = False
+        with ExitStack() as undo:
+            self._opened, self.header = self._open(path, None if read_only else _create)
+            file = self._opened.file
+            undo.callback(file.close)
             self._may_save = not (read_only or self.header.frozen) and os.access(path, os.W_OK)
-            if outdated and self._may_save:
-                migrations.migrate(self.writing(), location)
-        except StoreError:
-            self.close()
-            raise
-        self._index = Index(seed)
-        self._searching = threading.Lock()
-        self._reindexing = threading.Lock()
-        self._warm = False
+            outbox = Outbox(Path(f"{file.path}-outbox"), read_only=not self._may_save)
+            self._writer = Writer(self, outbox, self.header)
+            self._writer.resume(self.patience)
+            undo.pop_all()
+
+    @property
+    def file(self) -> SQLiteFile:
+        return self._current().file
+
+    @property
+    def trouble(self) -> UnavailableError | None:
+        return self._writer.trouble
 
     def reading(self) -> AbstractContextManager[Session]:
+        if not is_impatient():
+            self._deliver_at_once()  # so that a caller reads its own writes
         return self.file.reading()
 
     def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
         return self.file.writing(patience)
 
     @contextmanager
-    def searching(self) -> Iterator[tuple[Session, Nearest]]:
+    def searching(self) -> Iterator[tuple[Session, Searchable]]:
         if not self._warm:
             self.reindex()
-        with self._searching, self.reading() as session:
-            self._index.catch_up(session)
-            yield session, self._index.nearest
+        file, index = self._current()
+        with self._searching, file.reading() as session:
+            index.catch_up(session)
+            yield session, index
 
-    def submit(self, write: str, *arguments: Any) -> None:
-        with self.writing() as session:
-            WRITES[write](session, *arguments)
+    def submit(self, write: str, *arguments: Any) -> Any:
+        if not (is_impatient() or write == "cards"):
+            return self._writer.write(write, arguments, BUSY_SECONDS)
+        self._deliver_at_once()
+        return self._writer.write_or_defer(write, arguments, self.patience)
+
+    def transaction(self, patience: float) -> AbstractContextManager[Session]:
+        return self.writing(patience)
+
+    def apply(self, session: Session, write: Write) -> Any:
+        return writes.apply(session, write)
+
+    def take_turn(self, session: Session, name: str) -> None:
+        """A transaction that writes already has the file to itself."""
+
+    def deliver(self) -> None:
+        with self._delivering:
+            self._writer.deliver(_GLANCE)
+
+    def checkpoint(self) -> None:
+        with suppress(StoreError):
+            self.file.checkpoint()
 
     def reindex(self) -> None:
         """The slow parts run outside the lock that recall takes."""
         with self._reindexing:
-            with self._searching, self.reading() as session:
-                self._index.catch_up(session)
-                work = self._index.due()
+            file, index = self._current()
+            with self._searching, file.reading() as session:
+                index.catch_up(session)
+                work = index.due()
             self._warm = True
             if not work:
                 return
             done = work()
             with self._searching:
-                self._index.adopt(done)
+                index.adopt(done)
             if self._may_save:
                 try:
-                    with self.writing() as session:
+                    with file.writing(_SAVING) as session:
                         done.save(session)
                 except StoreError as error:
                     log.warning("The index is not saved, so the next start will be slower: %s", error)
@@ -93,7 +133,8 @@ class SQLite:
     def faults(self) -> list[str]:
         with self.reading() as session:
             found = [line for (line,) in session.query("PRAGMA integrity_check(10)") if line != "ok"]
-            return [f"SQLite reports: {line}" for line in found] or persist.faults(session)
+            faults = [f"SQLite reports: {line}" for line in found] or persist.faults(session)
+        return faults + self._writer.outbox.faults()
 
     def condition(self, tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
         has = "EXISTS (SELECT 1 FROM json_each(tags) AS tag WHERE tag.key = ? AND {})".format
@@ -114,10 +155,53 @@ class SQLite:
         return [(name, bool(one) if kind in ("true", "false") else one, n) for name, one, kind, n in rows]
 
     def close(self) -> None:
-        self.file.close()
-        self._index = Index(0)
+        self._writer.close(self.patience)
+        with self._opening:
+            self._closed = True
+            self._opened.file.close()
+            self._opened = _Opened(self._opened.file, Index(0))
         if self._scratch:
             self._scratch.cleanup()
+
+    def _deliver_at_once(self) -> None:
+        if self._writer.trouble:
+            with self._delivering:
+                self._writer.deliver(0)
+
+    def _current(self) -> _Opened:
+        """The store that is at the path now, which need not be the one that was opened."""
+        if self._opened.file.closed or self._opened.file.moved:
+            with self._opening:
+                file = self._opened.file
+                if self._closed:
+                    raise StoreError(f"{self.name} has been closed. Open it again.")
+                if file.closed or file.moved:
+                    file.close()
+                    self._opened = self._reopen(file.path)
+        return self._opened
+
+    def _reopen(self, path: Path) -> _Opened:
+        try:
+            opened, header = self._open(path, None)
+        except StoreError as error:
+            raise gone(path) from error
+        if header.frozen != self.header.frozen:
+            opened.file.close()
+            raise gone(path)
+        return opened
+
+    def _open(self, path: Path, create: Callable[[Session], None] | None) -> tuple[_Opened, Header]:
+        file = SQLiteFile(path, read_only=self._read_only, durable=not self._scratch)
+        try:
+            file.open_as(APPLICATION_ID, "a groundmem store", create)
+            with file.reading() as session:
+                outdated, header = migrations.is_outdated(session, self.name), Header.read(session)
+            if outdated and not (self._read_only or header.frozen) and os.access(path, os.W_OK):
+                migrations.migrate(file.writing(), self.name)
+        except StoreError:
+            file.close()
+            raise
+        return _Opened(file, Index(self._seed)), header
 
 
 def _create(session: Session) -> None:
