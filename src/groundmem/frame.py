@@ -82,6 +82,14 @@ class Mark(NamedTuple):
     """Left, top, right and bottom, as fractions of the image."""
 
 
+def newest_marks(marks: Sequence[Mark], frame: int) -> list[Mark]:
+    """The boxes to draw on a frame: of each thing in each camera, the latest found by then."""
+    found = sorted((mark for mark in marks if mark.frame <= frame), key=lambda mark: mark.frame)
+    newest = {(mark.label, mark.camera): mark.frame for mark in found}
+    drawable = [mark for mark in found if np.isfinite(mark.box).all()]
+    return [mark for mark in drawable if mark.frame == newest[mark.label, mark.camera]]
+
+
 def filmed(frames: Sequence[Frame], camera: str | None, at_most: int) -> list[Frame]:
     """Evenly spread frames that have this camera's image, the first and last among them."""
     having = [frame for frame in frames if camera in frame.pictures]

@@ -1,7 +1,12 @@
 import os
 import shutil
+import threading
+from contextlib import ExitStack
 
 import pytest
+
+from groundmem.web.inspector import Inspector
+from groundmem.web.server import Server
 
 
 @pytest.fixture(scope="module")
@@ -28,3 +33,30 @@ def page(browser):
     yield tab
     tab.close()
     assert not faults
+
+
+@pytest.fixture
+def serve():
+    """Serves an open store from this process, and returns its address."""
+    with ExitStack() as stack:
+
+        def start(memory):
+            server = stack.enter_context(Server(Inspector(memory, "robot.mem"), 0))
+            threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+            stack.callback(server.shutdown)
+            return server.url
+
+        yield start
+
+
+@pytest.fixture
+def search(page):
+    """Types in the search box, and returns the titles of the rows that are found."""
+
+    def find(text):
+        page.get_by_role("searchbox").fill(text)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Search").click()
+        return page.locator("a.lesson").all_inner_texts()
+
+    return find

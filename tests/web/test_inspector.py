@@ -60,18 +60,18 @@ def request(url, path, method="GET", **headers):
     return response.status, response.read()
 
 
-def test_search_by_tag_and_outcome(page, url):
+def test_search_by_tag_and_outcome(page, url, search):
     page.goto(url)
     assert (page.inner_text("h1"), page.locator("tbody tr").count()) == ("63 memories", 50)
-    page.get_by_text("Older").click()
+    page.get_by_text("Next →").click()
     assert page.locator("tbody tr").count() == 13
-    page.get_by_text("arm=left").first.click()
+    page.get_by_role("link", name="arm=left").first.click()
     assert page.inner_text("h1") == "30 memories"
-    page.get_by_label("Tag").fill("size = 0")
-    page.get_by_label("Outcome").select_option("failure")
-    with page.expect_navigation():
-        page.get_by_role("button").click()
+    search(page.get_by_role("searchbox").input_value() + " size = 0")
+    page.get_by_role("link", name="failure", exact=True).click()
     assert page.inner_text("h1") == "3 memories"  # 45, 51 and 57
+    page.goto(f"{url}?tag=arm%3Dleft&tag=size+%3D+0&outcome=failure")
+    assert page.inner_text("h1") == "3 memories"
 
 
 def test_an_episode_shows_each_verdict_with_its_frames(page, url, store):
@@ -119,29 +119,46 @@ def test_a_formula_stays_text_in_the_exported_table(page, url):
         assert f"'{FORMULA}" in [row["lesson"] for row in csv.DictReader(file)]
 
 
+@pytest.mark.parametrize("path", ["", "episodes", "attempts", "overview", "decisions"])
+def test_a_phone_reads_each_list_without_scrolling_sideways(page, url, path):
+    page.set_viewport_size({"width": 375, "height": 800})
+    page.goto(url + path)
+    boxes = "[document.documentElement, ...document.querySelectorAll('.card:has(table)')]"
+    assert page.evaluate(f"{boxes}.every(box => box.scrollWidth <= box.clientWidth)")
+    assert page.locator("td.wide").first.bounding_box()["width"] > 280
+
+
 def test_only_reading_and_only_by_a_loopback_name(url):
     assert request(url, "/", Host="localhost:9")[0] == 200
     assert request(url, "/", Host="127.0.0.1.example")[0] == 403
-    assert request(url, "/", "POST")[0] == 501
+    status, body = request(url, "/outcome", "POST")
+    assert (status, b"--write" in body) == (403, True)
 
 
 @pytest.mark.parametrize(
-    ("path", "message"),
+    ("path", "expected", "message"),
     [
-        ("/nowhere", b"no such page"),
-        ("/memory?id=gone", b"gone"),
-        ("/?tag=panda", b"name=value"),
-        ("/?page=-1", b"count from 1"),
-        ("/?outcome=great", b"success, failure or unknown"),
+        ("/nowhere", 404, b"no such page"),
+        ("/memory?id=gone", 404, b"gone"),
+        ("/?page=-1", 400, b"count from 1"),
+        ("/?outcome=great", 400, b"success, failure or unknown"),
+        ("/?q=since:2026-13", 400, b"a date such as"),
+        ("/?q=since:1d+until:2d", 400, b"nothing could be found"),
+        ("/?q=near:here", 400, b"in metres"),
+        ("/?q=radius:1", 400, b"needs a place"),
+        ("/?q=arm%3D%22left", 400, b"Close the quotes"),
+        ("/?q=verdict:good", 400, b"achieved, failed or unknown"),
+        ("/attempts?q=near:0,0,0", 400, b"cannot be searched by near:"),
     ],
 )
-def test_a_wrong_address_gets_a_page_that_says_why(url, path, message):
+def test_a_wrong_address_gets_a_page_that_says_why(url, path, expected, message):
     status, body = request(url, path)
-    assert (status, message in body) == (404, True)
+    assert (status, message in body) == (expected, True)
 
 
 def test_a_missing_store_or_a_busy_port_is_a_clear_error(cli, store, url, tmp_path):
     assert cli("inspect", tmp_path / "none.mem").returncode == 1
+    assert cli("inspect", tmp_path / "none.mem", "--write").returncode == 1
     assert not list(tmp_path.iterdir())
     assert "Choose another with --port" in cli("inspect", store[0], "--port", urlsplit(url).port).stderr
 

@@ -17,9 +17,12 @@ def inspect(
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes any free one.")] = 8770,
     episode: Annotated[str | None, typer.Option(metavar="ID", help="Export this episode to Rerun.")] = None,
     out: Annotated[Path | None, typer.Option(dir_okay=False, help="Where its .rrd file goes.")] = None,
+    write: Annotated[
+        bool, typer.Option("--write", help="Let the pages correct outcomes and verdicts.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Browse episodes, verdicts and decision cards, read-only."""
+    """Search and browse episodes, verdicts and decision cards."""
     from groundmem.memory import Memory
     from groundmem.web.inspector import Inspector
     from groundmem.web.recording import to_rerun
@@ -27,7 +30,11 @@ def inspect(
 
     if out and episode is None:
         raise Error("--out is for an episode's Rerun export. Name the episode with --episode ID.")
-    with Memory(store, read_only=True) as memory:
+    if write:
+        Memory(store, read_only=True).close()  # A mistyped path must not become a new store.
+    with Memory(store, read_only=not write) as memory:
+        if write and memory.read_only:
+            raise Error("This store is frozen, so nothing in it can be corrected. Leave out --write.")
         if episode is not None:
             out = out or Path("episode.rrd")
             out.write_bytes(to_rerun(memory, episode))

@@ -1,13 +1,13 @@
 """A replayed episode as pictures: its cameras, the boxes of each verdict, the subgoal and the verdicts."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from groundmem.frame import Frame, Image, Mark
+from groundmem.frame import Frame, Image, Mark, newest_marks
 from groundmem.plans import Plan
 from groundmem.progress import Event
 
@@ -35,23 +35,21 @@ class Overlay:
 
     def draw(self, frame: Frame) -> Image:
         """The frame's cameras above a caption, which lists the latest verdicts first."""
-        boxes = list(self._boxes(frame.index, frame.time))
+        boxes = self._boxes(frame.index, frame.time)
         tiles = [_tile(camera, picture.rgb, boxes) for camera, picture in frame.pictures.items()]
         rows = [np.hstack(tiles[i : i + _TILES_A_ROW]) for i in range(0, len(tiles), _TILES_A_ROW)]
         width = max([_MIN_WIDTH, *(row.shape[1] for row in rows)])
         return np.vstack([*(_centred(row, width) for row in rows), self._caption(frame, width)])
 
-    def _boxes(self, index: int, time: float) -> Iterator[tuple[Mark, _Colour]]:
+    def _boxes(self, index: int, time: float) -> list[tuple[Mark, _Colour]]:
         """The newest boxes of each thing in each camera. They take a verdict's colour once it has fallen."""
-        marks = [
-            (mark, _VERDICTS[event.verdict] if event.frame <= index else _INK)
+        colours = {
+            mark: _VERDICTS[event.verdict] if event.frame <= index else _INK
             for event in self._events
             for mark in event.marks
-            if mark.frame <= index and time <= event.time + LINGER
-        ]
-        marks.sort(key=lambda shown: shown[0].frame)
-        newest = {(mark.label, mark.camera): mark.frame for mark, _ in marks}
-        return (shown for shown in marks if shown[0].frame == newest[shown[0].label, shown[0].camera])
+            if time <= event.time + LINGER
+        }
+        return [(mark, colours[mark]) for mark in newest_marks(list(colours), index)]
 
     def _caption(self, frame: Frame, width: int) -> Image:
         plan, room = self._plan, width - 2 * _MARGIN
@@ -79,7 +77,7 @@ def _tile(camera: str, image: Image, boxes: Sequence[tuple[Mark, _Colour]]) -> I
     tile = np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC), np.uint8)
     _label(tile, camera, _FAINT, 0, height)
     for mark, colour in boxes:
-        if mark.camera == camera and np.isfinite(mark.box).all():
+        if mark.camera == camera:
             left, top, right, bottom = (np.clip(mark.box, 0, 1) * (width, height, width, height)).astype(int)
             cv2.rectangle(tile, (left, top), (right, bottom), colour, 2)
             _label(tile, mark.label, colour, left - 1, top)

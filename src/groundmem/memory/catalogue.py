@@ -141,13 +141,23 @@ class Catalogue:
                 return card
         raise cards.missing(id)
 
-    def cards(self, *, episode: str | None = None, limit: int = 50, offset: int = 0) -> list[Decision]:
+    def cards(
+        self,
+        *,
+        episode: str | None = None,
+        since: filters.Moment | None = None,
+        until: filters.Moment | None = None,
+        limit: int = 50,
+        offset: int = 0,
+    ) -> list[Decision]:
         """A page of the stored decision cards, newest first."""
         self._cards.flush()
-        condition, parameters = ("", []) if episode is None else ("WHERE cards.episode = ?", [_id(episode)])
+        passing = filters.during(since, until)
+        if episode is not None:
+            passing &= filters.Filter("cards.episode = ?", (_id(episode),))
         with self._backend.reading() as session:
-            clauses = f"{condition} ORDER BY seq DESC LIMIT ? OFFSET ?"
-            return cards.select(session, clauses, *parameters, *_window(limit, offset))
+            clauses = f"WHERE {passing.sql} ORDER BY seq DESC LIMIT ? OFFSET ?"
+            return cards.select(session, clauses, *passing.parameters, *_window(limit, offset))
 
     def content_hash(self) -> str:
         """SHA-256 of the memories and what they have learned. Ids, order and cards are no part of it."""

@@ -1,1 +1,1 @@
-"""The inspector: a read-only view of a store, in a browser or in Rerun."""
+"""The inspector: a store's memories, episodes and decisions, in a browser or in Rerun."""

@@ -1,117 +1,202 @@
-"""The inspector's pages."""
+"""The inspector's pages, and the corrections that a person makes on them."""
 
 import io
 import json
-from collections.abc import Iterable
+import secrets
+import time
 from datetime import datetime, timezone
 from http import HTTPStatus
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
 from groundmem.errors import Error, StoreError
-from groundmem.memory import Decision, Entry, Memory
+from groundmem.memory import Entry, Memory
+from groundmem.memory.search import dates
+from groundmem.memory.search.answers import OUTCOMES
 from groundmem.study.pages import render
 from groundmem.tables import write_table
-from groundmem.web import timeline
-from groundmem.web.episode import read_episode, shots
+from groundmem.web import cards, overview, timeline
+from groundmem.web.episode import read_episode, recalls, shots
 from groundmem.web.recording import to_rerun
-from groundmem.web.search import Query, Search
+from groundmem.web.results import Results
+from groundmem.web.search import Fields, Search, typed
 
-PAGE = 50
-CARDS = 10
-_COLUMNS = ["id", "time", "outcome", "source", "lesson", "tags"]
-_OUTCOMES = {True: "success", False: "failure", None: "unknown"}
+ROWS_A_PAGE, CARDS_A_PAGE = 50, 10
+SEARCHABLE = ("/", "/episodes", "/attempts", "/overview")
+_COLUMNS = ["id", "time", "outcome", "source", "lesson", "tags", "relabelled", "retired", "superseded_by"]
 
 
 class Response(NamedTuple):
-    body: Iterable[bytes]
-    kind: str = "text/html; charset=utf-8"
+    """An HTTP reply."""
+
+    body: bytes
+    content_type: str = "text/html; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
+    location: str | None = None
+    """Where the browser goes next."""
 
 
 class Inspector:
+    """Answers a browser's requests about one store. It takes corrections unless the store is read-only.
+
+    Args:
+        name: What the pages call the store.
+    """
+
     def __init__(self, memory: Memory, name: str) -> None:
         self._memory, self._name = memory, name
+        self._token = None if memory.read_only else secrets.token_urlsafe()
+        """Every form carries it. Another site cannot read our pages, so it cannot forge a form."""
 
-    def respond(self, path: str, query: Query) -> Response:
+    def get(self, path: str, fields: Fields) -> Response:
+        """The page, image or file at an address, or a page that says why there is none."""
         try:
-            return self._route(path, Search.of(query), *(query.get(key, [""])[0] for key in ("id", "name")))
+            return self._route(path, Search.of(fields), fields)
         except Error as error:
-            return self._page("error.html", message=str(error))._replace(status=HTTPStatus.NOT_FOUND)
+            status = HTTPStatus.BAD_REQUEST if path in SEARCHABLE else HTTPStatus.NOT_FOUND
+            return self._error(str(error), status, path, fields)
 
-    def _route(self, path: str, search: Search, id: str, name: str) -> Response:
+    def post(self, path: str, form: Fields) -> Response:
+        """Correct an outcome or a verdict, and send the browser back to it."""
+        if self._token is None:
+            return self._error("To correct anything, start the inspector with --write.", HTTPStatus.FORBIDDEN)
+        if not secrets.compare_digest(_first(form, "token").encode(), self._token.encode()):
+            return self._error("This form is out of date. Reload its page.", HTTPStatus.FORBIDDEN)
+        try:
+            anchor = self._correct(path, form)
+        except Error as error:
+            return self._error(str(error), HTTPStatus.BAD_REQUEST)
+        back = f"/memory?{urlencode({'id': _first(form, 'id')})}{anchor}"
+        return Response(b"", status=HTTPStatus.SEE_OTHER, location=back)
+
+    def _correct(self, path: str, form: Fields) -> str:
+        """Returns the anchor of what was corrected."""
+        id, number = _first(form, "id"), _first(form, "number")
+        answer: Any = _first(form, "answer")
+        labels = {name: success for success, name in OUTCOMES.items()}
+        if path == "/outcome" and answer in labels:
+            self._memory.relabel(id, labels[answer])
+            return ""
+        if path == "/verdict" and number.isdecimal() and len(number) < 10:
+            self._memory.correct_verdict(id, int(number), answer)
+            return f"#event-{int(number) + 1}"
+        raise StoreError("This is no correction of an outcome or a verdict.")
+
+    def _route(self, path: str, search: Search, fields: Fields) -> Response:
+        id, results = _first(fields, "id"), Results(self._memory, search, time.time())
+        if path in ("/", "/episodes") and search.is_for_attempts:
+            path = "/attempts"
         has_trace = True if path.startswith("/episodes") else None
         match path:
             case "/" | "/episodes":
-                return self._list(path, search, has_trace)
-            case "/memories.csv" | "/episodes.csv":
-                return self._table(search, has_trace)
+                template, values = "list.html", self._list(results, has_trace)
+            case "/attempts":
+                found = results.attempts(*_window(search, ROWS_A_PAGE))
+                template, values = "attempts.html", _paged("attempts", found, ROWS_A_PAGE)
+            case "/overview":
+                template, values = "overview.html", self._overview(results)
             case "/decisions":
-                cards = self._memory.cards(limit=CARDS + 1, offset=(search.page - 1) * CARDS)
-                more = len(cards) > CARDS
-                return self._page(
-                    "decisions.html", path, search=search, more=more, **self._cards(cards[:CARDS])
-                )
+                template, values = "decisions.html", self._decisions(search)
             case "/memory":
-                return self._entry(id)
+                template, values = "memory.html", self._entry(id, search)
+            case "/memories.csv" | "/episodes.csv":
+                return _table(results.entries(has_trace))
             case "/image":
-                return Response([self._memory.image(id, name)], "image/jpeg")
+                return Response(self._memory.image(id, _first(fields, "name")), "image/jpeg")
             case "/episode.rrd":
-                return Response([to_rerun(self._memory, id)], "application/octet-stream")
-        raise StoreError("There is no such page.")
+                return Response(to_rerun(self._memory, id), "application/octet-stream")
+            case _:
+                raise StoreError("There is no such page.")
+        return Response(self._render(template, path, fields, search=search, **values))
 
-    def _list(self, path: str, search: Search, has_trace: bool | None) -> Response:
-        filters: dict[str, Any] = {**search.filters, "has_trace": has_trace}
-        entries = self._memory.entries(**filters, limit=PAGE, offset=(search.page - 1) * PAGE)
-        count = self._memory.count(**filters)
-        more = count > search.page * PAGE
-        return self._page("list.html", path, entries=entries, count=count, search=search, more=more)
+    def _list(self, results: Results, has_trace: bool | None) -> dict[str, Any]:
+        found = results.entries(has_trace, *_window(results.search, ROWS_A_PAGE))
+        answers = {"count": results.count(has_trace), "sighting": results.sighting()}
+        return _paged("entries", found, ROWS_A_PAGE) | answers | {"facts": results.facts_of_words()}
 
-    def _table(self, search: Search, has_trace: bool | None) -> Response:
-        entries = self._memory.entries(**search.filters, has_trace=has_trace, limit=len(self._memory))
-        file = io.StringIO(newline="")
-        write_table(file, _COLUMNS, map(_row, entries))
-        return Response([file.getvalue().encode("utf-8-sig")], "text/csv; charset=utf-8")
+    def _overview(self, results: Results) -> dict[str, Any]:
+        episodes = results.recent_episodes()
+        return {"episodes": len(episodes), "periods": overview.periods(episodes), "facts": results.failures()}
 
-    def _entry(self, id: str) -> Response:
-        entry, trace = self._memory.get(id), self._memory.trace(id)
+    def _decisions(self, search: Search) -> dict[str, Any]:
+        limit, offset = _window(search, CARDS_A_PAGE)
+        found = [cards.describe(self._memory, one) for one in self._memory.cards(limit=limit, offset=offset)]
+        return _paged("cards", found, CARDS_A_PAGE)
+
+    def _entry(self, id: str, search: Search) -> dict[str, Any]:
+        memory = self._memory
+        entry, trace = memory.get(id), memory.trace(id)
         # Anyone may store a trace. One that is not an agent's is shown as it is.
         episode = read_episode(trace, id) if trace and {"plan", "events", "signal"} <= trace.keys() else None
-        pictures, cards = shots(self._memory, id), self._cards(self._memory.cards(episode=id, limit=CARDS))
-        return self._page(
-            "memory.html",
-            entry=entry,
-            episode=episode,
-            trace=trace,
-            drawing=timeline,
-            shots=pictures,
-            **cards,
-        )
+        attempts = memory.attempts(episode=id, limit=len(episode.events)) if episode else []
+        decisions, first = recalls(memory, entry, episode), (search.page - 1) * CARDS_A_PAGE
+        return {
+            "entry": entry,
+            "trace": trace,
+            "episode": episode,
+            "attempts": {attempt.number: attempt for attempt in attempts},
+            "shots": shots(memory, id),
+            "drawing": timeline,
+            "cards": [cards.describe(memory, one) for one in decisions[first : first + CARDS_A_PAGE]],
+            "first_card": first + 1,
+            "card_count": len(decisions),
+        }
 
-    def _cards(self, cards: list[Decision]) -> dict[str, Any]:
-        """With what is still in the store of the memories that they show."""
-        ids = {one.id for card in cards for one in (*card.candidates[:20], *card.chosen)}
-        ids |= {card.episode for card in cards if card.episode}
-        return {"cards": cards, "known": {id: self._memory.get(id) for id in ids if id in self._memory}}
+    def _error(
+        self, message: str, status: HTTPStatus, path: str = "", fields: Fields | None = None
+    ) -> Response:
+        return Response(self._render("error.html", path, fields or {}, message=message), status=status)
 
-    def _page(self, template: str, path: str = "", **values: Any) -> Response:
+    def _render(self, template: str, path: str, fields: Fields, **values: Any) -> bytes:
         shared = {
             "store": self._name,
+            "token": self._token,
             "path": path,
-            "outcomes": _OUTCOMES,
-            "date": _date,
+            "searched": path if path in SEARCHABLE else "/",
+            "typed": typed(fields),
             "everything": Search(),
+            "outcomes": OUTCOMES,
+            "date": _date,
+            "age": dates.age,
         }
-        return Response([render("groundmem.web", template, **shared, **values).encode(errors="replace")])
+        return render("groundmem.web", template, **shared, **values).encode(errors="replace")
+
+
+def _first(fields: Fields, name: str) -> str:
+    return fields.get(name, [""])[0]
+
+
+def _window(search: Search, size: int) -> tuple[int, int]:
+    """A page's limit and offset. The limit is one too many, to learn whether another page follows."""
+    return size + 1, (search.page - 1) * size
+
+
+def _paged(name: str, found: list[Any], size: int) -> dict[str, Any]:
+    return {name: found[:size], "more": len(found) > size}
+
+
+def _table(entries: list[Entry]) -> Response:
+    file = io.StringIO(newline="")
+    write_table(file, _COLUMNS, map(_row, entries))
+    return Response(file.getvalue().encode("utf-8-sig"), "text/csv; charset=utf-8")
 
 
 def _row(entry: Entry) -> dict[str, object]:
-    tags = json.dumps(entry.tags, ensure_ascii=False)
-    cells = (entry.id, _date(entry.time), _OUTCOMES[entry.success], entry.source, entry.lesson, tags)
-    return dict(zip(_COLUMNS, cells, strict=True))
+    return {
+        "id": entry.id,
+        "time": _date(entry.time),
+        "outcome": OUTCOMES[entry.success],
+        "source": entry.source,
+        "lesson": entry.lesson,
+        "tags": json.dumps(entry.tags, ensure_ascii=False),
+        "relabelled": None if entry.relabelled_at is None else _date(entry.relabelled_at),
+        "retired": entry.retired,
+        "superseded_by": entry.superseded_by,
+    }
 
 
-def _date(time: float) -> str:
+def _date(seconds: float) -> str:
     try:
-        return datetime.fromtimestamp(time, timezone.utc).strftime("%Y-%m-%d %H:%M:%S")
+        return datetime.fromtimestamp(seconds, timezone.utc).strftime("%Y-%m-%d %H:%M:%S")
     except (OverflowError, OSError, ValueError):  # A store's clock need not be Unix seconds.
-        return f"{time:g}"
+        return f"{seconds:g}"

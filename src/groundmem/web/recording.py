@@ -30,7 +30,7 @@ def to_rerun(memory: Memory, id: str) -> bytes:
             if value is not None:
                 log(frame, time, entity, rr.Scalars(value))
     for event in episode.events:
-        line = f"{event.kind} {event.verdict}: {event.reason}"
+        line = "; ".join([f"{event.kind} {event.verdict}: {event.reason}", *event.caveats])
         log(event.frame, event.time, "verdicts", rr.TextLog(line, level=_LEVELS.get(event.verdict)))
     for shot in shots(memory, id):
         image = rr.EncodedImage(contents=memory.image(id, shot.name), media_type="image/jpeg")

@@ -11,6 +11,8 @@ LEFT, RIGHT, TOP, LANE, GAP = 140, 1020, 40, 64, 22
 
 
 class Lane(NamedTuple):
+    """One curve as an SVG path, with the labels of its lower and upper edges."""
+
     name: str
     top: int
     low: str
@@ -20,22 +22,28 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
+    """The layout of one episode's drawing."""
+
     episode: StoredEpisode
 
     @property
     def seconds(self) -> float:
+        """The length of the time axis."""
         times = [*self.episode.signal.time[-1:], *(event.time for event in self.episode.events)]
         return max([1.0, *times])
 
     def x(self, time: float) -> float:
+        """Where a time falls on the axis."""
         return round(LEFT + (RIGHT - LEFT) * time / self.seconds, 1)
 
     def ticks(self) -> range:
+        """The seconds to label: round numbers, eleven at most."""
         decade = 10 ** max(0, math.floor(math.log10(self.seconds / 10)))
         step = next(decade * factor for factor in (1, 2, 5, 10) if self.seconds / (decade * factor) <= 10)
         return range(0, int(self.seconds) + 1, step)
 
     def lanes(self) -> list[Lane]:
+        """The gripper, the hand's height if it is known, and the pointer, from the top down."""
         signal, plan = self.episode.signal, self.episode.plan
         curves = [("gripper", signal.time, signal.opening, 0.0, 1.0, "shut", "open")]
         if heights := [height for height in signal.height if height is not None]:

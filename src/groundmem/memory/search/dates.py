@@ -1,7 +1,7 @@
 """Times as people and language models write and read them."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import TypedDict
 
 from groundmem.memory import checks
@@ -21,10 +21,11 @@ class Period(TypedDict):
     until: float | None
 
 
-def parse(text: str | None, now: float, *, end: bool = False) -> float | None:
+def parse(text: str | None, now: float, *, end: bool = False, zone: tzinfo | None = None) -> float | None:
     """Unix seconds from an age such as `7d`, an ISO 8601 date or time, or Unix seconds themselves.
 
-    A time without a zone is local. A date alone means the start of that day, or with `end` its end.
+    A time that names no zone is in `zone`, by default the local one. A date alone means the start of
+    that day, or with `end` its end.
     """
     if text is None:
         return None
@@ -37,15 +38,15 @@ def parse(text: str | None, now: float, *, end: bool = False) -> float | None:
         moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
         if end and _DAY.fullmatch(text):
             moment += timedelta(days=1, microseconds=-1)
-        return moment.timestamp()
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except (ValueError, OverflowError) as error:
         expected = "a date such as 2025-03-01 or 2025-03-01T14:30, an age such as 7d or 12h, or Unix seconds"
         raise checks.refuse("The time", text, expected) from error
 
 
-def span(since: str | None, until: str | None, now: float) -> Period:
+def span(since: str | None, until: str | None, now: float, zone: tzinfo | None = None) -> Period:
     """Both ends, each read by `parse`."""
-    return {"since": parse(since, now), "until": parse(until, now, end=True)}
+    return {"since": parse(since, now, zone=zone), "until": parse(until, now, end=True, zone=zone)}
 
 
 def date(seconds: float) -> str:
