@@ -111,3 +111,14 @@ def test_a_persons_word_survives_copies_and_repairs_and_pruning_leaves_nothing(k
     assert [entry.id for entry in kitchen.search("away", meaning=False)] == ["new"]
     assert (len(kitchen.attempts()), reports.check(backend)) == (2, [])
     backend.close()
+
+
+def test_a_first_release_placement_names_its_target_apart_from_its_object():
+    plan = ["pick up the green cube for the first time", "place the green cube onto the target"]
+    events = [
+        {"frame": n, "kind": kind, "verdict": "achieved", "pointer": n + 1, "subgoal": n, "reason": ""}
+        for n, kind in enumerate(["grasp", "place"])
+    ]
+    with gm.Memory(":memory:") as memory:
+        memory.add(state=[0], trace={"plan": plan, "events": events})
+        assert memory.where("green cube").how == "put at the target"

@@ -17,6 +17,8 @@ from groundmem.memory.storage.schema import Session, marks
 _NEWEST = "attempts.time DESC, seq DESC, number DESC"
 _HANDS_IN_TRACE_1 = {"grasp": "fills", "place": "empties"}
 _NAME = re.compile(r".*?\b(?:the|an?) (?:(?:first|second|third|\w+th) )?(.+?)(?: for the .*)?", re.IGNORECASE)
+_BEFORE_TARGET = re.compile(r"^.* (?:in|into|on|onto) (?=the )")
+"""In a placement's text, all that comes before its target."""
 
 
 class _Event(msgspec.Struct):
@@ -116,7 +118,7 @@ def _rows(trace: _Trace, images: list[str]) -> Iterator[tuple[Any, ...]]:
             target = detail.target
         else:
             thing = detail.object or (held if detail.hand == "empties" else None)
-            target = detail.target if known else _name_in(text)
+            target = detail.target if known else _name_in(_BEFORE_TARGET.sub("", text))
         last = number == len(trace.events) - 1
         deciding = last and (event.verdict == "failed" or event.pointer == len(trace.plan))
         texts = (event.kind, text, detail.hand, thing, target, detail.relation, event.reason)
