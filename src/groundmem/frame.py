@@ -63,6 +63,8 @@ class Frame:
     """By the profile's camera names."""
     index: int = 0
     """The step's number in its episode."""
+    orientation: Vector | None = None
+    """The hand's, as the robot reports it. `Robot.rotation` makes a matrix of it."""
 
     def image(self, camera: str) -> Image | None:
         picture = self.pictures.get(camera)

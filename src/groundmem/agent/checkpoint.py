@@ -97,16 +97,32 @@ def _as(kind: type[T], record: Any) -> T:
 
 
 def _saved_frame(frame: Frame) -> saved.Frame:
-    position = None if frame.position is None else frame.position.tolist()
+    signals = frame.position, frame.joints, frame.orientation
+    position, joints, orientation = (None if signal is None else signal.tolist() for signal in signals)
     return saved.Frame(
-        frame.time, frame.index, frame.opening, frame.command, position, _encoded(frame.pictures)
+        frame.time,
+        frame.index,
+        frame.opening,
+        frame.command,
+        position,
+        _encoded(frame.pictures),
+        joints,
+        orientation,
     )
 
 
 def _frame(frame: saved.Frame) -> Frame:
-    position = None if frame.position is None else np.array(frame.position)
+    signals = frame.position, frame.joints, frame.orientation
+    position, joints, orientation = (None if signal is None else np.array(signal) for signal in signals)
     return Frame(
-        frame.time, frame.opening, frame.command, position, None, _decoded(frame.pictures), frame.index
+        frame.time,
+        frame.opening,
+        frame.command,
+        position,
+        joints,
+        _decoded(frame.pictures),
+        frame.index,
+        orientation,
     )
 
 

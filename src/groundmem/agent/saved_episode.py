@@ -52,6 +52,8 @@ class Frame(Record, frozen=True):
     position: Numbers | None
     pictures: dict[str, bytes]
     """PNG files, like every picture here but the trace's."""
+    joints: Numbers | None = None
+    orientation: Numbers | None = None
 
 
 class Event(Record, frozen=True):

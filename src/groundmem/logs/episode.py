@@ -163,10 +163,11 @@ def frames_of(
     readings: Readings, times: Vector, views: Mapping[str, Footage], rows: Iterable[int]
 ) -> Iterator[Frame]:
     """As `Readings.frame` would give them, but checked a column at a time, which is several times faster."""
-    opening, command, position, joints = map(_by_row, readings)
+    opening, command, position, joints, orientation = map(_by_row, readings)
     for row in rows:
         pictures = _pictures(views, row) if views else {}
-        yield Frame(times.item(row), opening(row), command(row), position(row), joints(row), pictures, row)
+        signals = opening(row), command(row), position(row), joints(row)
+        yield Frame(times.item(row), *signals, pictures, row, orientation(row))
 
 
 def _pictures(views: Mapping[str, Footage], row: int) -> dict[str, Picture]:

@@ -9,6 +9,7 @@ import numpy as np
 from groundmem.errors import ObservationError
 from groundmem.frame import Vector
 from groundmem.records import Record
+from groundmem.robot.rotations import euler
 
 Arm = Literal["panda", "so101"]
 Unit = Literal["radians", "degrees", "percent"]
@@ -61,6 +62,13 @@ class Kinematics(Record, frozen=True):
             raise ObservationError(f"A {self.arm} has {count} joints; {joints.shape[1]} came.")
         return np.array([self._hand(row) for row in joints[:, :count].tolist()]).reshape(-1, 3)
 
+    def rotation(self, joints: Vector) -> Vector:
+        """The hand's orientation, as a 3x3 matrix, for one row of readings."""
+        readings, turned = joints[: len(_CHAINS[self.arm]) - 1], np.eye(3)
+        for reading, (scale, origin) in zip([0, *readings[::-1]], _links(self.arm, self.unit), strict=True):
+            turned = np.array(origin)[:, :3] @ euler(0, 0, reading * scale) @ turned
+        return turned
+
     def _hand(self, readings: list[float]) -> tuple[float, float, float]:
         """In plain floats, which for one pose are several times quicker than small arrays."""
         x, y, z = 0.0, 0.0, self.tool
@@ -88,7 +96,4 @@ def _links(arm: Arm, unit: Unit) -> list[tuple[float, list[list[float]]]]:
 
 
 def _transform(x: float, y: float, z: float, roll: float, pitch: float, yaw: float) -> Vector:
-    about_x = np.array([[1, 0, 0], [0, cos(roll), -sin(roll)], [0, sin(roll), cos(roll)]])
-    about_y = np.array([[cos(pitch), 0, sin(pitch)], [0, 1, 0], [-sin(pitch), 0, cos(pitch)]])
-    about_z = np.array([[cos(yaw), -sin(yaw), 0], [sin(yaw), cos(yaw), 0], [0, 0, 1]])
-    return np.column_stack([about_z @ about_y @ about_x, (x, y, z)])
+    return np.column_stack([euler(roll, pitch, yaw), (x, y, z)])

@@ -11,6 +11,7 @@ from groundmem.errors import ObservationError
 from groundmem.frame import Frame, Observation, Picture, Vector
 from groundmem.records import Record
 from groundmem.robot.kinematics import Kinematics
+from groundmem.robot.rotations import rotation
 from groundmem.robot.selector import describe_keys, lookup, parse, select
 from groundmem.robot.settings import Action, Camera, Count, Gripper, Mount, Positive, Prompt, Rules, Signals
 from groundmem.robot.target import Target
@@ -25,9 +26,10 @@ class Readings(NamedTuple):
     command: Vector | None
     position: Vector | None
     joints: Vector | None
+    orientation: Vector | None = None
 
     def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
-        opening, command, position, joints = (
+        opening, command, position, joints, orientation = (
             None if signal is None or not isfinite(signal[row].sum()) else signal[row] for signal in self
         )
         return Frame(
@@ -38,6 +40,7 @@ class Readings(NamedTuple):
             joints,
             pictures,
             index,
+            orientation,
         )
 
 
@@ -101,14 +104,14 @@ class Robot(Record, frozen=True):
 
     def read(self, observation: Observation, rows: int = 1) -> Readings:
         """The signals of an observation, or of a recording's columns of `rows` steps each."""
-        reading = self._signal(observation, "gripper", rows, width=1)
+        reading = self._signal(observation, "gripper", rows, widths=(1,))
         if reading is None:
             raise ObservationError(
                 f"The {self.name} profile reads the gripper from {' or '.join(self.signals.gripper)}, "
                 f"but these keys came: {describe_keys(observation)}."
             )
-        command = self._signal(observation, "command", rows, width=1)
-        position = self._signal(observation, "position", rows, width=3)
+        command = self._signal(observation, "command", rows, widths=(1,))
+        position = self._signal(observation, "position", rows, widths=(3,))
         joints = select(observation, self.signals.joints, rows)
         if position is None and joints is not None and self.kinematics is not None:
             position = self.kinematics.position(np.where(np.isfinite(joints), joints, np.nan))
@@ -117,6 +120,15 @@ class Robot(Record, frozen=True):
             None if command is None else self.gripper.commanded(command[:, 0]),
             position,
             joints,
+            self._signal(observation, "orientation", rows, widths=(3, 4)),
+        )
+
+    def rotation(self, frame: Frame) -> Vector | None:
+        """The hand's orientation in a frame, as a 3x3 matrix."""
+        if frame.orientation is not None:
+            return rotation(frame.orientation, self.signals.angles)
+        return (
+            self.kinematics.rotation(frame.joints) if self.kinematics and frame.joints is not None else None
         )
 
     def pictures(self, observation: Observation) -> dict[str, Picture]:
@@ -157,11 +169,14 @@ class Robot(Record, frozen=True):
         flag = self.signals.demonstration
         return steps[-1:] if flag and observation.get(flag) else steps
 
-    def _signal(self, observation: Observation, name: str, rows: int, width: int) -> Vector | None:
+    def _signal(
+        self, observation: Observation, name: str, rows: int, widths: tuple[int, ...]
+    ) -> Vector | None:
         values = select(observation, getattr(self.signals, name), rows)
-        if values is not None and values.shape[1] != width:
+        if values is not None and values.shape[1] not in widths:
             raise ObservationError(
-                f"signals.{name} of the {self.name} profile gives {values.shape[1]} values, not {width}."
+                f"signals.{name} of the {self.name} profile gives {values.shape[1]} values, "
+                f"not {' or '.join(map(str, widths))}."
             )
         return values
 

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from groundmem.frame import Image, Vector
 from groundmem.records import Record
+from groundmem.robot.rotations import Angles
 from groundmem.robot.selector import parse
 
 Fraction = Annotated[float, Meta(ge=0, le=1)]
@@ -34,9 +35,13 @@ class Signals(Record, frozen=True):
     """Keys that end so hold a list, with an entry for each step since the last call."""
     demonstration: str | None = None
     """A flag which says that all but the last of those entries are a demonstration."""
+    orientation: Choices = ("roll, pitch, yaw",)
+    """The hand's: a quaternion (x, y, z, w), or three `angles`. Without it, `kinematics` gives it."""
+    angles: Angles = "euler"
+    """Roll, pitch and yaw about the fixed axes, or an axis scaled by its angle. Both are in radians."""
 
     def __post_init__(self) -> None:
-        for selector in (*self.gripper, *self.command, *self.position, *self.joints):
+        for selector in (*self.gripper, *self.command, *self.position, *self.joints, *self.orientation):
             parse(selector)
 
 
