@@ -2,14 +2,24 @@ import json
 import logging
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import groundmem as gm
 from groundmem.serve import Proxy, Settings
-from tests.serve.peers import Client, Server, VlaClient
+from tests.serve import groot_peers, http_peers
+from tests.serve.peers import PATIENCE, Client, Server, VlaClient
+
+PEERS = {
+    "openpi": (Server, Client),
+    "vla-eval": (Server, VlaClient),
+    "groot": (groot_peers.Server, groot_peers.Client),
+    "robomme-http": (http_peers.Server, http_peers.Client),
+}
 
 
 @pytest.fixture
@@ -23,23 +33,37 @@ def rig(cleanup):
     """A server and a proxy in this process. Gripper movements alone count, unless `verify` says otherwise."""
 
     def build(kind="openpi", robot="droid", policy=None, up=True, verify="attempts", door=(), **settings):
-        server = Server(kind, policy)
+        server = PEERS[kind][0](kind, policy)
         cleanup.callback(server.close)
         if up:
             server.start()
-        settings = Settings(
-            server.url, gm.load_robot(robot), agent={"verify": verify}, **{"pause": 1e9, **settings}
-        )
+        settings = {"pause": 1e9, **settings, "agent": {"verify": verify, **settings.get("agent", {})}}
+        settings = Settings(server.url, gm.load_robot(robot), **settings)
         proxy = cleanup.enter_context(Proxy(settings, port=0, **dict(door)))
 
         def client(**options):
-            opened = (Client if kind == "openpi" else VlaClient)(proxy.port, **options)
+            opened = PEERS[kind][1](proxy.port, **options)
             cleanup.callback(opened.close)
             return opened
 
         return SimpleNamespace(server=server, proxy=proxy, client=client)
 
     return build
+
+
+@pytest.fixture
+def slow():
+    """A policy that stamps its reply with the observation's number, and waits on number 1 until released."""
+    release = threading.Event()
+
+    def policy(observation):
+        if observation.get("number") == 1:
+            release.wait(2 * PATIENCE)
+        return {"actions": np.full((10, 8), observation.get("number", 9.0))}
+
+    policy.release = release.set
+    yield policy
+    release.set()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Both ends of the proxy, on real sockets: a policy server that can be stopped, and scripted clients."""
+"""Both ends of the proxy, on real websockets: a policy server that can be stopped, and scripted clients."""
 
 import socket
 import threading
@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 
 import numpy as np
+import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 from websockets.sync.server import serve
@@ -51,21 +52,26 @@ def envelope(kind, payload, seq):
 class Server:
     """`policy` maps an observation to a reply. What it raises is reported as the real servers report it."""
 
+    scheme, hello = "ws", METADATA
+
     def __init__(self, protocol="openpi", policy=None):
         self.protocol = protocol
-        self.policy = policy or (lambda _: {"actions": ACTIONS if protocol == "openpi" else ACTIONS[0]})
+        self.policy = policy or (lambda _: {"actions": ACTIONS[0] if protocol == "vla-eval" else ACTIONS})
         self.raw, self.keys, self.sockets, self.port = [], [], set(), 0
         self._reserve()
-        self.url = f"ws://127.0.0.1:{self.port}"
+        self.url = f"{self.scheme}://127.0.0.1:{self.port}"
 
     @property
     def heard(self):
         return [wire.unpack(data) for data in self.raw]
 
     @property
+    def observations(self):
+        return [message.get("payload", message) for message in self.heard]
+
+    @property
     def subgoals(self):
-        observations = [message.get("payload", message) for message in self.heard]
-        prompts = [one.get("prompt", one.get("task_description")) for one in observations]
+        prompts = [one.get("prompt", one.get("task_description")) for one in self.observations]
         return [prompt.rpartition("subgoal: ")[2] for prompt in prompts if prompt]
 
     def start(self):
@@ -115,7 +121,7 @@ class Server:
     def _vla_eval(self, connection, message):
         kind, seq = message["type"], message["seq"]
         if kind == "hello":
-            connection.send(envelope("hello", METADATA, seq))
+            connection.send(envelope("hello", self.hello, seq))
         elif kind == "episode_start" and message["payload"].get("fail"):
             connection.send(envelope("error", {"error": "episode_start_failed"}, seq))
         elif kind == "observation":
@@ -128,7 +134,9 @@ class Server:
 class Client:
     """An openpi client. An error comes back as the text that it is."""
 
-    def __init__(self, port, **options):
+    def __init__(self, port, key=None, **options):
+        if key:
+            options["additional_headers"] = {"Authorization": f"Api-Key {key}"}
         self.socket = connect(
             f"ws://127.0.0.1:{port}", max_size=None, compression=None, **options
         ).__enter__()
@@ -142,7 +150,19 @@ class Client:
         return reply if isinstance(reply, str) else wire.unpack(reply)
 
     def send(self, message):
-        self.socket.send(wire.pack(message))
+        self.send_raw(wire.pack(message))
+
+    def send_raw(self, data):
+        self.socket.send(data)
+
+    def error(self):
+        reply = self.receive()
+        with pytest.raises(ConnectionClosed, match="1011"):
+            self.receive()
+        return reply
+
+    def reset(self):
+        assert self.infer({"reset": True}) == {"reset_finished": True}
 
     def infer(self, message):
         self.send(message)
@@ -164,7 +184,13 @@ class VlaClient(Client):
 
     def send(self, message, kind="observation"):
         self.seq += 1
-        self.socket.send(envelope(kind, message, self.seq))
+        self.send_raw(envelope(kind, message, self.seq))
+
+    def error(self):
+        return self.receive()["payload"]["error"]
+
+    def reset(self):
+        self.send({"task": {}}, "episode_start")
 
     def actions(self, *observations):
         reply = [self.infer(observation) for observation in observations][-1]

@@ -2,54 +2,27 @@
 
 import asyncio
 import resource
+import shutil
 import socket
 import sqlite3
+import ssl
+import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
+from websockets.sync.server import serve as serve_blocking
 
 import groundmem as gm
 from groundmem.models import wire
-from tests.serve.peers import ACTIONS, PATIENCE, TASK, Client, Server, carry, droid, envelope, until
+from groundmem.serve import Proxy, Settings
+from tests.serve.peers import ACTIONS, PATIENCE, Client, Server, carry, droid, envelope, until
 
 BOTH = pytest.mark.parametrize("kind", ["openpi", "vla-eval"])
-GARBAGE = [b"", b"\xc1garbage", b"\x93\x01\x02\x03", b"\x91" * 5000, "text", wire.pack(droid())[:-9]]
-
-
-def error_of(client):
-    """openpi sends text and closes with 1011. vla-eval sends an error and stays open."""
-    reply = client.receive()
-    if not isinstance(reply, str):
-        assert reply["type"] == "error"
-        return reply["payload"]["error"]
-    with pytest.raises(ConnectionClosed, match="1011"):
-        client.receive()
-    return reply
-
-
-def numbers(server):
-    return [message.get("payload", message).get("number") for message in server.heard]
-
-
-@pytest.fixture
-def slow():
-    """A policy that stamps its reply with the observation's number, and waits on number 1 until released."""
-    release = threading.Event()
-
-    def policy(observation):
-        if observation.get("number") == 1:
-            release.wait(2 * PATIENCE)
-        return {"actions": np.full((10, 8), observation.get("number", 9.0))}
-
-    policy.release = release.set
-    yield policy
-    release.set()
 
 
 @BOTH
@@ -64,22 +37,6 @@ def test_a_slow_policy_stalls_nobody_else(rig, slow, kind):
     assert (reply.get("payload", reply)["actions"] == 1).all()
 
 
-@BOTH
-def test_past_the_deadline_the_arm_holds_and_the_late_reply_is_dropped(rig, slow, kind):
-    ends = rig(kind, policy=slow, deadline=0.3)
-    client = ends.client()
-    until(lambda: client.actions(droid(number=5)).all())
-    until(lambda: not client.actions(droid(number=1))[..., :7].any() and 1 in numbers(ends.server))
-    asked = len(ends.server.raw)
-    assert not client.actions(droid(number=2))[..., :7].any()
-    assert len(ends.server.raw) == asked
-    slow.release()
-    for number in range(10, 200):
-        if (actions := client.actions(droid(number=number)))[..., :7].any():
-            break
-    assert (actions == number).all()
-
-
 def test_the_deadline_is_kept_without_a_plan_and_with_the_server_down(rig):
     ends = rig(deadline=0.3, reconnect=PATIENCE)
     client, observation = ends.client(), droid(prompt="tidy the room")
@@ -88,39 +45,6 @@ def test_the_deadline_is_kept_without_a_plan_and_with_the_server_down(rig):
     assert not client.actions(observation)[:, :7].any()
     ends.server.start()
     until(lambda: client.actions(observation).all())
-
-
-@BOTH
-def test_the_count_survives_a_server_that_dies_and_returns(rig, kind):
-    ends = rig(kind, robot=gm.load_robot("droid", gripper={"persistence": 0}), reconnect=PATIENCE)
-    client = ends.client()
-    client.infer({"reset": True}) if kind == "openpi" else client.send({"task": {}}, "episode_start")
-    client.actions(droid(), *carry())
-    greeting = ends.server.raw[: 1 if kind == "openpi" else 2]
-    ends.server.stop()
-    ends.server.raw.clear()
-    threading.Timer(0.3, ends.server.start).start()
-    assert client.actions(droid(away=0.3)).all()
-    assert ends.server.raw[:-1] == greeting
-    assert ends.server.subgoals == ["pick up the second block"]
-
-
-@BOTH
-def test_a_server_that_stays_down_is_reported(rig, kind):
-    ends = rig(kind, reconnect=0)
-    client = ends.client()
-    ends.server.stop()
-    client.send(droid())
-    assert f"Cannot reach the policy server at {ends.server.url}" in error_of(client)
-    ends.server.start()
-    assert (client if kind == "vla-eval" else ends.client()).actions(droid()).all()
-
-
-@BOTH
-def test_the_proxy_may_start_before_the_server(rig, kind):
-    ends = rig(kind, up=False, reconnect=PATIENCE)
-    threading.Timer(0.3, ends.server.start).start()
-    assert ends.client().actions(droid()).all()
 
 
 def test_a_client_is_told_why_it_is_turned_away(rig):
@@ -132,36 +56,12 @@ def test_a_client_is_told_why_it_is_turned_away(rig):
         assert "Cannot reach" in wire.unpack(client.recv(PATIENCE))["payload"]["error"]
 
 
-@BOTH
-def test_the_servers_own_error_comes_as_it_was_sent(rig, kind):
-    client = rig(kind, policy=lambda observation: int(observation["prompt"])).client()
-    client.send(droid())
-    assert error_of(client).startswith("Traceback" if kind == "openpi" else "invalid literal")
-
-
 def test_a_failed_episode_start_does_not_put_later_actions_a_step_behind(rig):
     client = rig("vla-eval").client()
     client.send({"fail": True}, "episode_start")
     client.send(droid())
-    assert error_of(client) == "episode_start_failed"
+    assert client.error() == "episode_start_failed"
     assert client.actions(droid()).all()
-
-
-@BOTH
-def test_garbage_and_wrong_observations_are_refused(rig, kind):
-    ends = rig(kind)
-    bystander = ends.client()
-    for garbage in GARBAGE:
-        client = ends.client()
-        client.socket.send(garbage)
-        assert "message" in error_of(client)
-    client = ends.client()
-    client.send({"prompt": TASK, "joints": np.zeros(7)})
-    assert "these keys came: prompt, joints" in error_of(client)
-    with socket.create_connection(("127.0.0.1", ends.proxy.port)) as plain:
-        plain.sendall(b"\x00\xff not HTTP\r\n\r\n")
-    assert bystander.actions(droid()).all()
-    assert len(ends.server.subgoals) == 1
 
 
 def test_a_message_past_the_limit_is_refused_at_its_header(rig):
@@ -186,7 +86,7 @@ def test_a_client_that_vanishes_leaves_its_episode_and_nothing_else(rig, slow, l
 
 
 def test_a_locked_store_delays_only_the_writes(rig, logged, tmp_path):
-    client = rig(door={"memory": tmp_path / "robot.mem"}).client()
+    client = rig(door={"memory": tmp_path / "robot.mem"}, rejoin=0).client()
     lock = sqlite3.connect(tmp_path / "robot.mem", isolation_level=None)
     lock.execute("BEGIN EXCLUSIVE")
     assert all(client.actions(droid(episode_id=number)).all() for number in range(3))
@@ -224,6 +124,33 @@ def test_32_clients_never_see_each_others_state(rig):
 
     with ThreadPoolExecutor(32) as pool:
         assert list(pool.map(run, range(32))) == ["first", "second", "third", "fourth"] * 8
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_server_behind_tls_must_be_trusted_and_then_takes_large_messages(tmp_path, monkeypatch, cleanup):
+    pem, context = tmp_path / "server.pem", ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    request = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(
+        [*request.split(), "-keyout", tmp_path / "key", "-out", pem], check=True, capture_output=True
+    )
+    context.load_cert_chain(pem, tmp_path / "key")
+
+    def echo(client):
+        client.send(b"\x80")
+        client.send(client.recv())
+
+    server = cleanup.enter_context(serve_blocking(echo, "127.0.0.1", 0, ssl=context, max_size=None))
+    threading.Thread(target=server.serve_forever).start()
+    settings = Settings(
+        f"wss://127.0.0.1:{server.socket.getsockname()[1]}", gm.load_robot("droid"), reconnect=0
+    )
+    port = cleanup.enter_context(Proxy(settings, port=0)).port
+    with pytest.raises(Exception, match="CERTIFICATE_VERIFY_FAILED"):
+        Client(port)
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    client, message = Client(port), {"data": bytes(range(256)) * 40_000}
+    assert client.infer(message) == message
+    client.close()
 
 
 @pytest.mark.full

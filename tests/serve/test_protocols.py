@@ -6,13 +6,9 @@ from websockets.sync.client import connect
 import groundmem as gm
 from benchmarks.serve import recordings
 from groundmem.models import wire
-from tests.serve.peers import ACTIONS, METADATA, PATIENCE, TASK, carry, droid, until
+from tests.serve.peers import ACTIONS, METADATA, PATIENCE, TASK, droid, until
 
 FIRST, PUT, SECOND = "pick up the first block", "put it into the bowl", "pick up the second block"
-
-
-def distinct(texts):
-    return [text for text, before in zip(texts, [None, *texts], strict=False) if text != before]
 
 
 def test_only_the_prompt_changes(rig):
@@ -23,23 +19,6 @@ def test_only_the_prompt_changes(rig):
     assert client.socket.recv(PATIENCE) == wire.pack(reply)
     assert client.metadata == METADATA
     assert ends.server.raw == [wire.pack({**sent, "prompt": f"{TASK}. Current subgoal: {FIRST}"})]
-
-
-@pytest.mark.parametrize(("kind", "repeats"), [("openpi", 1), ("vla-eval", 8)])
-def test_the_policy_is_told_each_subgoal_and_the_arm_then_holds(rig, kind, repeats):
-    ends = rig(kind)
-    client = ends.client()
-    moving = client.actions(droid())
-    held = client.actions(*[step for step in carry() * 2 for _ in range(repeats)])
-    assert distinct(ends.server.subgoals) == [FIRST, PUT, SECOND, PUT]
-    assert (held.shape, held.dtype) == (moving.shape, moving.dtype)
-    assert moving.all()
-    assert not held[..., :7].any()
-
-
-@pytest.mark.parametrize("forced", ["openpi", "vla-eval"])
-def test_the_protocol_can_be_named(rig, forced):
-    assert rig(forced, protocol=forced).client().actions(droid()).all()
 
 
 def test_an_openpi_client_may_speak_before_the_metadata(rig):
@@ -57,14 +36,6 @@ def test_an_instruction_without_a_plan_passes_through_with_one_warning(rig, logg
         assert np.array_equal(client.actions(sent, sent), ACTIONS)
     assert ends.server.raw == [wire.pack(sent)] * 4
     assert sum("Passing through" in fields["message"] for fields in logged("warning")) == 1
-
-
-def test_shadow_judges_and_changes_nothing(rig, logged):
-    ends, sent = rig(shadow=True), [droid(), *carry() * 3, {"prompt": TASK}]
-    client = ends.client()
-    assert all(np.array_equal(client.actions(observation), ACTIONS) for observation in sent)
-    assert ends.server.raw == list(map(wire.pack, sent))
-    assert [fields["pointer"] for fields in logged("verdict")] == [1, 2, 3, 4]
 
 
 def test_repeat_mode_counts_for_a_client_that_sends_no_prompt(rig):

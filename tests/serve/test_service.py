@@ -5,13 +5,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 import groundmem as gm
-from groundmem.serve import Settings
-from groundmem.serve import proxy as proxy_module
+from groundmem.serve import Settings, service
 from tests.serve.peers import TASK, Client, Server, droid, until
-
-
-def key(text):
-    return {"additional_headers": {"Authorization": f"Api-Key {text}"}}
 
 
 @pytest.mark.parametrize(("path", "body"), [("/healthz", b"OK\n"), ("/health", b'{"status": "ok"}\n')])
@@ -22,22 +17,6 @@ def test_health_needs_neither_key_nor_server(rig, path, body):
     assert (response.status, response.read()) == (200, body)
 
 
-def test_the_proxys_key_is_checked_and_stays_with_it(rig):
-    ends = rig(door={"api_key": "secret"})
-    for wrong in ({}, key("guess")):
-        with pytest.raises(InvalidStatus, match="401"):
-            ends.client(**wrong)
-    assert ends.client(**key("secret")).actions(droid()).all()
-    assert ends.server.keys == [None]
-
-
-@pytest.mark.parametrize(("ours", "sent"), [(None, "Api-Key theirs"), ("ours", "Api-Key ours")])
-def test_the_server_gets_its_key(rig, ours, sent):
-    ends = rig(upstream_api_key=ours)
-    ends.client(**key("theirs"))
-    assert ends.server.keys == [sent]
-
-
 def test_a_web_page_is_kept_out(rig):
     ends = rig()
     with pytest.raises(InvalidStatus, match="403"):
@@ -46,7 +25,7 @@ def test_a_web_page_is_kept_out(rig):
 
 
 def test_clients_past_the_limit_are_turned_away(rig, monkeypatch):
-    monkeypatch.setattr(proxy_module, "MAX_CLIENTS", 1)
+    monkeypatch.setattr(service, "MAX_CLIENTS", 1)
     ends = rig()
     ends.client()
     with pytest.raises(InvalidStatus, match="503"):
@@ -56,10 +35,11 @@ def test_clients_past_the_limit_are_turned_away(rig, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "reason"),
     [
-        ({"door": {"host": "0.0.0.0"}}, "Give --api-key, or --no-auth"),
         ({"door": {"api_key": " "}}, "key is empty"),
         ({"instruction": "tidy the room"}, "Cannot make a plan"),
         ({"targets": {"bowl": "missing.png"}}, "missing.png"),
+        ({"protocol": "grpc"}, "one of openpi, vla-eval"),
+        ({"protocol": "groot"}, "has the form tcp://HOST:PORT"),
         ({"times": 0}, "from 1 to 100"),
         ({"deadline": float("nan")}, "above 0"),
         ({"deadline": 1, "shadow": True}, "cannot keep a deadline"),

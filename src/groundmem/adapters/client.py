@@ -10,7 +10,7 @@ import numpy as np
 from groundmem.agent import Policy
 from groundmem.errors import Error
 from groundmem.frame import Observation
-from groundmem.models.wire import MAX_STEPS, PROXY_KEY
+from groundmem.models.wire import EPISODE_KEY, MAX_STEPS, PROXY_KEY
 
 
 class ProxyClient:
@@ -28,6 +28,8 @@ class ProxyClient:
         self._client, self._images_every = client, images_every
         self._steps: deque[Observation] = deque(maxlen=MAX_STEPS)
         self._observed, self._running = 0, False
+        self._name: Observation = {}
+        """The episode's id, if it has one."""
         self._heard({})
 
     def observe(self, observation: Observation) -> None:
@@ -38,6 +40,7 @@ class ProxyClient:
 
     def infer(self, observation: Observation) -> dict[str, Any]:
         self._running = True
+        self._name = {key: observation[key] for key in observation.keys() & {EPISODE_KEY}}
         reply = dict(self._send(observation))
         self._heard(reply.pop(PROXY_KEY, {}))
         return reply
@@ -46,7 +49,7 @@ class ProxyClient:
         """End the episode, with its last steps. The verdicts label it, unless `success` is given."""
         if self._running:
             self._running = False
-            self._send({}, end=True, success=None if success is None else bool(success))
+            self._send(self._name, end=True, success=None if success is None else bool(success))
         self._steps.clear()
 
     def reset(self) -> None:

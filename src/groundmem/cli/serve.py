@@ -22,6 +22,8 @@ from groundmem.errors import Error
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.progress import Plan
 from groundmem.robot import load_robot
+from groundmem.serve import Proxy, Settings, log
+from groundmem.serve.registry import PROTOCOLS
 
 
 def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
@@ -29,7 +31,7 @@ def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
 
 
 def serve(
-    upstream: Annotated[str, typer.Option(help="The policy server, as ws://HOST:PORT.")],
+    upstream: Annotated[str, typer.Option(help="The policy server, as ws://, tcp:// or http://HOST:PORT.")],
     robot: RobotName,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Where clients connect.")] = 8001,
     memory: Annotated[str | None, typer.Option(help="A store's file or postgresql:// URL.")] = None,
@@ -69,6 +71,9 @@ def serve(
         float, _option("Timing", "Seconds of silence after which the start pose begins an episode.")
     ] = 1.0,
     reconnect: Annotated[float, _option("Timing", "Seconds to keep trying a server that is down.")] = 5.0,
+    rejoin: Annotated[
+        float, _option("Timing", "Seconds that an unfinished episode waits for its episode_id to come back.")
+    ] = 30.0,
     host: Annotated[str, _option("Service", "Any but loopback needs --api-key or --no-auth.")] = "127.0.0.1",
     api_key: Annotated[
         str | None, _option("Service", "The key that clients must send.", envvar="GROUNDMEM_API_KEY")
@@ -78,22 +83,24 @@ def serve(
         str | None, _option("Service", "The policy server's key.", envvar="GROUNDMEM_UPSTREAM_API_KEY")
     ] = None,
     protocol: Annotated[
-        Literal["auto", "openpi", "vla-eval"], _option("Service", "RoboMME's and MME-VLA's are openpi's.")
+        str, _option("Service", f"One of {', '.join(PROTOCOLS)}. By default it is told from --upstream.")
     ] = "auto",
+    allow_kill: Annotated[
+        bool, _option("Service", "Pass on GR00T's request to stop the policy server.", "--allow-kill")
+    ] = False,
     max_message_mb: Annotated[int, _option("Service", "The largest message, in MiB.", min=1)] = 512,
     verbose: Annotated[bool, _option("Service", "Log every request's timings.", "--verbose")] = False,
     as_json: Json = False,
 ) -> None:
     """Stand between a robot's client and its policy server, and keep count."""
-    from groundmem.serve import Proxy, Settings, log
-
     if len({corrections, checkpoint is not None, calibration is not None}) > 1:
         raise Error("--corrections, --checkpoint and --calibration go together. Give all three, or none.")
     if memory is None and (corrections or encoder or vlm or lessons_key):
         raise Error("Lessons and corrections are kept in a store. Add --memory.")
     changes = {"prompt": mode and {"mode": mode}, "stride": stride}
+    scheme = PROTOCOLS.get(protocol, PROTOCOLS["openpi"]).schemes[0]
     settings = Settings(
-        upstream if "://" in upstream else f"ws://{upstream}",
+        upstream if "://" in upstream else f"{scheme}://{upstream}",
         load_robot(robot, **{name: value for name, value in changes.items() if value}),
         instruction=Plan.load(plan) if plan else instruction,
         targets=parse_targets(target),
@@ -109,6 +116,8 @@ def serve(
         pause=pause,
         reconnect=reconnect,
         upstream_api_key=upstream_api_key,
+        rejoin=rejoin,
+        allow_kill=allow_kill,
     )
     stop = threading.Event()
     with (

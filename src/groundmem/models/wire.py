@@ -5,9 +5,10 @@ to write. Decoded arrays are read-only, and a compressed image is a function tha
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from math import prod
+from tokenize import TokenError
 from typing import Any, Literal
 
 import msgpack
@@ -20,8 +21,11 @@ from groundmem.images import decode_image
 from groundmem.records import Record
 
 Dialect = Literal["openpi", "vla-eval"]
+Revive = Callable[[dict[Any, Any]], Any]
+"""Turns a map that stands for an array into that array, and returns any other as it is."""
 
 PROXY_KEY = "groundmem"
+EPISODE_KEY = "episode_id"
 
 MAX_DEPTH = 32
 MAX_LENGTH = 100_000
@@ -54,6 +58,7 @@ class ProxyNote(Record, frozen=True):
 
 
 def pack(message: Any, dialect: Dialect = "openpi") -> bytes:
+    """Write a message, with its arrays in one of the dialects."""
     try:
         packed: bytes = msgpack.packb(message, default=partial(_flatten, dialect=dialect))
     except (ValueError, OverflowError) as cause:
@@ -61,26 +66,33 @@ def pack(message: Any, dialect: Dialect = "openpi") -> bytes:
     return packed
 
 
-def unpack(data: bytes | str) -> dict[Any, Any]:
+def unpack(data: bytes | str, revive: Revive | None = None) -> dict[Any, Any]:
+    """Read a message that must be a map. `revive` reads the arrays of another dialect."""
+    message = decode(data, revive or _revive)
+    if not isinstance(message, dict):
+        raise MessageError(f"A message is a msgpack map, and this one is a {type(message).__name__}.")
+    return message
+
+
+def decode(data: bytes | str, revive: Revive) -> Any:
+    """Read any msgpack value within the limits, passing each of its maps through `revive`."""
     if isinstance(data, str):
         raise MessageError("A message is a binary msgpack map, and this one is text.")
-    reader = _Reader()
+    counter = _Counter()
     try:
         message = msgpack.unpackb(
             data,
-            object_hook=reader.revive,
-            list_hook=reader.count,
+            object_hook=lambda fields: revive(counter.count(fields)),
+            list_hook=counter.count,
             max_array_len=MAX_LENGTH,
             max_map_len=MAX_LENGTH,
             strict_map_key=False,
         )
     except msgpack.StackError as cause:
         raise _too_deep() from cause
-    except (ValueError, TypeError, KeyError, OverflowError, SyntaxError) as cause:
+    except (ValueError, TypeError, KeyError, OverflowError, SyntaxError, TokenError) as cause:
         raise MessageError(f"The message cannot be read: {type(cause).__name__}: {cause!s:.200}") from cause
-    if not isinstance(message, dict):
-        raise MessageError(f"A message is a msgpack map, and this one is a {type(message).__name__}.")
-    _check_depth(message, MAX_DEPTH)
+    _check_depth([message], MAX_DEPTH + 1)
     return message
 
 
@@ -123,7 +135,7 @@ def _flatten(value: Any, dialect: Dialect) -> Any:
     return {key.encode(): field for key, field in fields.items()} if dialect == "openpi" else fields
 
 
-class _Reader:
+class _Counter:
     values = 0
 
     def count(self, container: Any) -> Any:
@@ -132,27 +144,30 @@ class _Reader:
             raise MessageError(f"The message holds more than the limit of {MAX_VALUES:,} values.")
         return container
 
-    def revive(self, fields: dict[Any, Any]) -> Any:
-        self.count(fields)
-        if b"__ndarray__" in fields:
-            return _array(fields[b"data"], fields[b"dtype"], fields[b"shape"])
-        if b"__npgeneric__" in fields:
-            return _dtype(fields[b"dtype"]).type(fields[b"data"])
-        if "__image__" in fields and fields["format"] != "raw":
-            return _compressed(fields["data"])
-        if "__ndarray__" in fields or "__image__" in fields:
-            return _array(fields["data"], fields["dtype"], fields["shape"])
-        return fields
+
+def _revive(fields: dict[Any, Any]) -> Any:
+    if b"__ndarray__" in fields:
+        return array(fields[b"data"], fields[b"dtype"], fields[b"shape"])
+    if b"__npgeneric__" in fields:
+        return _dtype(fields[b"dtype"]).type(fields[b"data"])
+    if "__image__" in fields and fields["format"] != "raw":
+        return _compressed(fields["data"])
+    if "__ndarray__" in fields or "__image__" in fields:
+        return array(fields["data"], fields["dtype"], fields["shape"])
+    return fields
 
 
-def _array(data: bytes, dtype: str, shape: list[int]) -> Any:
-    return np.frombuffer(data, _dtype(dtype)).reshape(shape)
+def array(data: bytes, dtype: str, shape: Sequence[int], offset: int = 0) -> Any:
+    """A read-only view of the bytes from `offset` on. A type that could hold objects raises `ValueError`."""
+    return np.frombuffer(data, _dtype(dtype), offset=offset).reshape(shape)
 
 
-def _compressed(file: bytes) -> Callable[[], Image]:
-    header = _IMAGE_SIZE.search(file)
-    if header is None or prod(int.from_bytes(side, "big") for side in header.groups() if side) > MAX_PIXELS:
-        raise ValueError(f"a compressed image must be a PNG or JPEG of at most {MAX_PIXELS:,} pixels")
+def _compressed(file: bytes) -> Callable[[], Image] | None:
+    """None for what is no PNG or JPEG, so that a camera's glitch costs only that image."""
+    if (header := _IMAGE_SIZE.search(file)) is None:
+        return None
+    if prod(int.from_bytes(side, "big") for side in header.groups() if side) > MAX_PIXELS:
+        raise ValueError(f"a compressed image may have at most {MAX_PIXELS:,} pixels")
     return partial(decode_image, file)
 
 

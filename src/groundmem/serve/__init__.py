@@ -1,6 +1,7 @@
 """A proxy that puts an `Agent` between a robot's client and its policy server.
 
-Each client has a thread, an upstream connection and episodes of its own. Only the store is shared.
+A transport moves messages, and a protocol's `Dialogue` reads them. `registry` lists the protocols.
+Each client has a `Session` with its episodes, and an `Upstream` to the server. The `Service` is shared.
 """
 
 from groundmem.serve.proxy import Proxy

@@ -8,15 +8,16 @@ import numpy as np
 
 from groundmem.errors import ObservationError
 from groundmem.frame import Frame, Observation
+from groundmem.models.wire import EPISODE_KEY
 from groundmem.robot import Robot
-
-EPISODE_KEY = "episode_id"
 
 _METRES, _RADIANS, _OPENING = 0.04, 0.1, 0.25
 """How near the start pose counts as at it."""
 
 
 class Boundaries:
+    """Watches a client for a new id, a new prompt, or a return to the start pose after a pause."""
+
     def __init__(self, robot: Robot, pause: float) -> None:
         self._robot, self._pause = robot, pause
         self._instruction: str | None = None
@@ -29,11 +30,13 @@ class Boundaries:
         """The client has marked a boundary itself, so the pose is no longer guessed from."""
 
     def begin(self, observation: Observation) -> None:
-        self._instruction, self._id = self._robot.instruction(observation), _id(observation)
+        """An episode begins, or goes on, with this observation."""
+        self._instruction, self._id = self._robot.instruction(observation), episode_id(observation)
         self._start = self._pose(observation)
-        self.explicit |= self._id is not None or self._flagged(observation)
+        self.explicit |= self._id is not None or self.flagged(observation)
 
     def replied(self, observation: Observation) -> None:
+        """This observation has been answered, so a pause counts from now."""
         self._previous, self._replied = observation, time.monotonic()
 
     def crossed(self, observation: Observation, attempted: bool) -> str | None:
@@ -42,7 +45,7 @@ class Boundaries:
         # A slow simulator is long silent between any two calls, so the usual gap is taken off.
         paused = gap >= self._pause and (not self._pause or gap - median(self._gaps or [0]) >= self._pause)
         self._gaps.append(gap)
-        if self._flagged(observation) or _id(observation) not in (None, self._id):
+        if self.flagged(observation) or episode_id(observation) not in (None, self._id):
             return "key"
         if self._robot.instruction(observation) not in (None, "", self._instruction):
             return "prompt"
@@ -50,7 +53,8 @@ class Boundaries:
             return "pose" if attempted or not self._at_start(self._previous) else None
         return None
 
-    def _flagged(self, observation: Observation) -> bool:
+    def flagged(self, observation: Observation) -> bool:
+        """Whether the observation calls itself an episode's first."""
         flag = self._robot.signals.demonstration
         return flag in observation and bool(observation[flag])  # type: ignore[index]
 
@@ -71,6 +75,7 @@ class Boundaries:
             return None
 
 
-def _id(observation: Observation) -> str | None:
+def episode_id(observation: Observation) -> str | None:
+    """The id that a client has given the episode of this observation, if any."""
     value = observation.get(EPISODE_KEY)
     return None if value is None else str(value)

@@ -17,6 +17,7 @@ _LONGEST = 2000
 
 
 def note(event: str, level: int = logging.INFO, /, **fields: Any) -> None:
+    """Log one event with its fields."""
     log.log(level, event, extra={"fields": fields})
 
 

@@ -1,83 +1,43 @@
 """One client's episodes, whichever protocol brings them. Each has an `Agent` of its own."""
 
-import logging
-import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent import futures
 from concurrent.futures import Future
-from dataclasses import dataclass, field
 from typing import Any
 
 from groundmem.agent import Agent
-from groundmem.agent.hold import Hold
 from groundmem.errors import ObservationError, PlanError
 from groundmem.frame import Observation
-from groundmem.memory import Memory
 from groundmem.models.wire import MAX_STEPS
 from groundmem.robot import Robot
-from groundmem.serve.boundaries import Boundaries
+from groundmem.serve.boundaries import Boundaries, episode_id
+from groundmem.serve.episode import STORING, Ask, ClientEpisode, EpisodeName
 from groundmem.serve.log import note
-from groundmem.serve.settings import Settings
-from groundmem.serve.upstream import LateError
-
-Ask = Callable[[Observation], Any]
-
-_STORING = 0.5
-"""Seconds that an episode waits for the last one to be stored, so that it can recall it."""
-
-
-@dataclass
-class _ClientEpisode:
-    agent: Agent | None
-    """None while observations only pass through."""
-    began: float = field(default_factory=time.monotonic)
-    logged: int = 0
-
-    def log_verdicts(self) -> None:
-        events = self.agent.events if self.agent else []
-        for event in events[self.logged :]:
-            fields = ("frame", "kind", "verdict", "pointer", "reason")
-            note("verdict", **{name: getattr(event, name) for name in fields})
-        self.logged = len(events)
-
-    def finish(self, cause: str, success: bool | None) -> Future[None] | None:
-        """End it without waiting for its last verdict or the store, and log it once both are through."""
-        if (agent := self.agent) is None:
-            return None
-        seconds = round(time.monotonic() - self.began, 3)
-
-        def log(_: object) -> None:
-            self.log_verdicts()
-            progress = {"pointer": agent.pointer, "done": agent.done, "stuck": agent.stuck}
-            note(
-                "episode_end",
-                cause=cause,
-                **progress,
-                reported=success,
-                seconds=seconds,
-                stored=agent.finish(),
-            )
-
-        # Other clients never send their last steps, so falling short of the plan proves no failure.
-        ended = agent.end(success, interrupted=cause != "client")
-        ended.add_done_callback(log)
-        return ended
+from groundmem.serve.service import Service
 
 
 class Session:
-    def __init__(
-        self, settings: Settings, robot: Robot, memory: Memory | None, warn: Callable[[str], None]
-    ) -> None:
-        self._settings, self._robot, self._memory, self._warn = settings, robot, memory, warn
-        self._boundaries = Boundaries(robot, settings.pause)
-        self._episode: _ClientEpisode | None = None
+    """Finds the episode that each observation belongs to, and answers it through that episode's agent.
+
+    Args:
+        address: the client's host.
+        connected: tells whether the client is still there.
+    """
+
+    def __init__(self, service: Service, address: str, connected: Callable[[], bool]) -> None:
+        self._service, self._address, self._connected = service, address, connected
+        self._episode: ClientEpisode | None = None
         self._steps: deque[Observation] = deque(maxlen=MAX_STEPS)
-        self._storing: Future[None] | None = None
-        self._hold = Hold(robot)
+        self._was_reset = False
+        self._last_calls = 0
+        self.ending: list[Future[None]] = []
+        """What is done once the last episode is stored."""
+        self.use(service.settings.robot)
 
     @property
     def agent(self) -> Agent | None:
+        """The agent of the episode in hand."""
         return self._episode.agent if self._episode else None
 
     @property
@@ -85,93 +45,125 @@ class Session:
         """Nothing has come since the last boundary."""
         return self._episode is None and not self._steps
 
+    @property
+    def answered(self) -> bool:
+        """The policy has replied in this episode, so a hold can take the form of its reply."""
+        return self._episode is not None and self._episode.answered
+
+    def use(self, robot: Robot) -> None:
+        """Follow later episodes with this profile, which a protocol has fitted to its clients."""
+        self.robot, self._boundaries = robot, Boundaries(robot, self._service.settings.pause)
+
     def observe(self, steps: Iterable[Observation]) -> None:
         """Steps before the next inference. They wait for it, since only it may bring the instruction."""
         self._steps.extend(steps)
 
     def act(self, observation: Observation, ask: Ask) -> Any:
-        """The reply for the client. `ask` gives the policy's, or raises `LateError`."""
-        episode = self._episode
-        if episode and (cause := self._boundaries.crossed(observation, episode.logged > 0)):
-            self._steps.clear()  # Nothing says on which side of the boundary they lie.
-            self._end(cause, None)
-        episode = self._episode = self._episode or self._begin(observation, ask)
+        """The reply for the client: the policy's, or the hold action."""
+        if self._episode and (cause := self._boundaries.crossed(observation, self._episode.verdicts > 0)):
+            self._cross(self._episode, cause, observation)
+        episode = self._episode = self._episode or self._open(observation, ask)
+        self._catch_up()
         try:
-            return self._follow(episode, observation, ask)
+            return episode.answer(observation, ask, self._service.warn)
         finally:
             self._boundaries.replied(observation)
-            episode.log_verdicts()
 
-    def end(self, cause: str, success: bool | None = None) -> None:
-        """A boundary that the client has marked itself."""
-        self._boundaries.explicit = True
-        try:
-            self._catch_up()
-        except ObservationError as error:
-            self._warn(f"The last steps of an episode were not judged. {error}")
+    def end(self, cause: str, success: bool | None = None, message: Observation | None = None) -> None:
+        """A boundary that the client has marked. An `episode_id` in its `message` says of which episode."""
+        name, episode = self._name(message or {}), self._episode
+        self._boundaries.explicit, self._was_reset = True, name is None
+        if name and (episode is None or (episode.name and episode.name.id != name.id)):
+            self._leave("key")
+            self._episode = self._service.episodes.claim(name)
+        self._catch_up()
         self._end(cause, success)
 
-    def _begin(self, observation: Observation, ask: Ask) -> _ClientEpisode:
-        settings, self._hold = self._settings, Hold(self._robot)
-        self._boundaries.begin(observation)
-        instruction = settings.instruction or self._robot.instruction(observation)
-        if not instruction:
-            keys = " or ".join(self._robot.prompt.keys)
-            self._warn(f"Passing through: no instruction came under {keys}. Give one with --instruction.")
-            return _ClientEpisode(None)
-        agent = settings.make_agent(ask, self._robot, self._memory)
-        try:
-            agent.reset(instruction, settings.targets, times=settings.times)
-        except PlanError as error:
-            self._warn(f"Passing through. {error}")
-            return _ClientEpisode(None)
-        task = instruction.strip() if isinstance(instruction, str) else instruction.task
-        note("episode_start", instruction=task, subgoals=len(agent.plan) if agent.plan else None)
-        if self._storing is not None and settings.deadline is None:
-            futures.wait([self._storing], _STORING)
-        return _ClientEpisode(agent)
+    def close(self, cause: str) -> None:
+        """The client has gone. An episode with an `episode_id` waits for it to come back."""
+        self._catch_up()
+        self._leave(cause)
 
-    def _follow(self, episode: _ClientEpisode, observation: Observation, ask: Ask) -> Any:
-        if (agent := episode.agent) is not None:
-            agent.policy = ask
-            try:
-                self._catch_up()
-                return agent.infer(observation)
-            except LateError:
-                note("late", logging.WARNING)
-                return agent.hold(observation)
-            except PlanError as error:
-                if not agent.planning:
-                    raise
-                episode.agent = None
-                self._warn(f"Passing through. {error}")
-            except ObservationError as error:
-                if not self._settings.shadow:
-                    raise
-                self._warn(f"Passing through. {error}")
-        return self._pass(observation, ask)
+    def _name(self, observation: Observation) -> EpisodeName | None:
+        if (id := episode_id(observation)) is None:
+            return None
+        return EpisodeName(self._address, id, self.robot.instruction(observation))
 
-    def _pass(self, observation: Observation, ask: Ask) -> Any:
-        """Without a plan there is only the deadline to keep."""
-        self._steps.clear()
-        try:
-            reply = ask(observation)
-        except LateError:
-            note("late", logging.WARNING)
-            step = self._robot.steps(observation)[-1]
-            return self._hold.reply(step, self._robot.read(step).frame(0, 0.0, {}, self._robot.stride))
-        if self._settings.deadline is not None:
-            self._hold.note(reply, 0)
-        return reply
-
-    def _catch_up(self) -> None:
+    def _cross(self, episode: ClientEpisode, cause: str, observation: Observation) -> None:
+        old_id, new_id = episode.name and episode.name.id, episode_id(observation)
         steps = list(self._steps)
-        self._steps.clear()
-        if (agent := self.agent) is not None:
-            for step in steps:
-                agent.observe(step)
+        self._steps.clear()  # Only its own id says on which side of the boundary a step lies.
+        if old_id is not None and new_id not in (None, old_id):
+            self.observe(step for step in steps if episode_id(step) == old_id)
+            self._catch_up()
+            self.observe(step for step in steps if episode_id(step) == new_id)
+            return self._leave(cause)
+        if cause == "prompt" and episode.calls == self._last_calls == 1:
+            self._service.warn(
+                "The prompt changes at every call, so nothing is counted. "
+                "If environments take turns, give each an episode_id."
+            )
+        self._last_calls = episode.calls
+        return self._end(cause, None)
+
+    def _leave(self, cause: str) -> None:
+        episode, self._episode = self._episode, None
+        if episode is None:
+            return
+        waits = episode.name and episode.agent and self._service.settings.rejoin > 0
+        # A finished plan is stored now, and waits only so that its arm stays held.
+        if not waits or (episode.agent and episode.agent.done):
+            self.ending = episode.end(cause)
+        if waits:
+            self._service.episodes.leave(episode, cause)
+        else:
+            self._service.episodes.forget(episode)
 
     def _end(self, cause: str, success: bool | None) -> None:
         episode, self._episode = self._episode, None
         if episode is not None:
-            self._storing = episode.finish(cause, success)
+            self._service.episodes.forget(episode)
+            self.ending = episode.end(cause, success)
+
+    def _open(self, observation: Observation, ask: Ask) -> ClientEpisode:
+        """The waiting episode that the observation names, or else a new one."""
+        self._boundaries.begin(observation)
+        anew, self._was_reset = self._was_reset or self._boundaries.flagged(observation), False
+        name = self._name(observation)
+        episode = self._service.episodes.claim(name) if name else None
+        if episode and anew:
+            self.ending = episode.end("reset")
+        if episode is None or anew:
+            episode = ClientEpisode(self._new_agent(observation, ask), self.robot, name)
+        if name and episode.agent:
+            self._service.episodes.enter(episode, self._connected)
+        return episode
+
+    def _new_agent(self, observation: Observation, ask: Ask) -> Agent | None:
+        settings, warn = self._service.settings, self._service.warn
+        instruction = settings.instruction or self.robot.instruction(observation)
+        if not instruction:
+            keys = " or ".join(self.robot.prompt.keys)
+            warn(f"Passing through: no instruction came under {keys}. Give one with --instruction.")
+            return None
+        agent = settings.make_agent(ask, self.robot, self._service.memory)
+        try:
+            agent.reset(instruction, settings.targets, times=settings.times)
+        except PlanError as error:
+            warn(f"Passing through. {error}")
+            return None
+        task = instruction.strip() if isinstance(instruction, str) else instruction.task
+        note("episode_start", instruction=task, subgoals=len(agent.plan) if agent.plan else None)
+        if settings.deadline is None:
+            futures.wait(self.ending, STORING)  # So that this episode can recall the last.
+        return agent
+
+    def _catch_up(self) -> None:
+        episode = self._episode
+        while self._steps:
+            step = self._steps.popleft()
+            if episode and episode.agent and episode.ended is None:
+                try:
+                    episode.agent.observe(step)
+                except (ObservationError, PlanError) as error:
+                    self._service.warn(f"An observation was not judged. {error}")

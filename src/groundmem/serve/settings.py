@@ -3,23 +3,27 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any, Literal
+from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 
 from groundmem.agent import Agent
 from groundmem.errors import Error
 from groundmem.frame import Frame, Picture
-from groundmem.models.remote import describe
+from groundmem.models.remote import ServerError
 from groundmem.plans.plan import repeated
 from groundmem.progress import Plan, Progress, Subgoal
 from groundmem.progress.preflight import blind_spots
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
+from groundmem.serve.registry import PROTOCOLS
 
 
 @dataclass(frozen=True)
 class Settings:
+    """Where the policy server is, and how each client's episodes are followed."""
+
     upstream: str
     """The policy server's address."""
     robot: Robot
@@ -30,7 +34,8 @@ class Settings:
     shadow: bool = False
     agent: Mapping[str, Any] = field(default_factory=dict)
     """Further keywords for each episode's `Agent`."""
-    protocol: Literal["auto", "openpi", "vla-eval"] = "auto"
+    protocol: str = "auto"
+    """A name from the registry. By default the upstream's scheme tells, and then who speaks first."""
     deadline: float | None = None
     """Seconds from a request's arrival, after which the client gets the hold action."""
     pause: float = 1.0
@@ -38,18 +43,46 @@ class Settings:
     reconnect: float = 5.0
     """Seconds for which an upstream that is down is tried again."""
     upstream_api_key: str | None = field(default=None, repr=False)
+    rejoin: float = 30.0
+    """Seconds for which an unfinished episode waits for its `episode_id` to come back."""
+    allow_kill: bool = False
+    """A client may stop the policy server, where the protocol has a request for that."""
 
     def __post_init__(self) -> None:
-        describe(self.upstream)
+        if self.protocol != "auto" and self.protocol not in PROTOCOLS:
+            raise Error(f"The protocol is auto or one of {', '.join(PROTOCOLS)}, not {self.protocol!r}.")
+        if not (self.server_name and self.protocols):
+            entries = [entry for name, entry in PROTOCOLS.items() if self.protocol in ("auto", name)]
+            forms = dict.fromkeys(f"{entry.schemes[0]}://HOST:PORT" for entry in entries)
+            raise ServerError(f"The policy server's address has the form {' or '.join(forms)}.")
         repeated([], self.times)
         if self.deadline is not None and not 0 < self.deadline < inf:
             raise Error(f"The deadline is a number of seconds above 0, not {self.deadline}.")
-        if not (self.pause >= 0 and self.reconnect >= 0):
-            raise Error("pause and reconnect are numbers of seconds from 0 up.")
+        if not (self.pause >= 0 and self.reconnect >= 0 and self.rejoin >= 0):
+            raise Error("pause, reconnect and rejoin are numbers of seconds from 0 up.")
         if self.deadline is not None and self.shadow:
             raise Error("A shadow run changes no reply, so it cannot keep a deadline. Drop one of the two.")
 
+    @property
+    def server_name(self) -> str | None:
+        """The upstream's address without its password or query, which may be secret. None if it is none."""
+        try:
+            address = urlsplit(self.upstream)
+            if not address.hostname or address.port == 0:
+                return None
+        except ValueError:
+            return None
+        return f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+
+    @property
+    def protocols(self) -> list[str]:
+        """Those that the policy server may speak."""
+        scheme = self.upstream.partition("://")[0].lower()
+        fitting = [name for name, entry in PROTOCOLS.items() if scheme in entry.schemes]
+        return [name for name in fitting if self.protocol in ("auto", name)]
+
     def make_agent(self, policy: Callable[[Any], Any], robot: Robot, memory: Any = None) -> Agent:
+        """The agent for one episode."""
         return Agent(policy, robot, memory, shadow=self.shadow, strict=True, **self.agent)
 
     def rehearse(self) -> Iterator[str]:
@@ -71,6 +104,6 @@ class Settings:
         yield from blind_spots(Progress(plan, robot, self.targets), frame)
         if (gap := robot.stride / robot.rate) > robot.gripper.persistence and not robot.signals.batch_suffix:
             yield (
-                f"An openpi client sends a frame every {gap:.2f} s, so a quicker slip or regrasp is missed. "
-                "groundmem.adapters.ProxyClient sends those in between."
+                f"The client sends a frame every {gap:.2f} s, so a quicker slip or regrasp is missed. "
+                "For openpi, groundmem.adapters.ProxyClient sends those in between."
             )

@@ -1,134 +1,199 @@
 """One client's connection to the policy server, which outlives that server's restarts."""
 
 import logging
-import socket
-import ssl
+import queue
+import threading
 import time
 from collections.abc import Callable
+from concurrent import futures
+from concurrent.futures import Future
 from math import inf
-from typing import Any
-
-from websockets.client import ClientProtocol
-from websockets.uri import parse_uri
+from typing import Any, Protocol
 
 from groundmem.errors import Error
-from groundmem.models.remote import ServerError, describe
-from groundmem.serve.link import ClosedError, Link
+from groundmem.models.remote import ServerError
 from groundmem.serve.log import note
 from groundmem.serve.settings import Settings
 
+Message = bytes | str
+"""Text is an error."""
+
 GLANCE = 0.2
 """Seconds of waiting for one side between looks at the other."""
-_DIAL = 3.0
+DIAL = 3.0
 """Seconds for which a host may stay silent when it is called."""
-_MAX_REPLY_BYTES = 512 << 20
+MAX_REPLY_BYTES = 512 << 20
+MAX_HISTORY_BYTES = 512 << 20
 
 
 class LateError(Error):
     """The deadline has passed."""
 
 
-class Upstream:
-    """Deadlines are monotonic times. `glance` is called during every wait, and may raise to end it."""
+class AbandonedError(Exception):
+    """The client has gone, or the proxy is stopping."""
 
-    def __init__(self, settings: Settings, api_key: str | None, glance: Callable[[], None]) -> None:
-        self._settings, self._api_key, self._glance = settings, api_key, glance
-        self._link: Link | None = None
-        self._open = False
-        self.greeting: tuple[list[bytes], int] = [], 0
-        """What a new connection must be told to catch up, and how many messages it will answer with."""
-        self.unwanted = 0
-        """Messages to come that answer no request, or one whose deadline has passed."""
-        self.seconds = 0.0
-        """Spent waiting for it, in all."""
 
-    def connect(self, deadline: float = inf) -> Link:
-        give_up = time.monotonic() + self._settings.reconnect
-        while self._link is None or not self._open:
-            try:
-                self._shake_hands(deadline)
-            except (OSError, UnicodeError, ClosedError) as cause:
-                self.close()
-                if time.monotonic() >= give_up:
-                    name = describe(self._settings.upstream)
-                    raise ServerError(f"Cannot reach the policy server at {name}: {cause}.") from cause
-                self._glance()
-                time.sleep(_left(deadline, GLANCE / 2))
-        return self._link
+class Channel(Protocol):
+    """A transport's connection to the policy server. Once it is lost, its methods raise `OSError`."""
 
-    def ask(self, request: bytes, deadline: float = inf) -> bytes | str:
-        """The reply to this very request. One that comes after the deadline is dropped."""
-        start = time.monotonic()
-        try:
-            return self._exchange(request, deadline, again=True)
-        finally:
-            self.seconds += time.monotonic() - start
+    def send(self, message: bytes) -> None:
+        """Send one message."""
 
-    def tell(self, message: bytes) -> None:
-        """Send what has no reply. A server that is down will get the greeting instead."""
-        if self._link is not None and self._open:
-            self._link.send(message)
-
-    def keep_alive(self) -> None:
-        if self._link is not None:
-            self._link.keep_alive()
+    def receive(self, seconds: float) -> Message | None:
+        """The next message, or None if none comes in time."""
 
     def close(self) -> None:
-        if self._link is not None:
-            self._link.close()
-        self._link, self._open = None, False
+        """Hang up."""
 
-    def _exchange(self, request: bytes, deadline: float, again: bool) -> bytes | str:
+
+class Upstream:
+    """Talks to the policy server on a thread of its own, so that nothing there can outlast a deadline.
+
+    The history is what a new connection must be sent again, so that the policy stands where it stood.
+
+    Args:
+        dial: opens a channel, or raises `OSError`.
+        wanted: tells whether anyone still waits for a reply.
+
+    Attributes:
+        greets: the server speaks first on every connection.
+        seconds: spent waiting for the server, in all.
+    """
+
+    def __init__(self, settings: Settings, dial: Callable[[], Channel], wanted: Callable[[], bool]) -> None:
+        self._settings, self._dial, self._wanted = settings, dial, wanted
+        self._channel: Channel | None = None
+        self._history: list[tuple[bytes, bool]] = []
+        """Each message, and whether it has a reply."""
+        self._overflowed, self._closed = False, threading.Event()
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
+        self.greets, self.seconds = False, 0.0
+        threading.Thread(target=self._work, name=threading.current_thread().name, daemon=True).start()
+
+    def ask(self, request: bytes, deadline: float = inf, *, remember: bool = False) -> Message:
+        """The reply to this very request. Past the monotonic `deadline` it raises `LateError` instead.
+
+        A server that is still busy with a late request is not sent a pile of newer ones.
+        """
+        reply: Message = self._await(self._submit(lambda: self._exchange(request, remember)), deadline)
+        return reply
+
+    def tell(self, message: bytes, *, remember: bool = False) -> None:
+        """Send what has no reply, without waiting. A server that is down gets only the history."""
+        if remember:
+            self._submit(lambda: self._remember(message, has_reply=False))
+        self._submit(lambda: self._channel.send(message) if self._channel else None)
+
+    def listen(self, seconds: float) -> Message | None:
+        """What the server says unasked within so many seconds."""
         try:
-            link = self.connect(deadline)
-            # A server that is still busy with an old observation is not sent a pile of newer ones.
-            while self.unwanted:
-                self._hear(link, deadline)
-                self.unwanted -= 1
-            link.send(request)
-            self.unwanted = 1
-            reply: bytes | str = self._hear(link, deadline)
-            self.unwanted = 0
-            return reply
-        except ClosedError as cause:
-            self.close()
-            if not again:  # It may be this request that kills it.
-                name = describe(self._settings.upstream)
-                raise ServerError(f"The policy server at {name} closed the connection twice.") from cause
-        note("upstream_lost", logging.WARNING)
-        return self._exchange(request, deadline, again=False)
+            heard: Message | None = self._await(self._submit(lambda: self._connect().receive(seconds)), inf)
+        except OSError as cause:
+            raise ServerError("The policy server closed the connection before it said anything.") from cause
+        return heard
 
-    def _hear(self, link: Link, deadline: float) -> Any:
-        while (message := link.receive(_left(deadline, GLANCE))) is None:
-            self._glance()
+    def skip(self) -> None:
+        """Drop the server's next message."""
+        self._submit(lambda: self._hear(self._channel) if self._channel else None)
+
+    def forget(self, keep: int = 0) -> None:
+        """Cut the history to its first `keep` messages."""
+
+        def cut() -> None:
+            del self._history[keep:]
+            self._overflowed = False
+
+        self._submit(cut)
+
+    def close(self) -> None:
+        """Hang up, once what was told has been sent."""
+        self._closed.set()
+        self._jobs.put(None)
+
+    def _submit(self, job: Callable[[], Any]) -> Future[Any]:
+        future = Future[Any]()
+        self._jobs.put((job, future))
+        return future
+
+    def _await(self, future: Future[Any], deadline: float) -> Any:
+        start = time.monotonic()
+        try:
+            while not futures.wait([future], max(min(deadline - time.monotonic(), GLANCE), 0)).done:
+                if time.monotonic() >= deadline:
+                    raise LateError
+                if not self._wanted():
+                    raise AbandonedError
+            return future.result()
+        finally:
+            future.cancel()
+            self.seconds += time.monotonic() - start
+
+    def _work(self) -> None:
+        for job, future in iter(self._jobs.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(job())
+                except Exception as error:  # noqa: BLE001 (whoever waits for the job gets it)
+                    future.set_exception(error)
+        self._hang_up()
+
+    def _exchange(self, request: bytes, remember: bool, again: bool = True) -> Message:
+        try:
+            channel = self._connect()
+            channel.send(request)
+            reply = self._hear(channel)
+        except OSError as cause:
+            self._hang_up()
+            if not again:  # It may be this request that kills it.
+                name = self._settings.server_name
+                raise ServerError(f"The policy server at {name} closed the connection twice.") from cause
+            message = "The policy may have lost what it kept of this episode, beyond the messages sent again."
+            note("upstream_lost", logging.WARNING, message=message, sent_again=len(self._history))
+            return self._exchange(request, remember, again=False)
+        if remember:
+            self._remember(request, has_reply=True)
+        return reply
+
+    def _remember(self, message: bytes, has_reply: bool) -> None:
+        self._overflowed |= sum(len(kept) for kept, _ in self._history) + len(message) > MAX_HISTORY_BYTES
+        if not self._overflowed:
+            self._history.append((message, has_reply))
+
+    def _connect(self) -> Channel:
+        if self._channel is not None:
+            return self._channel
+        if self._overflowed:
+            raise ServerError(
+                "The connection to the policy server was lost, and this episode's frames are too many to "
+                f"send again (over {MAX_HISTORY_BYTES >> 20} MiB). Reset the episode."
+            )
+        self._channel = channel = self._dial_patiently()
+        if self.greets:
+            self._hear(channel)
+        for message, has_reply in self._history:
+            channel.send(message)
+            if has_reply:
+                self._hear(channel)
+        return channel
+
+    def _dial_patiently(self) -> Channel:
+        give_up = time.monotonic() + self._settings.reconnect
+        while True:
+            try:
+                return self._dial()
+            except (OSError, UnicodeError) as cause:
+                if time.monotonic() >= give_up or self._closed.wait(GLANCE / 2):
+                    name = self._settings.server_name
+                    raise ServerError(f"Cannot reach the policy server at {name}: {cause}.") from cause
+
+    def _hear(self, channel: Channel) -> Message:
+        while (message := channel.receive(GLANCE)) is None:
+            if self._closed.is_set():
+                raise AbandonedError
         return message
 
-    def _shake_hands(self, deadline: float) -> None:
-        """It takes as long as it takes: openpi's server greets nobody while it infers."""
-        self._link = self._link or self._dial(_left(deadline, _DIAL))
-        response = self._hear(self._link, deadline)
-        if self._link.ended:
-            raise ClosedError(f"it answered HTTP {response.status_code}")
-        self._open = True
-        messages, self.unwanted = self.greeting
-        for message in messages:
-            self._link.send(message)
-
-    def _dial(self, seconds: float) -> Link:
-        uri = parse_uri(self._settings.upstream)
-        protocol = ClientProtocol(uri, max_size=_MAX_REPLY_BYTES)
-        request = protocol.connect()
-        if self._api_key and not uri.user_info:
-            request.headers["Authorization"] = f"Api-Key {self._api_key}"
-        protocol.send_request(request)
-        connection = socket.create_connection((uri.host, uri.port), seconds)
-        if uri.secure:
-            connection = ssl.create_default_context().wrap_socket(connection, server_hostname=uri.host)
-        return Link(connection, protocol, _MAX_REPLY_BYTES)
-
-
-def _left(deadline: float, at_most: float) -> float:
-    seconds = deadline - time.monotonic()
-    if seconds <= 0:
-        raise LateError
-    return min(seconds, at_most)
+    def _hang_up(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel is not None:
+            channel.close()

@@ -10,31 +10,32 @@ from groundmem.frame import Observation
 from groundmem.models import wire
 from groundmem.models.wire import PROXY_KEY, MessageError, ProxyNote
 from groundmem.records import check_version, convert
-from groundmem.robot import Robot
 from groundmem.robot.selector import select
-from groundmem.serve.protocols.base import RefusalError
-from groundmem.serve.session import Session
-from groundmem.serve.upstream import Upstream
+from groundmem.serve.protocols.base import Dialogue, RefusalError
+from groundmem.serve.transports import websocket
+from groundmem.serve.upstream import Message
 
 
-class OpenPI:
-    def __init__(self, session: Session, upstream: Upstream, robot: Robot) -> None:
-        self._session, self._upstream, self._robot = session, upstream, robot
-        upstream.greeting = [], 1  # Its metadata, which the client has had.
+class OpenPI(Dialogue):
+    """An observation is answered by actions. An error is text, after which a websocket is closed."""
 
-    def answer(self, data: bytes | str, deadline: float) -> bytes:
+    name, transport, server_greets = "openpi", websocket.serve, True
+    _policy_remembers = False
+    """A policy that is reset may keep the frames that it is sent, so a new connection gets them again."""
+
+    def answer(self, data: Message, deadline: float) -> bytes:
         message = wire.unpack(data)
         assert isinstance(data, bytes)
         if _flag(message, "reset"):
-            self._session.end("reset")
-            if select(message, self._robot.signals.gripper) is None:
-                reply = self._relay(data)
-                self._upstream.greeting = [data], 2
-                return reply
+            self._session.end("reset", message=message)
+            self._upstream.forget()
+            self._policy_remembers = select(message, self._session.robot.signals.gripper) is None
+            if self._policy_remembers:
+                return self._relay(data, remember=True)
         if _flag(message, "add_buffer"):
             self._session.observe(_buffered(message, self._session.fresh))
-            return self._relay(data)
-        if PROXY_KEY in message and self._ends(message[PROXY_KEY]):
+            return self._relay(data, remember=self._policy_remembers)
+        if PROXY_KEY in message and self._ends(message):
             return wire.pack({})
         return self._infer(data, message, deadline)
 
@@ -43,10 +44,13 @@ class OpenPI:
 
     def _infer(self, data: bytes, message: dict[str, Any], deadline: float) -> bytes:
         heard: tuple[bytes, Mapping[str, Any]] | None = None
+        suffix = self._session.robot.signals.batch_suffix
+        lists_steps = any(suffix and str(key).endswith(suffix) for key in message)
 
         def ask(observation: Observation) -> Mapping[str, Any]:
             nonlocal heard
-            packed = self._relay(wire.repack(data, message, observation), deadline)
+            request = wire.repack(data, message, observation)
+            packed = self._relay(request, deadline, remember=self._policy_remembers and lists_steps)
             heard = packed, wire.unpack(packed)
             return heard[1]
 
@@ -59,18 +63,19 @@ class OpenPI:
                 reply = {**reply, PROXY_KEY: status}
         return wire.pack(reply) if heard is None else wire.repack(*heard, reply)
 
-    def _ends(self, fields: Any) -> bool:
+    def _ends(self, message: Mapping[str, Any]) -> bool:
         """Take in what a `ProxyClient` sent, and say whether it ends the episode."""
+        fields = message[PROXY_KEY]
         if isinstance(fields, dict):
             check_version(fields, ProxyNote().version, f"The {PROXY_KEY!r} key", MessageError)
         sent = convert(fields, ProxyNote, f"The {PROXY_KEY!r} key", MessageError)
         self._session.observe(sent.steps)
         if sent.end:
-            self._session.end("client", sent.success)
+            self._session.end("client", sent.success, message)
         return sent.end
 
-    def _relay(self, data: bytes, deadline: float = inf) -> bytes:
-        reply = self._upstream.ask(data, deadline)
+    def _relay(self, data: bytes, deadline: float = inf, *, remember: bool) -> bytes:
+        reply = self._upstream.ask(data, deadline, remember=remember)
         if isinstance(reply, str):
             raise RefusalError(reply, reply.strip().rpartition("\n")[2])
         return reply

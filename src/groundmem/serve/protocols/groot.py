@@ -1,0 +1,198 @@
+"""Isaac-GR00T's protocol: requests to named endpoints over ZeroMQ, and actions in several named arrays.
+
+Arrays come in one of two encodings: as whole .npy files, or as msgpack-numpy writes them. Both are read
+here by hand, since msgpack-numpy would unpickle an array of objects.
+"""
+
+import io
+from collections.abc import Mapping
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.lib import format as npy
+
+from groundmem.errors import Error, PlanError
+from groundmem.frame import Observation
+from groundmem.models import wire
+from groundmem.models.wire import EPISODE_KEY, MessageError
+from groundmem.serve import access
+from groundmem.serve.protocols.base import Dialogue, RefusalError
+from groundmem.serve.service import Service
+from groundmem.serve.session import Session
+from groundmem.serve.settings import Settings
+from groundmem.serve.transports import zeromq
+from groundmem.serve.upstream import Message, Upstream
+
+_NPY_MARK = "__ndarray_class__"
+_PROMPT = "prompt"
+_SENSORS = {"video": 5, "state": 3}
+"""The dimensions of each modality's arrays. The first two are the batch and the time."""
+
+
+class Groot(Dialogue):
+    """Follows `get_action` and `reset`, guards `kill`, and passes on every other endpoint."""
+
+    name, transport = "groot", zeromq.serve
+
+    def __init__(self, service: Service, session: Session, upstream: Upstream) -> None:
+        super().__init__(service, session, upstream)
+        # A GR00T policy reads no text but its language input.
+        prompt = replace(session.robot.prompt, keys=(_PROMPT,), subgoal_key=None)
+        session.use(replace(session.robot, prompt=prompt))
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        lessons = settings.agent.get("lessons")
+        if settings.agent.get("corrections") or (lessons and lessons.key):
+            raise Error("GR00T's protocol can carry neither --corrections nor --lessons-key.")
+
+    def answer(self, data: Message, deadline: float) -> bytes:
+        arrays = _Arrays()
+        request = wire.unpack(data, arrays.revive)
+        assert isinstance(data, bytes)
+        outgoing, endpoint = self._with_upstream_key(request), request.get("endpoint", "get_action")
+        if endpoint == "kill" and not self._service.settings.allow_kill:
+            raise Error("kill is not passed on to the policy server. Start the proxy with --allow-kill.")
+        if endpoint == "get_action":
+            return self._act(data, request, outgoing, arrays, deadline)
+        if endpoint == "reset":
+            self._session.end("reset", message=_field(request, "data", "options"))
+        return self._relay(wire.repack(data, request, outgoing), inf)[0]
+
+    def refuse(self, message: str) -> bytes:
+        return wire.pack({"error": message})
+
+    def _with_upstream_key(self, request: dict[str, Any]) -> dict[str, Any]:
+        service, presented = self._service, request.get("api_token")
+        if service.api_key is not None and not access.is_key(presented, service.api_key):
+            raise Error("Unauthorized: give the proxy's key as the client's api_token.")
+        if (key := service.upstream_key(presented)) == presented:
+            return request
+        without = {name: value for name, value in request.items() if name != "api_token"}
+        return without if key is None else {**without, "api_token": key}
+
+    def _act(
+        self,
+        data: bytes,
+        request: dict[str, Any],
+        outgoing: dict[str, Any],
+        arrays: "_Arrays",
+        deadline: float,
+    ) -> bytes:
+        observation = _field(request, "data", "observation")
+        if not observation:
+            raise MessageError("get_action takes data with an observation.")
+        step = _step(observation, _field(request, "data", "options"))
+        if step is None:
+            self._service.warn("Passing through: only a batch of one environment can be followed.")
+            return self._relay(wire.repack(data, request, outgoing), inf)[0]
+        heard: bytes | None = None
+
+        def ask(conditioned: Observation) -> Any:
+            nonlocal heard
+            sent = outgoing
+            if conditioned.get(_PROMPT) != step.get(_PROMPT):
+                told = self._told(observation, conditioned[_PROMPT])
+                sent = {**outgoing, "data": {**request["data"], "observation": told}}
+            # Only a reply of the policy's shows which arrays a hold must fill, so the first is waited for.
+            by = deadline if self._session.answered else inf
+            heard, reply = self._relay(wire.repack(data, request, sent), by)
+            if not (isinstance(reply, list) and reply and isinstance(reply[0], dict)):
+                raise MessageError("The policy server's reply is no list of actions and info.")
+            return reply[0]
+
+        actions = self._session.act(step, ask)
+        if not self._session.answered and (agent := self._session.agent) and agent.planning:
+            with suppress(PlanError):  # The session reports it, and passes the episode through.
+                agent.wait()
+            actions = self._session.act(step, ask)
+        if not self._session.answered:
+            raise Error("The arm must be held, but no reply has yet shown which actions the policy gives.")
+        return heard or wire.pack([{name: arrays.flatten(array) for name, array in actions.items()}, {}])
+
+    def _told(self, observation: Observation, text: str) -> Observation:
+        """The observation with this text as its language."""
+        if not (language := _language(observation)):
+            self._service.warn("The policy will not read its subgoal: the observation has no language.")
+        told = {key: np.full(np.shape(old), text).tolist() for key, old in language.items()}
+        return {**observation, "language": told} if "language" in observation else {**observation, **told}
+
+    def _relay(self, data: bytes, deadline: float) -> tuple[bytes, Any]:
+        packed = self._upstream.ask(data, deadline)
+        assert isinstance(packed, bytes)
+        reply = {"error": "ERROR"} if packed == b"ERROR" else wire.decode(packed, _Arrays().revive)
+        if isinstance(reply, dict) and "error" in reply:
+            raise RefusalError(packed, reply["error"])
+        return packed, reply
+
+
+class _Arrays:
+    """Reads one message's arrays, and writes others in the encoding that those had."""
+
+    as_npy = False
+
+    def revive(self, fields: dict[Any, Any]) -> Any:
+        if _NPY_MARK in fields:
+            self.as_npy = True
+            return _read_npy(fields["as_npy"])
+        if b"nd" not in fields:
+            return fields
+        if fields.get(b"kind") not in (None, b""):
+            raise ValueError("arrays of objects or records are not allowed")
+        return wire.array(fields[b"data"], fields[b"type"], fields[b"shape"] if fields[b"nd"] else ())
+
+    def flatten(self, array: Any) -> dict[Any, Any]:
+        if self.as_npy:
+            np.save(file := io.BytesIO(), array, allow_pickle=False)
+            return {_NPY_MARK: True, "as_npy": file.getvalue()}
+        layout = {b"type": array.dtype.str, b"kind": b"", b"shape": array.shape}
+        return {b"nd": True, **layout, b"data": array.tobytes()}
+
+
+def _read_npy(data: bytes) -> Any:
+    """`np.load` would copy the array, and first allocate whatever size its header claims."""
+    file = io.BytesIO(data)
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, column_major, dtype = read_header(file)
+    array = wire.array(data, dtype.str, shape[::-1] if column_major else shape, offset=file.tell())
+    return array.T if column_major else array
+
+
+def _field(message: Mapping[str, Any], *path: str) -> Mapping[str, Any]:
+    """The map at this path, or an empty one."""
+    for key in path:
+        message = inner if isinstance(inner := message.get(key), Mapping) else {}
+    return message
+
+
+def _language(observation: Observation) -> Mapping[str, Any]:
+    """The texts by their keys. GR00T's wrapper for simulators takes them beside the other keys."""
+    if "language" in observation:
+        return _field(observation, "language")
+    return {key: text for key, text in observation.items() if str(key).startswith(("annotation.", "task"))}
+
+
+def _step(observation: Observation, options: Mapping[str, Any]) -> Observation | None:
+    """The newest step, as a profile reads it: `state.NAME` and `video.NAME`, each also under `NAME` alone.
+
+    None if the observation is of several environments.
+    """
+    step: dict[str, Any] = {}
+    for modality, dimensions in _SENSORS.items():
+        flat = {key: value for key, value in observation.items() if str(key).startswith(f"{modality}.")}
+        for key, value in {**flat, **_field(observation, modality)}.items():
+            if isinstance(value, np.ndarray) and value.ndim == dimensions and all(value.shape[:2]):
+                if len(value) > 1:
+                    return None
+                value = value[0, -1]
+            name = str(key).removeprefix(f"{modality}.")
+            step[name] = step[f"{modality}.{name}"] = value
+    if texts := [
+        text for wordings in _language(observation).values() for text in np.ravel(wordings).tolist()
+    ]:
+        step[_PROMPT] = texts[0]
+    step[EPISODE_KEY] = options.get(EPISODE_KEY, observation.get(EPISODE_KEY))
+    return step

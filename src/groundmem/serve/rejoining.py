@@ -1,0 +1,86 @@
+"""Keeping the episodes that a client may continue under their `episode_id`."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent import futures
+
+from groundmem.serve.episode import STORING, ClientEpisode, EpisodeName
+
+MAX_WAITING = 256
+"""Episodes that wait for their id to come back. Past that, the oldest is ended."""
+_HANDOVER = 2.0
+"""Seconds that a returning client waits for its lost connection to let go of the episode."""
+
+
+class NamedEpisodes:
+    """The episodes that have an `episode_id`. One that its client leaves waits for that id to come back.
+
+    Args:
+        seconds: how long an episode waits.
+    """
+
+    def __init__(self, seconds: float, warn: Callable[[str], None]) -> None:
+        self._seconds, self._warn = seconds, warn
+        self._running: dict[ClientEpisode, Callable[[], bool]] = {}
+        """Each with a function that tells whether its client is still connected."""
+        self._waiting: dict[ClientEpisode, tuple[float, str]] = {}
+        """Each with the time at which it was left, and the cause."""
+        self._expired: deque[EpisodeName | None] = deque(maxlen=1024)
+        self._changed = threading.Condition()
+
+    def enter(self, episode: ClientEpisode, connected: Callable[[], bool]) -> None:
+        """A client runs this episode, until it calls `leave` or `forget`."""
+        with self._changed:
+            self._running[episode] = connected
+
+    def leave(self, episode: ClientEpisode, cause: str) -> None:
+        """Let the episode wait. It is ended for this cause if nobody claims it."""
+        with self._changed:
+            self.forget(episode)
+            self._waiting[episode] = time.monotonic(), cause
+
+    def forget(self, episode: ClientEpisode) -> None:
+        """The episode is over, and cannot be claimed."""
+        with self._changed:
+            self._running.pop(episode, None)
+            self._changed.notify_all()
+
+    def claim(self, name: EpisodeName) -> ClientEpisode | None:
+        """Take out the waiting episode of this name. One that a connected client runs is never taken."""
+
+        def named(episode: ClientEpisode) -> bool:
+            return episode.name is not None and name.fits(episode.name)
+
+        def handed_over() -> bool:
+            return all(connected() for episode, connected in self._running.items() if named(episode))
+
+        with self._changed:
+            self._changed.wait_for(handed_over, _HANDOVER)
+            if episode := next(filter(named, reversed(self._waiting)), None):
+                del self._waiting[episode]
+            elif name in self._expired:
+                self._warn("An episode_id came back after its episode had ended, so its count starts again.")
+            return episode
+
+    def expire(self) -> None:
+        """End the episodes that have waited long enough."""
+        while overdue := self._take_oldest(time.monotonic() - self._seconds):
+            futures.wait(overdue[0].end(overdue[1]), STORING)
+
+    def close(self, deadline: float) -> None:
+        """End every waiting episode, one at a time until the monotonic `deadline`, and then at once."""
+        while oldest := self._take_oldest(time.monotonic()):
+            futures.wait(oldest[0].end(oldest[1]), min(STORING, max(deadline - time.monotonic(), 0)))
+
+    def _take_oldest(self, left_by: float) -> tuple[ClientEpisode, str] | None:
+        with self._changed:
+            if not self._waiting:
+                return None
+            episode, (left, cause) = next(iter(self._waiting.items()))
+            if left > left_by and len(self._waiting) <= MAX_WAITING:
+                return None
+            del self._waiting[episode]
+            self._expired.append(episode.name)
+            return episode, cause

@@ -1,0 +1,216 @@
+"""HTTP, with the paths of RoboMME's challenge. Each call comes on a new connection, so a host is a client."""
+
+import select
+import socket
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import urlsplit
+
+from groundmem.errors import Error
+from groundmem.models import wire
+from groundmem.serve import access
+from groundmem.serve.connection import ClientConnection
+from groundmem.serve.protocols.base import Dialogue
+from groundmem.serve.service import Service
+from groundmem.serve.upstream import DIAL, GLANCE, MAX_REPLY_BYTES, AbandonedError, Message, Upstream
+
+IDLE = 600.0
+"""Seconds of silence after which a client counts as gone."""
+_STALL = 60
+"""Seconds for which a client may stall in the middle of a request."""
+_MSGPACK = "application/msgpack"
+_METADATA, _RESET = b"", wire.pack({"reset": True})
+"""The messages that have a path of their own. Any other is posted to /infer."""
+
+
+def serve(listener: socket.socket, service: Service, protocols: Sequence[type[Dialogue]]) -> None:
+    """Serve clients until the service is stopping."""
+    with _Server(listener, service, protocols[0]) as server:
+        while not service.stopping.is_set():
+            server.handle_request()
+            server.dismiss(silent_since=time.monotonic() - IDLE)
+    server.dismiss(silent_since=float("inf"))
+
+
+class _Failure(str):
+    """An error's text, with its HTTP status."""
+
+    status: int
+
+    @classmethod
+    def of(cls, status: int, text: str) -> "_Failure":
+        failure = cls(text)
+        failure.status = status
+        return failure
+
+
+class Channel:
+    """Calls to the policy server, each on a connection of its own. `headers` may change between them."""
+
+    def __init__(self, url: str, headers: Mapping[str, str]) -> None:
+        address = urlsplit(url)
+        kind = HTTPSConnection if address.scheme == "https" else HTTPConnection
+        self._connection = kind(address.hostname or "", address.port, timeout=DIAL)
+        self._prefix, self._headers = address.path.rstrip("/"), headers
+        self._connection.connect()
+
+    def send(self, message: bytes) -> None:
+        """Send one request."""
+        method, path = "POST", "/reset" if message == _RESET else "/infer"
+        if message == _METADATA:
+            method, path = "GET", "/metadata"
+        if self._connection.sock is None:
+            self._connection.connect()
+        self._connection.sock.settimeout(None)
+        headers = {"Content-Type": _MSGPACK, "Accept": _MSGPACK, **self._headers}
+        self._connection.request(method, self._prefix + path, message or None, headers)
+
+    def receive(self, seconds: float) -> Message | None:
+        """The response's body, or None if it does not begin in time."""
+        if not select.select([self._connection.sock], [], [], seconds)[0]:
+            return None
+        try:
+            with closing(self._connection), self._connection.getresponse() as response:
+                if (response.length or 0) > MAX_REPLY_BYTES:
+                    raise ConnectionError(f"its reply is over {MAX_REPLY_BYTES >> 20} MiB")
+                body = response.read()
+        except HTTPException as cause:
+            raise ConnectionError(repr(cause)) from cause
+        if response.status != HTTPStatus.OK:
+            return _Failure.of(response.status, body.decode(errors="replace"))
+        return body
+
+    def close(self) -> None:
+        """Hang up."""
+        self._connection.close()
+
+
+class _Client:
+    def __init__(self, service: Service, address: str, protocol: type[Dialogue]) -> None:
+        self.headers: dict[str, str] = {}
+        self.connection = ClientConnection(
+            service, address, partial(Channel, service.settings.upstream, self.headers)
+        )
+        self.connection.speak(protocol)
+        self.turn, self.heard = threading.Lock(), time.monotonic()
+
+
+class _Server(ThreadingHTTPServer):
+    timeout = GLANCE
+
+    def __init__(self, listener: socket.socket, service: Service, protocol: type[Dialogue]) -> None:
+        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
+        self.socket.close()
+        self.socket, self.service, self._protocol = listener, service, protocol
+        self._clients: dict[str, _Client] = {}
+        self._lock = threading.Lock()
+
+    def metadata(self) -> Message | None:
+        """The policy server's. It is fetched without a key, so it makes no client."""
+        service = self.service
+        dial = partial(Channel, service.settings.upstream, access.key_header(service.upstream_key(None)))
+        with closing(Upstream(service.settings, dial, lambda: not service.stopping.is_set())) as upstream:
+            try:
+                return upstream.ask(_METADATA)
+            except Error as error:
+                return f"groundmem: {error}"
+            except AbandonedError:
+                return None
+
+    def answer(self, address: str, key: str | None, message: bytes) -> Message | None:
+        with self._lock:
+            if self.service.stopping.is_set():
+                return None
+            if address not in self._clients:
+                if self.service.full:
+                    return _Failure.of(HTTPStatus.SERVICE_UNAVAILABLE, "Too many clients.\n")
+                self._clients[address] = _Client(self.service, address, self._protocol)
+            client = self._clients[address]
+            client.heard = time.monotonic()
+        with client.turn:
+            client.headers.clear()
+            client.headers.update(access.key_header(self.service.upstream_key(key)))
+            return client.connection.answer(message)
+
+    def dismiss(self, silent_since: float) -> None:
+        with self._lock:
+            for address, client in list(self._clients.items()):
+                if client.heard < silent_since and client.turn.acquire(self.service.stopping.is_set()):
+                    del self._clients[address]
+                    client.connection.close()
+                    client.turn.release()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout, disable_nagle_algorithm, wbufsize = _STALL, True, -1
+
+    def handle(self) -> None:
+        with suppress(OSError):  # The client has gone.
+            super().handle()
+
+    def finish(self) -> None:
+        with suppress(OSError):
+            super().finish()
+
+    def do_GET(self) -> None:
+        # The challenge's client never sends its key for the metadata.
+        if answer := access.early_answer(self.path, self._values, None):
+            self._send(*answer)
+        elif self.path == "/metadata":
+            self._reply(self.server.metadata())
+        else:
+            self._send(HTTPStatus.NOT_FOUND, "Get /metadata or /healthz.\n")
+
+    def do_POST(self) -> None:
+        service, length = self.server.service, self.headers.get("Content-Length", "0")
+        if "Transfer-Encoding" in self.headers or not (length.isdecimal() and len(length) < 20):
+            return self._send(HTTPStatus.LENGTH_REQUIRED, "Send the header Content-Length.\n")
+        if int(length) > service.max_bytes:
+            limit = f"A message may have {service.max_bytes >> 20} MiB. See --max-message-mb.\n"
+            return self._send(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, limit)
+        if answer := access.early_answer(self.path, self._values, service.api_key):
+            self._discard(int(length))
+            return self._send(*answer)
+        body = self.rfile.read(int(length))
+        if self.path not in ("/reset", "/infer"):
+            return self._send(HTTPStatus.NOT_FOUND, "Post to /reset or /infer.\n")
+        if len(body) < int(length) or not (body or self.path == "/reset"):
+            return self._send(HTTPStatus.BAD_REQUEST, "The request's body is empty or cut short.\n")
+        message = _RESET if self.path == "/reset" else body
+        key = access.presented_key(self._values)
+        return self._reply(self.server.answer(self.client_address[0], key, message))
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The proxy has a log of its own."""
+
+    def _values(self, header: str) -> list[str]:
+        return self.headers.get_all(header, [])
+
+    def _discard(self, length: int) -> None:
+        """Closing on an unread body would reset the connection before the client has read the answer."""
+        while length and (piece := self.rfile.read(min(length, 1 << 16))):
+            length -= len(piece)
+
+    def _reply(self, reply: Message | None) -> None:
+        if reply is None:
+            self._send(HTTPStatus.SERVICE_UNAVAILABLE, "The proxy is stopping.\n")
+        elif isinstance(reply, _Failure):
+            self._send(reply.status, reply)
+        else:
+            self._send(HTTPStatus.OK if isinstance(reply, bytes) else HTTPStatus.INTERNAL_SERVER_ERROR, reply)
+
+    def _send(self, status: int, body: Message) -> None:
+        data = body if isinstance(body, bytes) else body.encode(errors="replace")
+        self.send_response_only(status)
+        self.send_header("Content-Type", _MSGPACK if isinstance(body, bytes) else "text/plain; charset=utf-8")
+        self.send_header("Content-Length", str(len(data)))
+        self.end_headers()
+        self.wfile.write(data)
