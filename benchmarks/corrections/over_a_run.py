@@ -170,7 +170,11 @@ def main():
     # For grasps, earlier cameras served to find faults.
     runs = {"grasps": range(20, 30), "shift": range(20), "harm": range(10)}[options.part]
     study = Study(
-        arms={arm: {} for arm in arms}, tasks=tasks, seeds=runs, trial="corrections:trial", folder=HERE
+        arms={arm: {} for arm in arms},
+        tasks=tasks,
+        seeds=runs,
+        trial="over_a_run:trial",
+        folder=Path(__file__).parent,
     )
     results = run(study, workers=options.workers, journal=options.journal)
     if crashed := [result.note for result in results if result.flag]:

@@ -121,7 +121,11 @@ def main():
     arms = {"none": {}, "average": {}, "recalled": {"size": SIZES[-1]}}
     arms |= {f"recalled-{size}": {"size": size} for size in SIZES[:-1]}
     study = Study(
-        arms=arms, tasks={task: {} for task in TASKS}, seeds=SEEDS, trial="reach:trial", folder=HERE
+        arms=arms,
+        tasks={task: {} for task in TASKS},
+        seeds=SEEDS,
+        trial="reach:trial",
+        folder=Path(__file__).parent,
     )
     results = run(study, workers=parser.parse_args().workers)
     if crashed := [result.note for result in results if result.flag]:
@@ -141,7 +145,7 @@ def main():
             )
         for rival, least in (("none", 0.34), ("average", 0.0)):
             found = compare(own, "recalled", rival)
-            gain = "{:+.1%} ({:.1%} to {:.1%})".format(found.difference, *found.interval)
+            gain = "{:+.1%} ({:.1%} to {:.1%})".format(found.difference, *found.governing_interval)
             print(f"  recalled - {rival}: {gain}, {found.test} p = {found.governing_p:.1e}")
             met &= found.difference >= least and found.significant
     return met

@@ -26,7 +26,7 @@ from groundmem.verifiers.learned.examples import Events
 from groundmem.verifiers.learned.fitting import fit
 from groundmem.verifiers.learned.verifier import features
 
-RESULTS = Path(__file__).with_name("results") / "robomme-bin-drops.json"
+RESULTS = Path(__file__).parents[1] / "results" / "robomme-bin-drops.json"
 MIXED = {"faults": 0.25}
 MISPLACED, MOSTLY_MISPLACED = ({"faults": {"misplace": share}} for share in (0.45, 0.55))
 TRIALS = [

@@ -21,7 +21,7 @@ def main() -> bool:
     parser.add_argument("--workers", type=int, default=2)
     results = run(experiment.design(range(100)), workers=parser.parse_args().workers)
     tallies = {(row.task, row.arm): row for row in tally(results)}
-    write_results(Path(__file__).with_name("results") / "tabletop.csv", results)
+    write_results(Path(__file__).parents[1] / "results" / "tabletop.csv", results)
 
     met = True
     for task in TASKS:
