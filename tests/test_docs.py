@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.page.__main__ import PAGE, render
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,3 +38,7 @@ def test_links_resolve(page):
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_benchmarks_page_is_current():
+    assert PAGE.read_text(encoding="utf-8") == render(), "Run python -m benchmarks.page"

@@ -1,21 +1,20 @@
 """RoboMME's four Counting tasks on the test split, with a stand-in policy. It needs RoboMME installed.
 
     python -m benchmarks.robomme.counting [--workers N]    run the episodes that have no row yet
-    python -m benchmarks.robomme.counting --table          only write results/robomme.csv and the docs' table
+    python -m benchmarks.robomme.counting --table          only write results/robomme.csv
 
 The study is study/study.toml. It runs on the source of the commit in its lock, whatever has
-changed since, so it can be stopped and resumed at any time. Exits with 1 unless every target is met.
+changed since, so it can be stopped and resumed at any time. To run the episodes again, delete
+study/study.trials.jsonl. Exits with 1 unless every target is met.
 """
 
 import argparse
 import os
-import re
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from groundmem.sim.experiment import ARMS
 from groundmem.sim.tally import tally
 from groundmem.study import write_results
 from groundmem.study.registration import StudyFile
@@ -25,7 +24,6 @@ from groundmem.study.trial import pair
 ROOT = Path(__file__).resolve().parents[2]
 STUDY = ROOT / "benchmarks" / "robomme" / "study" / "study.toml"
 RESULTS = ROOT / "benchmarks" / "results" / "robomme.csv"
-DOCS = ROOT / "docs" / "robomme.md"
 
 
 def run_locked(workers):
@@ -45,23 +43,15 @@ def report():
     trials = file.study.trials()
     results = finished(trials, file.journal())
     write_results(RESULTS, results)
-    cells = {(row.task, row.arm): row for row in tally(results)}
-    lines = [
-        f"{len(results)} of the study's {len(trials)} episodes have been run.\n",
-        f"| Stand-in policy, not a VLA | {' | '.join(ARMS.values())} | Verified / true, paired |",
-        "|---" * (len(ARMS) + 2) + "|",
-    ]
+    print(f"{len(results)} of the study's {len(trials)} episodes have been run, with a stand-in policy.")
+    for row in tally(results):
+        print(f"{row.task:12}{row.arm:10}{row}")
     met = len(results) == len(trials)
     for task in file.study.tasks:
         pairs = pair([result for result in results if result.task == task], "verified", "oracle")
         verified, true = (sum(both[arm].success for both in pairs) for arm in (0, 1))
         share, floor = (0.8, 0.6) if task == "StopCube" else (0.96, 0.9)
         met &= true > floor * len(pairs) and verified >= share * true
-        counts = " | ".join(str(cells.get((task, arm), "not run")) for arm in ARMS)
-        lines.append(f"| {task} | {counts} | {f'{verified / true:.0%}' if true else 'not run'} |")
-    table = "\n".join(lines)
-    DOCS.write_text(re.sub(r"(?s)(?<=<!-- table -->\n).*(?=\n<!-- end -->)", table, DOCS.read_text()))
-    print(table)
     return met
 
 
