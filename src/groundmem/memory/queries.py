@@ -16,12 +16,14 @@ from groundmem.memory.search import filters, pictures, words
 from groundmem.memory.search.filters import Filter, Moment
 from groundmem.memory.search.finder import Finder
 from groundmem.memory.search.searcher import Searcher
-from groundmem.memory.storage.schema import Backend, Header
+from groundmem.memory.storage.schema import Backend, Header, marks
 from groundmem.models.encoder import Encoder
 
 MAX_QUERY = 1000
 """Characters of a search's text."""
 MAX_FOUND = 1_000_000
+_AT_ONCE = 1000
+"""Memories read by one statement."""
 
 Where = Mapping[str, Any] | None
 
@@ -87,7 +89,10 @@ class Queries(Catalogue):
             if not seqs and (mistake := filters.mistaken_gate(session, where)):
                 raise StoreError(mistake)
             seqs = seqs[offset:count]
-            entries = dict(select(session, f"WHERE seq IN ({', '.join(map(str, [0, *seqs]))})"))
+            entries: dict[int, Entry] = {}
+            for start in range(0, len(seqs), _AT_ONCE):
+                some = seqs[start : start + _AT_ONCE]
+                entries.update(select(session, f"WHERE seq IN ({marks(len(some))})", *some))
         return [entries[seq] for seq in seqs]
 
     def attempts(

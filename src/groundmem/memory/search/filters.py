@@ -1,20 +1,24 @@
 """The conditions of a search, as SQL that both databases read."""
 
-from dataclasses import dataclass
+import math
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.recall import gates
 from groundmem.memory.records import Position
-from groundmem.memory.storage.schema import Backend, Session
+from groundmem.memory.storage.schema import Backend, Session, marks
 
 Moment = float | datetime
 """Unix seconds, or a date and time. One without a time zone is local."""
 
 INTERNAL_KINDS = ("correction", "appearance")
 """Memories with these `kind` tags are for the agent's own use. A search finds them only if it names one."""
+_STRIPS, _MAX_STRIPS = 4, 4000
+"""Strips a metre, as the index was made, and the most that a search lists."""
+_ROUNDING = 1 + 1e-9
+"""So that a point which lies exactly on the edge of a radius is kept."""
 _OUTCOMES = {"success": "success = 1", "failure": "success = 0", "unknown": "success IS NULL"}
 _FIELDS = {
     "time": "search(since=, until=)",
@@ -25,8 +29,7 @@ _FIELDS = {
 """What users take for a tag, and how it is asked for instead."""
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(NamedTuple):
     """A condition with its parameters. `&` joins two."""
 
     sql: str = "TRUE"
@@ -34,6 +37,12 @@ class Filter:
 
     def __and__(self, other: "Filter") -> "Filter":
         return Filter(f"{self.sql} AND {other.sql}", self.parameters + other.parameters)
+
+
+_PUBLIC = Filter(
+    "retired = 0" + " AND tags NOT LIKE ?" * len(INTERNAL_KINDS),
+    tuple(f'%"kind":"{kind}"%' for kind in INTERNAL_KINDS),
+)
 
 
 def tagged(
@@ -55,10 +64,7 @@ def tagged(
 
 def visible(where: object) -> Filter:
     """Leaves out retired memories and, unless `where` names a kind, the agent's internal ones."""
-    found = Filter("retired = 0")
-    for kind in () if "kind" in gates.parse(where) else INTERNAL_KINDS:
-        found &= Filter("tags NOT LIKE ?", (f'%"kind":"{kind}"%',))
-    return found
+    return Filter("retired = 0") if "kind" in gates.parse(where) else _PUBLIC
 
 
 def during(since: Moment | None, until: Moment | None, column: str = "time") -> Filter:
@@ -70,20 +76,32 @@ def during(since: Moment | None, until: Moment | None, column: str = "time") -> 
     return found if end is None else found & Filter(f"{column} <= ?", (end,))
 
 
-def squared_distance(centre: Position) -> str:
-    """An SQL expression. The numbers were checked, so they can stand in its text."""
-    return " + ".join(f"({axis} - ({at:.17e})) * ({axis} - ({at:.17e}))" for axis, at in _axes(centre))
+def squared_distance(centre: Position) -> Filter:
+    """An expression, in square metres."""
+    x, y, z = centre
+    return Filter("(x - ?) * (x - ?) + (y - ?) * (y - ?) + (z - ?) * (z - ?)", (x, x, y, y, z, z))
 
 
 def within(centre: Position, radius: float | None) -> Filter:
-    """The memories that have a position, no farther than `radius`. The box around it lets an index help."""
+    """The memories that have a position, no farther than `radius`."""
     if radius is None:
         return Filter("x IS NOT NULL")
-    reach = radius * (1 + 1e-9)  # So that rounding keeps a point that lies exactly on the edge.
-    found = Filter()
-    for axis, at in _axes(centre):
-        found &= Filter(f"{axis} BETWEEN ? AND ?", (at - reach, at + reach))
-    return found & Filter(f"{squared_distance(centre)} <= ?", (reach * reach,))
+    distance, reach = squared_distance(centre), radius * _ROUNDING
+    return Filter(f"{distance.sql} <= ?", (*distance.parameters, reach * reach))
+
+
+def around(centre: Position, radius: float) -> Filter:
+    """A box that holds all that is `within` the radius, in the terms of the index `memories_by_place`.
+
+    That index cuts the floor into strips along x, and orders each strip by y.
+    """
+    (x, y, _), reach = centre, radius * _ROUNDING
+    first, last = math.floor(_STRIPS * (x - reach)), math.ceil(_STRIPS * (x + reach))
+    if last - first >= _MAX_STRIPS:
+        return Filter()
+    strips = range(first, last + 1)
+    box = f"x IS NOT NULL AND CAST({_STRIPS} * x AS BIGINT) IN ({marks(len(strips))}) AND y BETWEEN ? AND ?"
+    return Filter(box, (*strips, y - reach, y + reach))
 
 
 def mistaken_gate(session: Session, where: object) -> str | None:
@@ -92,10 +110,6 @@ def mistaken_gate(session: Session, where: object) -> str | None:
         if not session.query("SELECT 1 FROM memories WHERE tags LIKE ? LIMIT 1", f'%"{name}":%'):
             return f"`where` tests tags, and no memory has a tag {name!r}. Use {_FIELDS[name]}."
     return None
-
-
-def _axes(centre: Position) -> list[tuple[str, float]]:
-    return list(zip("xyz", centre, strict=True))
 
 
 def _seconds(what: str, moment: Moment | None) -> float | None:

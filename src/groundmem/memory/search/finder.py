@@ -1,7 +1,9 @@
 """The ways to rank the memories that pass a filter. Each returns their `seq`, best first."""
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -12,12 +14,13 @@ from groundmem.memory.storage.schema import Session
 
 RANKED_MATCHES = 500
 """Of the memories that match the words, so many of the last added are ranked. A common word has too many."""
-_FIRST_RADIUS, _LAST_RADIUS = 0.004, 1e4
-"""Metres. A search near a place doubles its radius between these, until it holds enough memories."""
+_FIRST_RADIUS, _LAST_RADIUS = 0.01, 500
+"""Metres. A search near a place widens between these. Beyond the last, it reads every position."""
+_MAX_LOOKUPS = 5000
 _NEWEST = "time DESC, seq DESC"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Finder:
     """One search. Memories that match equally well come nearest first if there is a place, or else newest."""
 
@@ -28,12 +31,18 @@ class Finder:
     radius: float | None = None
 
     def by_order(self) -> list[int]:
-        """With nothing to match, but perhaps a place."""
-        reach = _FIRST_RADIUS
-        while self.near and reach < min(_LAST_RADIUS, _LAST_RADIUS if self.radius is None else self.radius):
-            if len(found := self._select(self.filter & filters.within(self.near, reach))) == self.count:
+        """With nothing to match, but perhaps a place. The radius grows until it holds enough memories."""
+        if self.near is None:
+            return self._select(self.filter)
+        widest = math.inf if self.radius is None else self.radius
+        reach = min(widest, _FIRST_RADIUS)
+        while reach < _LAST_RADIUS:
+            found = self._select(
+                filters.around(self.near, reach) & filters.within(self.near, reach) & self.filter
+            )
+            if len(found) == self.count or reach == widest:
                 return found
-            reach *= 2
+            reach = min(widest, reach * (2 if found else 4))
         return self._select(self._passing)
 
     def by_words(self, wanted: Sequence[str], *, every: bool) -> list[int]:
@@ -45,24 +54,20 @@ class Finder:
             f"SELECT seq, time, x, y, z, {relevance} AS relevance FROM words CROSS JOIN memories "
             f"WHERE seq = words.rowid AND {condition} AND {self._passing.sql} {latest}"
         )
-        order = f"relevance DESC, {self._order}"
+        order = f"relevance DESC, {self._order.sql}"
         return self._seqs(
             f"SELECT seq FROM ({matches}) AS matches ORDER BY {order} LIMIT {self.count}",
-            (*parameters, query, *self._passing.parameters),
+            (*parameters, query, *self._passing.parameters, *self._order.parameters),
         )
 
     def by_meaning(self, batches: Iterable[list[int]]) -> list[int]:
         """`batches` hold the digests of texts, the nearest in meaning first. They are read only as needed."""
         found: list[int] = []
-        for digests in batches:
-            values = ", ".join(f"({digest})" for digest in digests)
-            having = f"SELECT 1 FROM memories WHERE digest = column1 AND {self._passing.sql}"
-            sql = f"SELECT column1 FROM (VALUES {values}) AS texts WHERE EXISTS ({having})"
-            passing = set(self._seqs(sql, self._passing.parameters))
-            for digest in filter(passing.__contains__, digests):
-                found += self._select(Filter("digest = ?", (digest,)) & self._passing)
-                if len(found) >= self.count:
-                    return found
+        passing = self._passing
+        for digest in self._passing_texts(batches, passing):
+            found += self._select(Filter("digest = ?", (digest,)) & passing)
+            if len(found) >= self.count:
+                break
         return found
 
     def by_key(self, key: Floats, nearest: Callable[[int], list[int]]) -> list[int]:
@@ -92,12 +97,33 @@ class Finder:
         return self.filter & filters.within(self.near, self.radius) if self.near else self.filter
 
     @property
-    def _order(self) -> str:
-        return f"{filters.squared_distance(self.near)}, {_NEWEST}" if self.near else _NEWEST
+    def _order(self) -> Filter:
+        if self.near is None:
+            return Filter(_NEWEST)
+        distance = filters.squared_distance(self.near)
+        return Filter(f"{distance.sql}, {_NEWEST}", distance.parameters)
+
+    def _passing_texts(self, batches: Iterable[list[int]], passing: Filter) -> Iterator[int]:
+        """Texts are looked up a batch at a time. If few pass, it is quicker to list all that do."""
+        batches, looked_up = iter(batches), 0
+        having = f"SELECT 1 FROM memories WHERE digest = column1 AND {passing.sql}"
+        for digests in batches:
+            values = ",".join(["(CAST(? AS BIGINT))"] * len(digests))
+            sql = f"SELECT column1 FROM (VALUES {values}) AS texts WHERE EXISTS ({having})"
+            yield from filter(set(self._seqs(sql, (*digests, *passing.parameters))).__contains__, digests)
+            if (looked_up := looked_up + len(digests)) >= _MAX_LOOKUPS:
+                if self.near and self.radius is not None:
+                    passing &= filters.around(self.near, self.radius)
+                listed = set(
+                    self._seqs(f"SELECT digest FROM memories WHERE {passing.sql}", passing.parameters)
+                )
+                yield from filter(listed.__contains__, chain.from_iterable(batches) if listed else ())
+                return
 
     def _select(self, passing: Filter) -> list[int]:
-        sql = f"SELECT seq FROM memories WHERE {passing.sql} ORDER BY {self._order} LIMIT {self.count}"
-        return self._seqs(sql, passing.parameters)
+        order = self._order
+        sql = f"SELECT seq FROM memories WHERE {passing.sql} ORDER BY {order.sql} LIMIT {self.count}"
+        return self._seqs(sql, passing.parameters + order.parameters)
 
     def _seqs(self, sql: str, parameters: Sequence[object]) -> list[int]:
         return [seq for (seq,) in self.session.query(sql, *parameters)]

@@ -1,4 +1,4 @@
-"""The store's distinct texts as sentence vectors, and the search among them."""
+"""The store's distinct texts as sentence vectors: encoded once, saved, and kept level in each process."""
 
 import json
 import logging
@@ -6,25 +6,20 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-import numkong
 import numpy as np
 
 from groundmem.errors import StoreError
-from groundmem.memory.index.columns import Block, Columns
-from groundmem.memory.index.quantize import Codes, Probe, Rows
-from groundmem.memory.records import Floats
+from groundmem.memory.index.quantize import Codes
 from groundmem.memory.search import filters, words
+from groundmem.memory.search.sentences import Sentences
 from groundmem.memory.storage.schema import Backend, Session
 from groundmem.models.minilm import MiniLM
 
 log = logging.getLogger("groundmem")
 
-MIN_COSINE = 0.3
-"""Less alike than this, two texts are unrelated. "cup" scores 0.36 with a sentence about a mug."""
 ENCODED_IN_A_SEARCH = 5000
-"""The most new texts that a search encodes before it answers, which takes some ten seconds."""
-_EXACT_UP_TO, _SHORTLIST = 100_000, 4000
-"""With more texts than the first, so many are picked by their signs alone before any is compared in full."""
+"""The most new texts that a search encodes before it answers, which takes some twenty seconds."""
+_NOTICEABLE = 500
 _PAGE = 1000
 _LOOK_BACK = 100
 """Rows. On a server, a write may commit after one that began later."""
@@ -39,7 +34,7 @@ class Meanings:
 
     def __init__(self, backend: Backend, writable: bool) -> None:
         self._backend, self._writable = backend, writable
-        self._columns, self._lock = Columns(), threading.Lock()
+        self._sentences, self._lock = Sentences(), threading.Lock()
         self._loaded = 0
         """The `seq` of the last row of `meanings` that was read."""
         self._seen: set[int] = set()
@@ -49,10 +44,10 @@ class Meanings:
 
     def nearest(self, encoder: MiniLM, text: str) -> Iterator[list[int]]:
         """Batches of the digests of texts that are related to `text`, the nearest first."""
+        vector = encoder.encode([text])[0]
         with self._lock:
             self._catch_up(encoder)
-            columns = self._columns.view()
-        return _batches(columns, encoder.encode([text])[0]) if columns else iter(())
+            return self._sentences.nearest(vector)
 
     def encode_all(self, encoder: MiniLM) -> int:
         """Encode and save every text that waits. Returns how many there were."""
@@ -74,11 +69,15 @@ class Meanings:
                 "SELECT digest, seq FROM unencoded WHERE seq > ? ORDER BY seq DESC LIMIT ?",
                 *(self._newest - _LOOK_BACK, ENCODED_IN_A_SEARCH),
             )
-        if len(rows) == ENCODED_IN_A_SEARCH:
-            log.warning("Older texts are found by their words only, until you run `groundmem memory encode`.")
         digests = [digest for digest, _ in rows if digest not in self._seen]
         if not digests:
             return
+        if len(rows) == ENCODED_IN_A_SEARCH:
+            log.warning("Older texts are found by their words only, until you run `groundmem memory encode`.")
+        elif len(digests) >= _NOTICEABLE and not self._writable:
+            log.warning(
+                "Encoding %d texts. `groundmem memory encode` would save them.", len(digests)
+            )
         encoded = self._encode(encoder, digests)
         self._append(encoded)
         self._seen.update(digests)
@@ -111,45 +110,9 @@ class Meanings:
         if rows := [row for row in rows if len(row[1]) == MiniLM.size]:
             digests, packed = zip(*rows, strict=True)
             code = np.frombuffer(b"".join(packed), np.int8).reshape(len(rows), -1)
-            scale = 1 / np.linalg.norm(code.astype(np.float32), axis=1).clip(1)
-            signs = np.packbits(code > 0, axis=1)
-            self._columns.append({"seq": np.array(digests), "code": code, "scale": scale, "signs": signs})
+            self._sentences.append(digests, code)
 
 
 def _save(session: Session, digests: Sequence[int], encoded: Sequence[tuple[int, bytes]]) -> None:
     session.many("INSERT INTO meanings (digest, code) VALUES (?, ?) ON CONFLICT DO NOTHING", encoded)
     session.many("DELETE FROM unencoded WHERE digest = ?", [(digest,) for digest in sorted(digests)])
-
-
-def _batches(columns: Block, vector: Floats) -> Iterator[list[int]]:
-    """Each batch is larger than the last. All codes are compared only if the shortlist's best do not do."""
-    codes, probe, given = Codes(columns["code"], columns["scale"]), Probe.of(vector), set[int]()
-
-    def fresh(rows: Rows) -> Iterator[list[int]]:
-        start, size = 0, 64
-        while start < len(rows):
-            digests = dict.fromkeys(columns["seq"][rows[start : start + size]].tolist())
-            if batch := [digest for digest in digests if digest not in given]:
-                given.update(batch)
-                yield batch
-            start, size = start + size, min(4 * size, 4096)
-
-    if len(codes.scale) > _EXACT_UP_TO:
-        rows = _shortlist(columns["signs"], vector)
-        yield from fresh(rows[_ranked(codes.cosines(probe, rows))][: _SHORTLIST // 10])
-    yield from fresh(_ranked(codes.sweep(probe)))
-
-
-def _ranked(cosines: Floats) -> Rows:
-    related = np.flatnonzero(cosines >= MIN_COSINE)
-    return related[np.argsort(-cosines[related])]
-
-
-def _shortlist(signs: np.typing.NDArray[np.uint8], vector: Floats) -> Rows:
-    """About `_SHORTLIST` rows whose values differ least in sign from the query's."""
-    differing = np.asarray(
-        numkong.cdist(np.packbits(vector > 0)[None], signs, metric="hamming", dtype="uint1")
-    )[0]
-    step = 16  # The cut is read off every so many rows, which is quicker than sorting all.
-    cut = np.partition(differing[::step], _SHORTLIST // step)[_SHORTLIST // step]
-    return np.flatnonzero(differing <= cut)

@@ -30,6 +30,8 @@ class Searcher:
 
     def __init__(self, store: Backend, writable: bool) -> None:
         self._store = store
+        self._current = False
+        """The store is known to have format 2."""
         self._copy: Backend | None = None
         self._copied: list[Any] = []
         """The store's counters when it was last copied."""
@@ -38,8 +40,11 @@ class Searcher:
 
     def backend(self) -> Backend:
         """The store, or its copy brought up to date: whichever has the tables of format 2."""
+        if self._current:
+            return self._store
         with self._lock, self._store.reading() as session:
             if self._copy is None and not is_format_1(session):
+                self._current = True
                 return self._store
             counters = session.query("SELECT epoch, revision, (SELECT max(seq) FROM memories) FROM store")
             if self._copy is None or counters[0][0] != self._copied[0][0]:  # Memories were erased.

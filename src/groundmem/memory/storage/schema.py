@@ -51,7 +51,7 @@ ALTER TABLE memories ADD y DOUBLE PRECISION;
 ALTER TABLE memories ADD z DOUBLE PRECISION;
 ALTER TABLE memories ADD relabelled_at DOUBLE PRECISION;
 ALTER TABLE memories ADD digest BIGINT;
-CREATE INDEX memories_by_place ON memories (x, y, z) WHERE x IS NOT NULL;
+CREATE INDEX memories_by_place ON memories ((CAST(4 * x AS BIGINT)), y, x, z, time) WHERE x IS NOT NULL;
 CREATE INDEX memories_by_text ON memories (digest, time) WHERE digest IS NOT NULL;
 CREATE TABLE meanings (seq {serial}, digest BIGINT NOT NULL UNIQUE, code {bytes} NOT NULL);
 CREATE TABLE unencoded (digest BIGINT PRIMARY KEY, seq BIGINT NOT NULL);

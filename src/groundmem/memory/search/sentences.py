@@ -1,0 +1,88 @@
+"""Sentence vectors in memory, at a byte a value, and their ranking by likeness to a query."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numkong
+import numpy as np
+
+from groundmem.memory.index.columns import Block, Columns
+from groundmem.memory.index.quantize import Codes, Probe, Rows
+from groundmem.memory.records import Floats
+
+MIN_COSINE = 0.3
+"""Less alike than this, two texts are unrelated. "cup" scores 0.36 with a sentence about a mug."""
+_SHORTLIST, _TEXTS_A_PLACE = 1000, 250
+"""A first shortlist has at least so many places, and in a large store one for so many texts."""
+_TRUSTED = 8
+"""Of a shortlist, the best one in so many is used before a longer one is drawn up."""
+_SAMPLE_STEP = 16
+"""A shortlist's cut is read off every so many rows, which is quicker than sorting all."""
+_FIRST_BATCH, _LAST_BATCH = 16, 512
+_BLOCK = 65_536
+"""Rows whose signs are packed together. Only the last block is packed anew when rows are added."""
+
+
+class Sentences:
+    """Each text's digest and code. A ranking that has begun is not disturbed by `append`."""
+
+    def __init__(self) -> None:
+        self._columns = Columns()
+        self._signs: list[Any] = []
+
+    def append(self, digests: Sequence[int], code: np.typing.NDArray[np.int8]) -> None:
+        """Add texts, with a row of `code` for each."""
+        whole = self._columns.size // _BLOCK
+        scale = 1 / np.linalg.norm(code.astype(np.float32), axis=1).clip(1)
+        signs = np.packbits(code > 0, axis=1)
+        self._columns.append({"seq": np.array(digests), "code": code, "scale": scale, "signs": signs})
+        starts = range(whole * _BLOCK, self._columns.size, _BLOCK)
+        packed = [numkong.hammings_pack(self._columns["signs"][start : start + _BLOCK]) for start in starts]
+        self._signs = self._signs[:whole] + packed
+
+    def nearest(self, vector: Floats) -> Iterator[list[int]]:
+        """Batches of the digests of related texts, the nearest first. Most searches need only the first."""
+        return _batches(_ranked(self._columns.view(), self._signs, vector)) if self._signs else iter(())
+
+
+def _batches(digests: Iterator[int]) -> Iterator[list[int]]:
+    size = _FIRST_BATCH
+    while batch := list(islice(digests, size)):
+        yield batch
+        size = min(2 * size, _LAST_BATCH)
+
+
+def _ranked(columns: Block, signs: list[Any], vector: Floats) -> Iterator[int]:
+    given: set[int] = set()
+    for rows in _rounds(Codes(columns["code"], columns["scale"]), signs, vector):
+        for digest in columns["seq"][rows].tolist():
+            if digest not in given:
+                given.add(digest)
+                yield digest
+
+
+def _rounds(codes: Codes, signs: list[Any], vector: Floats) -> Iterator[Rows]:
+    """Ever longer rankings, each from the start. Only the last compares every code.
+
+    The others shortlist the rows whose values differ least in sign from the query's, and trust the best few.
+    """
+    total, probe = len(codes.scale), Probe.of(vector)
+    size = max(_SHORTLIST, total // _TEXTS_A_PLACE)
+    asked = np.packbits(vector > 0)[None]
+    differing = np.concatenate([np.asarray(numkong.hammings_packed(asked, block))[0] for block in signs])
+    at_most = np.bincount(differing[::_SAMPLE_STEP]).cumsum() * _SAMPLE_STEP
+    while 4 * size < total:
+        rows = np.flatnonzero(differing <= int(at_most.searchsorted(size)))
+        yield _best(codes, vector, rows, codes.cosines(probe, rows))[: size // _TRUSTED]
+        size *= 4
+    yield _best(codes, vector, np.arange(total), codes.sweep(probe))
+
+
+def _best(codes: Codes, vector: Floats, rows: Rows, cosines: Floats) -> Rows:
+    """The related rows, best first. The first few are ordered by the query as it was before rounding."""
+    related = np.flatnonzero(cosines >= MIN_COSINE)
+    rows = rows[related[np.argsort(-cosines[related])]]
+    first = rows[: 2 * _FIRST_BATCH]
+    first[:] = first[np.argsort(-(codes.take(first).decode() @ vector))]
+    return rows
