@@ -133,9 +133,7 @@ def main():
         from emem.embeddings import CallableEmbeddingProvider, SentenceTransformerProvider
 
         torch.set_num_threads(1)
-        stores["eMEM"] = open_emem(
-            data, folder, SentenceTransformerProvider(MODEL)
-        )
+        stores["eMEM"] = open_emem(data, folder, SentenceTransformerProvider(MODEL))
         stores["eMEM, our encoder"] = open_emem(data, folder, CallableEmbeddingProvider(encoder.encode))
     if not options.queries:
         return

@@ -8,7 +8,9 @@ import pytest
 from groundmem.errors import StoreError
 from groundmem.images import encode_image
 from groundmem.memory import Between, Memory
-from groundmem.memory.search import dates
+from groundmem.memory.index.quantize import Codes
+from groundmem.memory.search import dates, finder
+from groundmem.memory.search.sentences import Sentences
 
 LESSONS = {
     "mug": "The red mug slipped out of the gripper.",
@@ -91,7 +93,9 @@ def test_meaning_finds_what_words_do_not_and_follows_a_rewrite(notes, location):
     assert (notes.encode_texts(), notes.encode_texts()) == (1, 0)
 
 
-def test_a_rare_gate_still_fills_a_search_by_meaning(memory):
+@pytest.mark.parametrize("lookups", [10, 5000])
+def test_a_rare_gate_still_fills_a_search_by_meaning(memory, monkeypatch, lookups):
+    monkeypatch.setattr(finder, "MAX_LOOKUPS", lookups)
     memory.add_many(lesson=[f"dropped cup {n}" for n in range(80)])
     memory.add(id="rare", lesson=LESSONS["mug"], tags={"site": "lab"})
     assert ids(memory.search("dropped a cup", where={"site": "lab"}, limit=1)) == ["rare"]
@@ -162,3 +166,27 @@ def test_a_time_is_read_as_people_write_it(text, seconds):
 def test_a_date_alone_spans_its_whole_day():
     period = dates.span("2025-01-15", "2025-01-15", now=0)
     assert period["until"] - period["since"] == pytest.approx(86_400)
+
+
+def test_a_search_by_meaning_agrees_with_brute_force_through_its_shortlists():
+    rng, sentences = np.random.default_rng(0), Sentences()
+    vectors = rng.normal(size=384) + rng.normal(size=(40, 384))[rng.integers(40, size=6000)]
+    vectors = (vectors + rng.normal(size=vectors.shape)).astype(np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    for rows in np.array_split(np.arange(6000), 3):
+        sentences.append(rows.tolist(), Codes.of(vectors[rows]).bytes)
+    cosines = vectors @ vectors[0]
+    ranked = [row for batch in sentences.nearest(vectors[0]) for row in batch]
+    assert len(ranked) == len(set(ranked))
+    assert set(np.flatnonzero(cosines > 0.305)) <= set(ranked) <= set(np.flatnonzero(cosines > 0.295))
+    assert cosines[ranked] == pytest.approx(np.sort(cosines[ranked])[::-1], abs=0.005)
+
+
+@pytest.mark.parametrize("scale", [0.01, 3, 2000])
+def test_the_nearest_are_found_on_either_side_of_the_origin_at_any_scale(memory, scale):
+    rng = np.random.default_rng(0)
+    places = rng.uniform(-scale, scale, (300, 3))
+    added = memory.add_many(position=places)
+    for near in rng.uniform(-scale, scale, (10, 3)):
+        nearest = np.argsort(np.linalg.norm(places - near, axis=1))[:5]
+        assert ids(memory.search(near=near, limit=5)) == [added[row] for row in nearest]

@@ -19,8 +19,18 @@ from groundmem.memory.storage.schema import DAMAGE, Backend, Header, Session, da
 from groundmem.memory.storage.writes import missing
 
 _PAGE = 1000
-_Plain = tuple[float, Literal[0, 1] | None, Source, Share, Share, str]
-"""A memory's time, success, source, utility, risk and lesson."""
+_TAGS = msgspec.json.Decoder(dict[str, Tag])
+
+
+class _Plain(msgspec.Struct, array_like=True):
+    """The columns of a memory that need only be checked."""
+
+    time: float
+    success: Literal[0, 1] | None
+    source: Source
+    utility: Share
+    risk: Share
+    lesson: str
 
 
 class Catalogue:
@@ -200,7 +210,7 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[tuple[int, 
 
 def _entry(id: str, *rest: Any) -> Entry:
     *plain, tags, data, has_trace, retired, superseded_by, state, key, x, y, z, relabelled_at = rest
-    time, success, source, utility, risk, lesson = msgspec.convert(plain, _Plain)
+    time, success, source, utility, risk, lesson = msgspec.structs.astuple(msgspec.convert(plain, _Plain))
     return Entry(
         id=id,
         time=time,
@@ -209,8 +219,8 @@ def _entry(id: str, *rest: Any) -> Entry:
         utility=utility,
         risk=risk,
         lesson=lesson,
-        tags=msgspec.json.decode(tags, type=dict[str, Tag]),
-        data=dict(json.loads(data or "{}")),
+        tags=_TAGS.decode(tags),
+        data=dict(json.loads(data)) if data else {},
         has_trace=bool(has_trace),
         retired=bool(retired),
         superseded_by=superseded_by,

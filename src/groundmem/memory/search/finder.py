@@ -16,7 +16,8 @@ RANKED_MATCHES = 500
 """Of the memories that match the words, so many of the last added are ranked. A common word has too many."""
 _FIRST_RADIUS, _LAST_RADIUS = 0.01, 500
 """Metres. A search near a place widens between these. Beyond the last, it reads every position."""
-_MAX_LOOKUPS = 5000
+MAX_LOOKUPS = 5000
+"""Texts that a search by meaning tries against its filter, before it lists those that pass."""
 _NEWEST = "time DESC, seq DESC"
 
 
@@ -111,7 +112,7 @@ class Finder:
             values = ",".join(["(CAST(? AS BIGINT))"] * len(digests))
             sql = f"SELECT column1 FROM (VALUES {values}) AS texts WHERE EXISTS ({having})"
             yield from filter(set(self._seqs(sql, (*digests, *passing.parameters))).__contains__, digests)
-            if (looked_up := looked_up + len(digests)) >= _MAX_LOOKUPS:
+            if (looked_up := looked_up + len(digests)) >= MAX_LOOKUPS:
                 if self.near and self.radius is not None:
                     passing &= filters.around(self.near, self.radius)
                 listed = set(

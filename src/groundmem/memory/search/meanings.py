@@ -75,9 +75,7 @@ class Meanings:
         if len(rows) == ENCODED_IN_A_SEARCH:
             log.warning("Older texts are found by their words only, until you run `groundmem memory encode`.")
         elif len(digests) >= _NOTICEABLE and not self._writable:
-            log.warning(
-                "Encoding %d texts. `groundmem memory encode` would save them.", len(digests)
-            )
+            log.warning("Encoding %d texts. `groundmem memory encode` would save them.", len(digests))
         encoded = self._encode(encoder, digests)
         self._append(encoded)
         self._seen.update(digests)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numkong
 import numpy as np
+from numpy.typing import NDArray
 
 from groundmem.memory.index.columns import Block, Columns
 from groundmem.memory.index.quantize import Codes, Probe, Rows
@@ -31,7 +32,7 @@ class Sentences:
         self._columns = Columns()
         self._signs: list[Any] = []
 
-    def append(self, digests: Sequence[int], code: np.typing.NDArray[np.int8]) -> None:
+    def append(self, digests: Sequence[int], code: NDArray[np.int8]) -> None:
         """Add texts, with a row of `code` for each."""
         whole = self._columns.size // _BLOCK
         scale = 1 / np.linalg.norm(code.astype(np.float32), axis=1).clip(1)

@@ -37,12 +37,13 @@ class Postgres:
         self.name = self._server.name
         outbox, outage = Outbox(_outbox_path(self.name), read_only=read_only), None
         try:
-            self.header = self._meet(read_only)
+            self.header = self._meet(read_only, PATIENCE)
         except UnreachableError as error:
             # A server that has never answered is more likely a wrong URL than an outage.
             if read_only or not (header := outbox.header()):
                 raise
             self.header, outage = header, error
+        self._met = outage is None
         self._writer = Writer(self, outbox, self.header)
         if outage:
             self._writer.note(outage)
@@ -69,7 +70,7 @@ class Postgres:
 
     @contextmanager
     def writing(self, patience: float | None = None) -> Iterator[Session]:
-        with self.transaction(patience or math.inf) as session:
+        with self._server.transaction(patience=patience or math.inf) as session:
             sql.lock(session, "learning")
             yield session
 
@@ -77,6 +78,9 @@ class Postgres:
         return self._writer.write_or_defer(write, arguments, ROBOT_PATIENCE)
 
     def transaction(self, patience: float) -> AbstractContextManager[Session]:
+        if not self._met:  # It was away at the start, and must be migrated before queued writes reach it.
+            self._meet(read_only=False, patience=patience)
+            self._met = True
         return self._server.transaction(patience=patience)
 
     def apply(self, session: Session, write: Write) -> Any:
@@ -127,8 +131,8 @@ class Postgres:
             self._writer.note(error)
             raise
 
-    def _meet(self, read_only: bool) -> Header:
-        with self._server.transaction(patience=PATIENCE) as session:
+    def _meet(self, read_only: bool, patience: float) -> Header:
+        with self._server.transaction(patience=patience) as session:
             if not sql.exists(session):
                 if read_only:
                     raise StoreError(f"There is no store at {self.name}.")
