@@ -122,3 +122,12 @@ def test_a_first_release_placement_names_its_target_apart_from_its_object():
     with gm.Memory(":memory:") as memory:
         memory.add(state=[0], trace={"plan": plan, "events": events})
         assert memory.where("green cube").how == "put at the target"
+
+
+def test_a_thing_is_not_confused_with_its_landmark_or_a_neighbours_colour(kitchen):
+    store_episode(kitchen, "plated", 9, "cup next to the plate", "gp")
+    assert kitchen.where("plate") is None
+    assert kitchen.where("cups").memory == kitchen.where("the cup next to the plate").memory == "plated"
+    kitchen.add(id="note", lesson="A red coffee mug is on the shelf.", position=(1, 2, 3), time=9 * DAY)
+    kitchen.add(lesson="The red bowl is behind a blue mug.", position=(4, 5, 6))
+    assert kitchen.where("the red mugs").memory == "note"

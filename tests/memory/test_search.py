@@ -9,7 +9,7 @@ from groundmem.errors import StoreError
 from groundmem.images import encode_image
 from groundmem.memory import Between, Memory
 from groundmem.memory.index.quantize import Codes
-from groundmem.memory.search import dates, finder
+from groundmem.memory.search import dates, finder, meanings
 from groundmem.memory.search.sentences import Sentences
 
 LESSONS = {
@@ -190,3 +190,11 @@ def test_the_nearest_are_found_on_either_side_of_the_origin_at_any_scale(memory,
     for near in rng.uniform(-scale, scale, (10, 3)):
         nearest = np.argsort(np.linalg.norm(places - near, axis=1))[:5]
         assert ids(memory.search(near=near, limit=5)) == [added[row] for row in nearest]
+
+
+def test_a_frozen_copy_keeps_the_sentence_vectors(notes, tmp_path, monkeypatch):
+    notes.encode_texts()
+    notes.freeze(tmp_path / "frozen")
+    monkeypatch.setattr(meanings, "ENCODED_IN_A_SEARCH", 0)
+    with Memory(tmp_path / "frozen") as frozen:
+        assert ids(frozen.search("dropped a cup"))[0] == "mug"

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.catalogue import Catalogue, select
-from groundmem.memory.episodes import attempts, facts, sightings, tasks
+from groundmem.memory.episodes import attempts, facts, names, sightings, tasks
 from groundmem.memory.recall import gates
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.records import Answer, Entry, Fact, Outcome, Sighting, StoredAttempt
 from groundmem.memory.search import filters, pictures, words
 from groundmem.memory.search.filters import Filter, Moment
-from groundmem.memory.search.finder import Finder
+from groundmem.memory.search.finder import RANKED_MATCHES, Finder
 from groundmem.memory.search.searcher import Searcher
 from groundmem.memory.storage.schema import Backend, Header, marks
 from groundmem.models.encoder import Encoder
@@ -125,7 +125,7 @@ class Queries(Catalogue):
             passing &= Filter("verdict = ?", (attempts.check_verdict(verdict),))
         for column, name in (("object", object), ("target", target)):
             if name is not None:
-                passing &= attempts.named(column, name)
+                passing &= names.condition(column, name)
         window = checks.count("limit", limit, 0), checks.count("offset", offset, 0)
         with backend.reading() as session:
             found = attempts.select(session, passing, *window)
@@ -142,10 +142,12 @@ class Queries(Catalogue):
         passing = filters.tagged(backend, where) & filters.visible(where)
         with backend.reading() as session:
             handled = sightings.last_handled(session, name, passing, now)
-            notes = Finder(session, passing & Filter("has_trace = 0 AND x IS NOT NULL"), 1)
+            notes = Finder(session, passing & Filter("has_trace = 0 AND x IS NOT NULL"), RANKED_MATCHES)
             for seq in notes.by_words(words.keywords(name), every=True):
                 [(_, note)] = select(session, "WHERE seq = ?", seq)
-                if handled is None or note.time >= handled.time:
+                if handled and note.time < handled.time:
+                    break
+                if names.mentions(note.lesson, name):
                     return sightings.noted(name, note, self.images(note.id), now)
         return handled
 

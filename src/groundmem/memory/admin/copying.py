@@ -14,6 +14,7 @@ import numpy as np
 from groundmem.errors import StoreError
 from groundmem.memory.episodes import attempts
 from groundmem.memory.feedback import trials
+from groundmem.memory.search import meanings
 from groundmem.memory.storage import writes
 from groundmem.memory.storage.backends import connect, is_server, writable
 from groundmem.memory.storage.packing import pack
@@ -47,6 +48,9 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
         for rows in _pages(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
             with target.writing() as session:
                 _merge_cards(session, rows)
+        for rows in () if is_format_1(reading) else _pages(reading, "meanings", "seq", "digest, code"):
+            with target.writing() as session:
+                meanings.save(session, [digest for digest, _ in rows], rows)
         with target.writing() as session:
             _merge_outcomes(reading, session)
             session.many(

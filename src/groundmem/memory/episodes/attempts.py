@@ -9,8 +9,8 @@ import msgspec
 
 from groundmem.errors import StoreError
 from groundmem.memory import checks
+from groundmem.memory.episodes import names
 from groundmem.memory.records import Answer, StoredAttempt
-from groundmem.memory.search import words
 from groundmem.memory.search.filters import Filter
 from groundmem.memory.storage.schema import Session, marks
 
@@ -74,14 +74,6 @@ def select(session: Session, passing: Filter, limit: int, offset: int = 0) -> li
     return [StoredAttempt._make((*row, None if x is None else (x, y, z))) for *row, x, y, z in rows]
 
 
-def named(column: str, name: object) -> Filter:
-    """The attempts whose `object` or `target` has every word of this name: "bowl" finds "grey bowls"."""
-    wanted = _stems(checks.name(f"The {column}", name))
-    if not wanted:
-        raise checks.refuse(f"The {column}", name, "a name with a word in it")
-    return Filter(" AND ".join([f"{column}_words LIKE ?"] * len(wanted)), tuple(f"% {w} %" for w in wanted))
-
-
 def check_verdict(verdict: object) -> str:
     if verdict not in get_args(Answer):
         raise checks.refuse("The verdict", verdict, "achieved, failed or unknown")
@@ -124,7 +116,7 @@ def _rows(trace: _Trace, images: list[str]) -> Iterator[tuple[Any, ...]]:
         texts = (event.kind, text, detail.hand, thing, target, detail.relation, event.reason)
         yield (
             *(one and checks.storable(one) for one in texts),
-            *(f" {' '.join(_stems(name or ''))} " for name in (thing, target)),
+            *(names.indexed(thing), names.indexed(target)),
             *(event.verdict, event.verdict, int(deciding), event.frame, _evidence(event, images)),
             *(detail.position or (None, None, None)),
         )
@@ -136,16 +128,9 @@ def _name_in(subgoal: str) -> str | None:
     return found[1] if found else None
 
 
-def _stems(name: str) -> list[str]:
-    """Singular and plural give the same: "box" and "boxes", "cube" and "cubes"."""
-    return [
-        re.sub(r"(?<=\w\w)(?:e?s|e)$", "", word).removesuffix("s") or word for word in words.keywords(name)
-    ]
-
-
 def _evidence(event: _Event, images: list[str]) -> str | None:
     """The stored image of the last frame that the verdict rests on. Images are named camera-frame."""
     for frame in (*reversed(event.evidence), event.frame):
-        if names := [name for name in images if name.endswith(f"-{frame}")]:
-            return names[0]
+        if taken := [name for name in images if name.endswith(f"-{frame}")]:
+            return taken[0]
     return None

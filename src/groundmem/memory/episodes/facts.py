@@ -34,8 +34,8 @@ def of_attempts(found: Iterable[StoredAttempt]) -> list[Fact]:
             groups[(one.kind, *names)].append(_Try(one.episode, one.verdict == "failed", reason))
     facts = []
     for (kind, thing, target), tries in groups.items():
-        subject = f"Attempts to {kind}" + (f" the {thing}" if thing else "")
-        subject += (f" at the {target}" if thing else f" the {target}") if target else ""
+        named = " at ".join(f"the {name}" for name in dict.fromkeys((thing, target)) if name)
+        subject = f"Attempts to {kind.replace('_', ' ')} {named}".strip()
         facts.append(_fact(subject, tries, kind, thing, target))
     return facts
 

@@ -1,6 +1,6 @@
 """Where a thing was last seen or put, from the attempts that handled it and from notes with a position."""
 
-from groundmem.memory.episodes import attempts
+from groundmem.memory.episodes import attempts, names
 from groundmem.memory.records import Entry, Sighting, StoredAttempt
 from groundmem.memory.search.filters import Filter
 from groundmem.memory.storage.schema import Session
@@ -12,7 +12,7 @@ _REACHED = Filter("verdict = 'achieved'")
 
 def last_handled(session: Session, name: str, passing: Filter, now: float) -> Sighting | None:
     """The newest attempt that moved the thing, or that reached it as a target."""
-    moved, reached = attempts.named("object", name) & _HANDLED, attempts.named("target", name) & _REACHED
+    moved, reached = names.condition("object", name) & _HANDLED, names.condition("target", name) & _REACHED
     either = Filter(f"({moved.sql} OR {reached.sql})", moved.parameters + reached.parameters)
     for one in attempts.select(session, passing & either, 1):
         this = Filter("memory = ? AND number = ?", (one.episode, one.number))

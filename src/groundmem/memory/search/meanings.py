@@ -59,7 +59,7 @@ class Meanings:
                 return count
             encoded = self._encode(encoder, digests)
             with self._backend.writing() as session:
-                _save(session, digests, encoded)
+                save(session, digests, encoded)
             count += len(encoded)
 
     def _catch_up(self, encoder: MiniLM) -> None:
@@ -82,7 +82,7 @@ class Meanings:
         self._newest = max(self._newest, rows[0][1])
         if self._writable:
             with suppress(StoreError), self._backend.writing(self._backend.patience) as session:
-                _save(session, digests, encoded)
+                save(session, digests, encoded)
 
     def _load(self, session: Session) -> None:
         later = "SELECT seq, digest, code FROM meanings WHERE seq > ? ORDER BY seq LIMIT 20000"
@@ -111,6 +111,7 @@ class Meanings:
             self._sentences.append(digests, code)
 
 
-def _save(session: Session, digests: Sequence[int], encoded: Sequence[tuple[int, bytes]]) -> None:
+def save(session: Session, digests: Sequence[int], encoded: Sequence[tuple[int, bytes]]) -> None:
+    """Store these codes by their digests, and strike `digests` off the list of texts that wait."""
     session.many("INSERT INTO meanings (digest, code) VALUES (?, ?) ON CONFLICT DO NOTHING", encoded)
     session.many("DELETE FROM unencoded WHERE digest = ?", [(digest,) for digest in sorted(digests)])
