@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import groundmem as gm
 from groundmem import tables
 from groundmem.tables import TableError, read_table, write_table
+from groundmem.text import decode
 
 CLEAN = "name,x,count\nZoë,0.5,1000\nb,-1.25,2\n"
 
@@ -109,3 +111,44 @@ def test_text_never_becomes_a_formula():
     write_table(file, ["=name"], [{"=name": value} for value in values])
     cells = [row[0] for row in csv.reader(io.StringIO(file.getvalue(), newline=""))]
     assert cells == ["'=name", "'=1+1", "' @SUM(A1)", "'-x", "'+x", "a\r=b", "-1.5", "1"]
+
+
+@given(st.lists(st.sampled_from(["arm", "café", "°", "µm", "Größe", "€", "1", ",", "\n"]), max_size=30))
+def test_text_comes_back_exactly_in_every_encoding(words):
+    text = "".join(words)
+    assert {decode(text.encode(encoding)) for encoding in ("utf-8", "utf-8-sig", "cp1252")} == {text}
+    assert decode(f"a{text}".encode("utf-16")) == f"a{text}"
+
+
+def test_unnamed_columns_out_to_a_sheets_edge_cost_nothing(read):
+    table = read("arm,success" + "," * 16382 + "\n" + "a,1\n" * 20_000)
+    assert (table.columns, len(table)) == (("arm", "success"), 20_000)
+
+
+def test_small_files_that_imply_huge_tables_are_refused(read, tmp_path):
+    with pytest.raises(TableError, match="5,000,000 empty cells"):
+        read("arm" + "," * 16000 + "success\n" + "a,1\n" * 20_000)
+    with pytest.raises(TableError, match="16,384 columns"):
+        read("a," * 20_000)
+    book = openpyxl.Workbook()
+    for row in range(1, 400):
+        book.active.cell(row, 16384, "stray")
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(TableError, match="5,000,000 empty cells"):
+        read_table(tmp_path / "book.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("dotted.toml", "a." * 30_000 + "a = 1"),
+        ("quoted.toml", "[" + "'a' . \"b\"." * 9000 + "a]"),
+        ("inline.toml", "a = " + "{a.a.a = " * 20 + "1" + "}" * 20),
+        ("deep.json", '{"a":' * 200 + "1" + "}" * 200),
+    ],
+    ids=lambda value: value[:11],
+)
+def test_settings_nested_without_end_are_refused(name, text, tmp_path):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(gm.Error, match="deeper than the limit of 32"):
+        gm.load_robot(tmp_path / name)

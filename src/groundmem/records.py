@@ -1,6 +1,7 @@
 """Settings that users write in files: typed, checked, and refused with the place of the fault."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from groundmem.errors import Error
+from groundmem.text import decode
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -16,6 +18,11 @@ else:
     import tomli as tomllib
 
 MAX_BYTES = 4 << 20
+MAX_DEPTH = 32
+"""Tables and lists inside one another."""
+
+# tomllib takes time and memory in the square of a dotted key's parts.
+_LONG_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*){{{MAX_DEPTH}}}""")
 
 T = TypeVar("T")
 
@@ -33,10 +40,7 @@ def read_text(path: Path, error: type[Error]) -> str:
         raise error(f"Cannot read {path}: {cause.strerror}.") from cause
     if len(data) > MAX_BYTES:
         raise error(f"{path} is larger than the limit of {MAX_BYTES >> 20} MiB.")
-    try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    text = decode(data)
     if not text.strip():
         raise error(f"{path} is empty.")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -46,13 +50,30 @@ def read_settings(path: Path, error: type[Error]) -> dict[str, Any]:
     """Read a TOML file, or a JSON file if it is named so."""
     text = read_text(path, error)
     language = "JSON" if path.suffix.lower() == ".json" else "TOML"
+    too_deep = f"{path} is nested deeper than the limit of {MAX_DEPTH} levels."
+    if language == "TOML" and _LONG_KEY.search(text):
+        raise error(too_deep)
     try:
         settings = json.loads(text) if language == "JSON" else tomllib.loads(text)
     except (ValueError, RecursionError) as cause:
         raise error(f"{path} is not valid {language}: {cause}") from cause
     if not isinstance(settings, dict):
         raise error(f"{path} must hold named fields, not a {type(settings).__name__}.")
+    if _depth(settings) > MAX_DEPTH:
+        raise error(too_deep)
     return settings
+
+
+def _depth(settings: dict[str, Any]) -> int:
+    depth = 0
+    level: list[Any] = [settings]
+    while level:
+        depth += 1
+        values = (
+            value for outer in level for value in (outer.values() if isinstance(outer, dict) else outer)
+        )
+        level = [value for value in values if isinstance(value, dict | list)]
+    return depth
 
 
 def convert(settings: Mapping[str, Any], kind: type[T], origin: object, error: type[Error]) -> T:

@@ -1,6 +1,5 @@
 """Tables as people save them: CSV in any dialect and encoding, and xlsx."""
 
-import codecs
 import csv
 import io
 import math
@@ -12,16 +11,35 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.errors import Error, require
+from groundmem.text import decode
 
 MAX_BYTES = 200_000_000
 """Of a file, or of a workbook once unpacked. At 20 Hz that is a day of signals."""
 
+MAX_COLUMNS = 16_384
+"""As in a spreadsheet."""
+MAX_BLANKS = 5_000_000
+"""Empty cells that a file implies without holding them, as short rows under a wide header do."""
+
+_MAX_PACKING = 200
+"""How many times smaller than its content a workbook can be. Real ones reach about 30."""
+_NEITHER = (
+    b"\xd0\xcf\x11\xe0",
+    b"PAR1",
+    b"%PDF",
+    b"\x1f\x8b",
+    b"\x89",
+    b"\xff\xd8",
+    b"SQLite format",
+    b"\0" * 4,
+)
+"""How files begin that are mistaken for tables: .xls, Parquet, PDF, gzip, pictures, databases and zeros."""
 _HEADER_WITHIN, _FOOTER_WITHIN = 50, 10
 _MISSING = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _UNIT = re.compile(r"|-|%|#|[\[(].*[\])]|([mc]?m|m?s|rad|deg|°|n)(/s)?|units?|count", re.IGNORECASE)
@@ -73,12 +91,19 @@ class Table:
             return np.array([self._number(cell, row, column) for row, cell in enumerate(cells)])
 
     def _column(self, column: str) -> list[str]:
-        count = self.columns.count(fold(column))
-        if count != 1:
+        places = self._places.get(fold(column), [])
+        if (count := len(places)) != 1:
             fault = f"{count} columns named" if count else "no column"
             found = ", ".join(repr(name[:40]) for name in self.columns[:40] if name)
             raise TableError(f"{self.path} has {fault} {column!r}. Its columns are {found}.")
-        return self.cells[self.columns.index(fold(column)) :: len(self.columns)]
+        return self.cells[places[0] :: len(self.columns)]
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, column in enumerate(self.columns):
+            places.setdefault(column, []).append(place)
+        return places
 
     @cached_property
     def _decimal_mark(self) -> str | None:
@@ -124,7 +149,9 @@ def read_table(path: str | Path, expect: Collection[str] = ()) -> Table:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         _check_size(path, len(data))
-        readings = _sheets(path, data) if data.startswith(b"PK\3\4") else _dialects(_decode(path, data))
+        if data.startswith(_NEITHER):
+            raise TableError(f"{path} is neither text nor an xlsx workbook. Save it as CSV or xlsx.")
+        readings = _sheets(path, data) if data.startswith(b"PK\3\4") else _dialects(decode(data))
         wanted = {fold(name) for name in expect}
         return _tabulate(path, *_find_header(path, readings, wanted))
     except OSError as error:
@@ -151,17 +178,11 @@ def _check_size(path: Path, size: int) -> None:
         raise TableError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB for a table. Split it.")
 
 
-def _decode(path: Path, data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    if data[1:8:2] == bytes(4) and 0 not in data[0:8:2]:
-        return data.decode("utf-16-le", errors="replace")
-    if 0 in data[:32]:
-        raise TableError(f"{path} is neither text nor an xlsx workbook. Save it as CSV or xlsx.")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def _check_blanks(path: Path, blanks: int) -> None:
+    if blanks > MAX_BLANKS:
+        raise TableError(
+            f"{path} is over the limit of {MAX_BLANKS:,} empty cells. Delete stray cells far from the table."
+        )
 
 
 def _dialects(text: str) -> list[Iterator[_Row]]:
@@ -171,9 +192,7 @@ def _dialects(text: str) -> list[Iterator[_Row]]:
     def rows(delimiter: str) -> Iterator[_Row]:
         reader = csv.reader(chain(lines, "\n"), delimiter=delimiter, skipinitialspace=True)
         for cells in reader:
-            if cells and reader.line_num > len(
-                lines
-            ):  # An open quote has swallowed the blank line added above.
+            if cells and reader.line_num > len(lines):  # An open quote swallowed the blank line added above.
                 raise csv.Error(f"the cell {cells[-1][:20]!r} never ends")
             if cells and (cells[0].strip("` \t") not in ("", "csv") or "".join(cells[1:]).strip()):
                 yield reader.line_num, cells
@@ -187,15 +206,24 @@ def _dialects(text: str) -> list[Iterator[_Row]]:
 def _sheets(path: Path, data: bytes) -> list[Iterator[_Row]]:
     openpyxl = require("openpyxl", "study")
     try:
-        _check_size(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-        sheets = []
-        for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
-            sheet.reset_dimensions()  # Some programs write wrong ones.
-            rows = (["" if value is None else str(value) for value in row] for row in sheet.values)
-            sheets.append(iter([row for row in enumerate(rows, 1) if "".join(row[1]).strip()]))
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist())
+        _check_size(path, unpacked)
+        if unpacked > _MAX_PACKING * len(data):
+            raise ValueError("it is packed too tightly to be a table")
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        return [iter(list(_sheet_rows(path, sheet))) for sheet in book.worksheets]
     except (zipfile.BadZipFile, KeyError, OSError, SyntaxError, TypeError, ValueError) as error:
         raise TableError(f"{path} is not a readable xlsx workbook. Save it again as xlsx or CSV.") from error
-    return sheets
+
+
+def _sheet_rows(path: Path, sheet: Any) -> Iterator[_Row]:
+    sheet.reset_dimensions()  # Some programs write wrong ones.
+    blanks = 0
+    for line, values in enumerate(sheet.values, 1):
+        blanks += values.count(None) if values else 1
+        _check_blanks(path, blanks)
+        if values and "".join(cells := ["" if value is None else str(value) for value in values]).strip():
+            yield line, cells
 
 
 def _find_header(
@@ -224,17 +252,26 @@ def _likeness_to_header(cells: list[str], wanted: set[str]) -> tuple[int, int]:
 
 
 def _tabulate(path: Path, header: list[str], body: Iterable[_Row]) -> Table:
-    width = len(header)
+    # A stray format in a spreadsheet saves thousands of unnamed columns after the last real one.
+    width = max((place for place, name in enumerate(header, 1) if name.strip()), default=1)
+    if width > MAX_COLUMNS:
+        raise TableError(f"{path} is over the limit of {MAX_COLUMNS:,} columns.")
     lines: list[int] = []
     cells: list[str] = []
+    blanks = 0
     for line, row in body:
         if len(row) != width:
-            if "".join(row[width:]).strip():
+            if "".join(row[len(header) :]).strip():
                 raise TableError(
-                    f"{path}, row {line}: {len(row)} cells stand under {width} column names. "
+                    f"{path}, row {line}: {len(row)} cells stand under {len(header)} column names. "
                     "Name every column, and quote cells that hold the delimiter."
                 )
-            row = (row + [""] * width)[:width]
+            missing = [""] * (width - len(row))
+            blanks += len(missing)
+            _check_blanks(path, blanks)
+            row = row[:width] + missing
+            if not "".join(row).strip():
+                continue
         lines.append(line)
         cells += row
     if _starts_with_units(cells, width):
@@ -242,7 +279,7 @@ def _tabulate(path: Path, header: list[str], body: Iterable[_Row]) -> Table:
     fewest = len(lines) - _FOOTER_WITHIN
     while len(lines) > fewest and _ends_with_footer(cells, width):
         del lines[-1], cells[-width:]
-    return Table(path, tuple(map(fold, header)), lines, cells)
+    return Table(path, tuple(map(fold, header[:width])), lines, cells)
 
 
 def _starts_with_units(cells: list[str], width: int) -> bool:

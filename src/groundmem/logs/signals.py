@@ -9,6 +9,7 @@ from groundmem.errors import LogError
 from groundmem.logs.episode import Columns
 from groundmem.logs.files import naming
 from groundmem.tables import MAX_BYTES, Table, read_table
+from groundmem.text import decode
 
 _USUAL_COLUMNS = ("frame", "time", "x", "y", "z", "gripper", "gripper_width", "gripper_position")
 _PLAIN_START = re.compile(rb"((?:[a-z][a-z\d_./]*,)+[a-z][a-z\d_./]*)\r?\n-?\d")
@@ -23,7 +24,7 @@ def read_signals(path: Path) -> tuple[Columns, int]:
         return plain
     table = read_table(path, expect=_USUAL_COLUMNS)
     order = _order(table)
-    numeric = [column for column in dict.fromkeys(table.columns) if column and not _is_text(table, column)]
+    numeric = [column for place, column in enumerate(table.columns) if column and not _is_text(table, place)]
     return Columns(numeric, lambda column: table.numbers(column)[order]), len(table)
 
 
@@ -33,7 +34,7 @@ def _as_programs_write_it(path: Path) -> tuple[Columns, int] | None:
         start = _PLAIN_START.match(file.read(65536))
     if start is None or path.stat().st_size > MAX_BYTES:
         return None
-    names = start[1].decode().split(",")
+    names = decode(start[1]).split(",")
     try:
         rows = np.loadtxt(path, delimiter=",", skiprows=1, comments=None, ndmin=2, encoding="ascii")
         columns = dict(zip(names, rows.T, strict=True))
@@ -44,9 +45,9 @@ def _as_programs_write_it(path: Path) -> tuple[Columns, int] | None:
     return Columns(columns, columns.__getitem__), len(rows)
 
 
-def _is_text(table: Table, column: str) -> bool:
+def _is_text(table: Table, place: int) -> bool:
     """Notes, names and dates are no signals. Numbers with a bad cell are one, and name the cell."""
-    cells = table.cells[table.columns.index(column) : 50 * len(table.columns) : len(table.columns)]
+    cells = table.cells[place : 50 * len(table.columns) : len(table.columns)]
     if not _WORD.search(" ".join(cells)):
         return False
     words = sum(bool(_WORD.search(cell)) and not _NO_WORD.fullmatch(cell) for cell in cells)
@@ -55,7 +56,9 @@ def _is_text(table: Table, column: str) -> bool:
 
 def _order(table: Table) -> np.ndarray | slice:
     """Rows may have been sorted in a spreadsheet. The `frame` column puts them back."""
-    if "frame" not in table or _is_text(table, "frame") or np.isnan(frames := table.numbers("frame")).any():
+    if "frame" not in table or _is_text(table, table.columns.index("frame")):
+        return slice(None)
+    if np.isnan(frames := table.numbers("frame")).any():
         return slice(None)
     order = np.argsort(frames, kind="stable")
     if len(repeats := order[1:][np.diff(frames[order]) == 0]):
