@@ -110,7 +110,7 @@ def test_whichever_file_is_cut_the_error_names_it_and_other_logs_are_read(format
     write(tmp_path / "b", Recording.numbered())
 
     def look(episode):
-        return [number_in(frame.image("front")) for frame in episode.frames(robot)]
+        return [number_in(frame.image("front")) for frame in episode.frames(robot) if frame.pictures]
 
     for file in [log] if log.is_file() else [file for file in log.rglob("*") if file.is_file()]:
         whole = file.read_bytes()

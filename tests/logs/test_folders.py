@@ -181,3 +181,27 @@ def test_dates_and_codes_are_no_signals(cell, tmp_path):
     (tmp_path / "signals.csv").write_text(f"time,x,y\n{cell},1e-05,n/a\n{cell},-1.5,N/A\n")
     (episode,) = read_log(tmp_path)
     np.testing.assert_equal(dict(episode.signals), {"x": [1e-5, -1.5], "y": [np.nan, np.nan]})
+
+
+@pytest.mark.parametrize(
+    ("column", "stamps", "fps"),
+    [
+        ("time", [0, 0.1, 0.2, 1.2, 1.3], 10),
+        ("time", [0, 100, 200, 1200, 1300], 10),
+        ("Time (s)", [5, "", 5.2, 6.2, 6.3], None),
+        ("timestamp", [1_700_000_000_000 + ms for ms in (0, 100, 200, 1200, 1300)], None),
+        ("frame", [0, 1, 2, 12, 13], 10),
+    ],
+)
+def test_a_pause_in_the_recording_stays_in_its_times(column, stamps, fps, tmp_path):
+    (tmp_path / "signals.csv").write_text(f"{column},gripper_width\n" + "".join(f"{t},0\n" for t in stamps))
+    (tmp_path / "episode.json").write_text(json.dumps({"fps": fps}))
+    assert [frame.time for frame in frames(tmp_path)] == pytest.approx([0, 0.1, 0.2, 1.2, 1.3])
+
+
+def test_a_rate_that_is_only_assumed_is_doubted_aloud(tmp_path, caplog):
+    log = writers.folder(tmp_path / "log", Recording.numbered(3))
+    (log / "episode.json").unlink()
+    (log / "signals.csv").write_text("time,gripper_width\n0,0\n50,0\n100,0\n")
+    next(read_log(log)).views(gm.load_robot("robomme", rate=5))
+    assert "is no rising clock in seconds" in caplog.text and "plays at 20 frames a second" in caplog.text

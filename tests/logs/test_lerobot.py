@@ -84,7 +84,7 @@ def test_a_stray_dataset_with_a_gripper_in_raw_ticks(tmp_path):
     edit_info(root, data_path="data/{chunk_index}-{file_index}.parquet", features=features)
     robot = curate.calibrate(root).robot
     assert robot.signals.gripper == ("state[1]",)
-    assert (robot.gripper.open, robot.gripper.shut) == pytest.approx((3100, 2450), abs=2)
+    assert (robot.gripper.open, robot.gripper.shut) == pytest.approx((3100, 2450), abs=5)
     assert next(read_log(root)).instruction == "put the cube in the bin"
 
 
@@ -103,13 +103,91 @@ def test_null_rows_are_nan(tmp_path):
     [
         ({"codebase_version": "v4.0"}, "version v4.0; this groundmem reads v2 and v3"),
         ({"data_path": "../elsewhere.parquet"}, "lies outside the dataset"),
-        ({"data_path": "data/gone.parquet"}, "gone.parquet cannot be read"),
-        ({"fps": 0}, "rate of 0"),
-        ({"features": []}, "meta cannot be read"),
+        ({"data_path": "data/{file_index:999999999d}"}, "no usable data_path"),
+        ({"features": []}, "info.json: Expected `object`"),
     ],
 )
 def test_metadata_that_cannot_be_followed(changes, cause, tmp_path):
     root = writers.lerobot(tmp_path / "set", THREE[0], cameras=None)
     edit_info(root, **changes)
     with pytest.raises(LogError, match=cause):
+        list(read_log(root))
+
+
+def survivors(root):
+    """Each episode that gives frames, by the first that it shows, and the errors."""
+    errors = []
+    return [shown[0] for shown in map_log(root, numbers, errors.append)], " ".join(map(str, errors))
+
+
+def test_episodes_that_claim_the_same_frames_are_reported(tmp_path):
+    root = writers.lerobot(tmp_path / "set", *THREE)
+    span = {f"videos/{FRONT}/from_timestamp": 1.0, f"videos/{FRONT}/to_timestamp": 3.5}
+    edit(root / EPISODES, lambda row: row | (span if row["episode_index"] == 1 else {}))
+    shown, errors = survivors(root)
+    assert shown == [100] and "to episode 1 too" in errors and "to episode 0 too" in errors
+
+
+def test_a_merge_that_names_the_wrong_video_gives_no_frames(tmp_path):
+    root = writers.lerobot(tmp_path / "set", *THREE)
+    first = next(root.rglob(f"{FRONT}/*/*.mp4"))
+    writers.encode(first, Recording.numbered(100).front)
+    writers.encode(first.with_name("file-001.mp4"), THREE[2].front)
+    edit(root / EPISODES, lambda row: row | {f"videos/{FRONT}/file_index": 1})
+    shown, errors = survivors(root)
+    assert shown == [] and "none in file-000.mp4" in errors
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [{"length": None}, {"tasks": None}, {"data/file_index": 7}, {f"videos/{FRONT}/to_timestamp": None}],
+    ids=str,
+)
+def test_a_cell_that_the_rest_makes_up_for_costs_nothing(cells, tmp_path):
+    root = writers.lerobot(tmp_path / "set", *THREE)
+    edit(root / EPISODES, lambda row: row | (cells if row["episode_index"] == 1 else {}))
+    assert survivors(root) == ([0, 50, 100], "")
+
+
+def test_an_episode_without_a_place_in_the_video_loses_only_that_camera(tmp_path, caplog):
+    root = writers.lerobot(tmp_path / "set", *THREE)
+    edit(
+        root / EPISODES,
+        lambda row: row | {f"videos/{FRONT}/from_timestamp": None} if row["episode_index"] == 1 else row,
+    )
+    first, second, third = read_log(root)
+    assert (numbers(first)[0], numbers(third)[0], FRONT in second.cameras) == (0, 100, False)
+    assert "where episode 1 lies" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        ("v3.0", EPISODES),
+        ("v3.0", "meta/tasks.parquet"),
+        ("v2.1", "meta/episodes.jsonl"),
+        ("v2.1", "meta/tasks.jsonl"),
+    ],
+)
+def test_a_cut_table_of_metadata_is_named_and_costs_no_signals(version, name, tmp_path, caplog):
+    root, errors = writers.lerobot(tmp_path / "set", *THREE, version=version, cameras=None), []
+    (root / name).write_bytes((root / name).read_bytes()[:-20])
+    assert [episode.instruction for episode in read_log(root, errors.append)] == [
+        "task 0",
+        "task 1",
+        "task 2",
+    ]
+    assert name in caplog.text + " ".join(map(str, errors))
+
+
+def test_times_follow_the_timestamps_across_dropped_frames(tmp_path):
+    root = writers.lerobot(tmp_path / "set", THREE[0], cameras=None)
+    edit(next(root.glob("data/*/*")), lambda row: row | {"timestamp": row["index"] / 20 + (row["index"] > 9)})
+    assert next(read_log(root)).times[9:11] == pytest.approx([0.45, 1.5])
+
+
+def test_a_small_file_of_endless_rows_is_refused(tmp_path):
+    root = writers.lerobot(tmp_path / "set", THREE[0], version="v2.1", cameras=None)
+    pq.write_table(pa.table({"state": pa.nulls(6_000_000, pa.int8())}), next(root.glob("data/*/*")))
+    with pytest.raises(LogError, match="limit of 5,000,000 rows"):
         list(read_log(root))

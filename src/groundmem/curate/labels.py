@@ -1,10 +1,11 @@
 """Annotations on disk: a table with the vocabulary beside it, or a labelled copy of a LeRobot dataset."""
 
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -15,17 +16,25 @@ from groundmem.logs import lerobot
 from groundmem.robot import Prompt
 from groundmem.tables import write_table
 
+if TYPE_CHECKING:
+    from groundmem.logs.lerobot.copy import Copy
+
 COLUMNS = ("episode", *Segment.__struct_fields__, "success")
 
 
-def write_labels(annotations: Iterable[Annotation], log: Path, out: Path, prompt: Prompt) -> Path:
+def write_labels(
+    annotations: Iterable[Annotation], log: Path, out: Path, prompt: Prompt, *, next_success: bool = False
+) -> Path:
     """Write a table if `out` ends in .csv, or else a copy of the dataset. Returns the vocabulary's path.
 
+    With `next_success` the copy carries each outcome in the column `next.success`.
     Nothing appears at `out` unless all of it does.
     """
     as_table = out.suffix.lower() == ".csv"
     if out.resolve().is_relative_to(log.resolve()) and (out.exists() or not as_table):
         raise LogError(f"{out} is part of the log, which is never changed. Choose another --out.")
+    if as_table and next_success:
+        raise LogError("next.success is a column of a LeRobot copy. Give --out a new folder.")
     if as_table:
         vocabulary = out.with_suffix(".vocabulary.txt")
         with _staged(out) as table, _staged(vocabulary) as words:
@@ -39,7 +48,7 @@ def write_labels(annotations: Iterable[Annotation], log: Path, out: Path, prompt
     from groundmem.logs.lerobot.copy import Copy
 
     with _staged(out) as folder, Copy(log, folder) as copy:
-        copied = _copying(annotations, copy.add, prompt)
+        copied = _copying(annotations, copy, prompt, next_success)
         _write_table(copied, folder / "subgoals.csv", folder / "vocabulary.txt")
     return out / "vocabulary.txt"
 
@@ -66,24 +75,21 @@ def _write_table(annotations: Iterable[Annotation], table: Path, vocabulary: Pat
 
 
 def _copying(
-    annotations: Iterable[Annotation], add: Callable[..., None], prompt: Prompt
+    annotations: Iterable[Annotation], copy: "Copy", prompt: Prompt, next_success: bool
 ) -> Iterator[Annotation]:
     """Each row gets its prompt where the policy will find it at run time."""
     for annotation in annotations:
         segments = annotation.segments
         lengths = [segment.stop - segment.start for segment in segments]
         prompts = np.repeat(np.array([segment.prompt for segment in segments], object), lengths).tolist()
-        columns = {
-            "failed_attempt": np.repeat([segment.verdict == "failed" for segment in segments], lengths)
-        }
+        failed = np.repeat([segment.verdict == "failed" for segment in segments], lengths)
+        columns: dict[str, Any] = {"failed_attempt": failed}
+        if next_success:
+            columns["next.success"] = copy.success(annotation.episode, annotation.success)
+        tasks = prompts
         if prompt.subgoal_key and prompt.mode == "subgoal":
-            add(
-                annotation.episode,
-                [annotation.instruction] * len(prompts),
-                {**columns, prompt.subgoal_key: prompts},
-            )
-        else:
-            add(annotation.episode, prompts, columns)
+            tasks, columns[prompt.subgoal_key] = [annotation.instruction] * len(prompts), prompts
+        copy.add(annotation.episode, tasks, columns)
         yield annotation
 
 

@@ -1,22 +1,24 @@
 """A recorded episode, in the same terms for every format."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from groundmem.errors import LogError, ObservationError
+from groundmem.errors import Error, LogError, ObservationError
 from groundmem.frame import Frame, Picture, Vector
+from groundmem.logs.clock import RATE_TOLERANCE
+from groundmem.logs.limits import MAX_ROWS
 from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.tables import fold
 
-_DATES = (1e9, 4e9)
-"""Unix seconds, from 2001 to 2096."""
+_log = logging.getLogger(__name__)
 
 
 class Footage(Protocol):
@@ -71,6 +73,8 @@ def _spelling(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Episode:
+    """One recorded episode: a row for each instant, with its signals and an image from each camera."""
+
     name: str
     path: Path
     """The file that holds the signals."""
@@ -88,11 +92,13 @@ class Episode:
     upright: bool = False
     """The format says which way up its images are, so a profile's `upside_down` does not apply."""
     date: float | None = None
-    """When it was recorded, in Unix seconds, if the log says."""
+    """When it began, in seconds since 1970, if the log says."""
 
     def __post_init__(self) -> None:
         if not self.length:
             raise LogError(f"{self} has no rows of signals.")
+        if self.length > MAX_ROWS:
+            raise LogError(f"{self} is over the limit of {MAX_ROWS:,} rows for an episode. Split it.")
         if self.rate is not None and not 0 < self.rate < np.inf:
             raise LogError(f"{self} states a rate of {self.rate:g} frames a second. It must be above 0.")
 
@@ -107,6 +113,7 @@ class Episode:
         return frames_of(self.read(robot), self.clock(robot), self.views(robot), range(0, self.length, every))
 
     def read(self, robot: Robot) -> Readings:
+        """The signals that `robot` names, as whole columns."""
         try:
             return robot.read(self._labelled() if self.labels else self.signals, self.length)
         except ObservationError as cause:
@@ -125,6 +132,7 @@ class Episode:
             if key := next((key for key in camera.keys if key in keys), None):
                 flips = tuple(axis for axis in camera.flips(key) if axis or not self.upright)
                 footage = self.footage(keys[key])
+                self._check_rate(footage, robot)
                 views[name] = Flipped(footage, flips) if flips else footage
         return views
 
@@ -137,6 +145,15 @@ class Episode:
                 "They must be of the same length."
             )
         return footage
+
+    def _check_rate(self, footage: Footage, robot: Robot) -> None:
+        """Videos are often saved at an arbitrary rate, so theirs is only a reason to doubt the profile's."""
+        shown = getattr(footage, "rate", None) if self.rate is None else None
+        if shown and abs(shown / robot.rate - 1) > RATE_TOLERANCE:
+            _log.warning(
+                f"{footage} plays at {shown:g} frames a second, but the log states no rate, "
+                f"so the profile's {robot.rate:g} is used. State the true rate in one of them."
+            )
 
     def _labelled(self) -> Columns:
         """The signals, and also each measured value of a wide one under its label, such as `gripper.pos`."""
@@ -154,9 +171,20 @@ Opener = Callable[[], Episode]
 """Readers list episodes unopened, so that a bad one does not end the listing."""
 
 
-def date_of(stamp: float, units: Iterable[float] = (1, 1e3, 1e6, 1e9)) -> float | None:
-    """A time stamp, of so many `units` a second, as Unix seconds. None if its clock began with the run."""
-    return next((stamp / unit for unit in units if _DATES[0] < stamp / unit < _DATES[1]), None)
+class Listed(NamedTuple):
+    """An unopened episode with its number in its log, or damage with the numbers that it costs."""
+
+    open: Opener
+    numbers: range
+
+    @classmethod
+    def lost(cls, error: Error, numbers: range = range(0)) -> "Listed":
+        """Damage, which raises `error` when it is opened. Without `numbers` it may have cost any episode."""
+
+        def fail() -> Episode:
+            raise error
+
+        return cls(fail, numbers)
 
 
 def frames_of(

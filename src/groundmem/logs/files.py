@@ -43,3 +43,10 @@ def naming(source: object, *faults: type[Exception]) -> Iterator[None]:
         raise LogError(
             f"{source} cannot be read: {reason.rstrip('.')}. If it was cut short or damaged, copy it again."
         ) from cause
+
+
+def inside(root: Path, name: str) -> Path:
+    """A file that a dataset names. Datasets come from strangers, so it must be one of its own."""
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise ValueError(f"{name} lies outside the dataset")
+    return root / name

@@ -7,28 +7,38 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple
 
 from groundmem.errors import LogError
-from groundmem.frame import Vector
-from groundmem.logs.episode import Columns, Episode, Opener, date_of
+from groundmem.logs import video
+from groundmem.logs.clock import date_from, read_clock, times_from
+from groundmem.logs.episode import Episode, Opener
 from groundmem.logs.signals import read_signals
-from groundmem.logs.video import SUFFIXES, Video
 from groundmem.records import read_settings
 
+NAME = "an episode folder with signals.csv"
+SUFFIXES = ()
 TABLES = (".csv", ".tsv", ".xlsx")
 
 _SIGNALS = tuple(f"signals{suffix}" for suffix in TABLES)
 _COMPANIONS = ("episode.json", "front.mp4", "wrist.mp4")
+_CLOCKS = ("time", "timestamp", "time_s", "time_(s)", "time_[s]")
 _log = logging.getLogger(__name__)
 
 
+class _Description(NamedTuple):
+    instruction: str | None = None
+    rate: float | None = None
+    date: float | None = None
+
+
 def holds(path: Path) -> bool:
+    """Whether this is a folder with any of an episode's files."""
     return path.is_dir() and not _files(path).keys().isdisjoint(_SIGNALS + _COMPANIONS)
 
 
 def episodes(path: Path) -> Iterator[Opener]:
+    """The folder's one episode."""
     yield partial(_open_folder, path)
 
 
@@ -36,7 +46,7 @@ def open_table(path: Path) -> Episode:
     """A table named by itself. Only one called `signals` brings the files beside it."""
     if path.name.lower() in _SIGNALS:
         return _open_folder(path.parent, path)
-    return _episode(path.stem, path)
+    return _episode(path.stem, path, _Description())
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -48,53 +58,40 @@ def _open_folder(folder: Path, table: Path | None = None) -> Episode:
     table = table or next((files[name] for name in _SIGNALS if name in files), None)
     if table is None:
         raise LogError(f"{folder} has no signals.csv. An episode folder needs one, with a row a frame.")
-    described = files.get("episode.json")
-    instruction, rate, date = _description(described) if described else (None, None, None)
-    episode = _episode(folder.resolve().name, table)
-    videos = {Path(name).stem: Video(file) for name, file in sorted(files.items()) if name.endswith(SUFFIXES)}
-    if rate is not None:
-        episode = replace(episode, rate=rate, times=None)
-    return replace(episode, cameras=videos, instruction=instruction, date=date or episode.date)
+    description = _description(files["episode.json"]) if "episode.json" in files else _Description()
+    films = {name: file for name, file in sorted(files.items()) if name.endswith(video.SUFFIXES)}
+    cameras = {Path(name).stem: video.Video(file) for name, file in films.items()}
+    return replace(_episode(folder.resolve().name, table, description), cameras=cameras)
 
 
-def _episode(name: str, path: Path) -> Episode:
+def _episode(name: str, path: Path, description: _Description) -> Episode:
     signals, length = read_signals(path)
-    times = _times(signals)
-    rate = None if times is None else float(1 / np.median(np.diff(times)))
-    clocks = (signals[column] for column in ("time", "timestamp") if length and column in signals)
-    date = next(filter(None, (date_of(clock.item(0)) for clock in clocks)), None)
-    return Episode(name, path, length, signals, rate=rate, times=times, date=date)
+    instruction, rate, date = description
+    times = None
+    if length and (clock := next((column for column in _CLOCKS if column in signals), None)):
+        rate, times = read_clock(signals[clock], rate, f"{path} (column {clock})")
+        date = date or date_from(signals[clock][0])
+    elif length and rate and "frame" in signals and signals["frame"][-1] - signals["frame"][0] >= length:
+        times = times_from(signals["frame"] / rate, rate)  # Some frames were dropped.
+    return Episode(name, path, length, signals, {}, instruction, rate, times, date=date)
 
 
-def _times(signals: Columns) -> Vector | None:
-    """A column of rising times in seconds. At steps of a second or more it is in some other unit."""
-    for times in (signals[name] for name in ("time", "timestamp") if name in signals):
-        steps = np.diff(times)
-        if len(steps) and (steps > 0).all() and 1e-4 < np.median(steps) < 1:
-            return times - float(times[0])
-    return None
-
-
-def _description(path: Path) -> tuple[str | None, float | None, float | None]:
+def _description(path: Path) -> _Description:
     fields = {key.lower(): value for key, value in read_settings(path, LogError).items()}
     instruction, rate = fields.get("instruction"), fields.get("fps")
     if not isinstance(instruction, str | None):
         raise LogError(f"{path}: instruction must be text, not {instruction!r}.")
     if rate is not None and not (re.fullmatch(r"\d{1,6}(\.\d+)?", str(rate)) and float(rate) > 0):
         raise LogError(f"{path}: fps must be a number above 0, not {rate!r}.")
-    return (
-        (instruction or "").strip() or None,
-        None if rate is None else float(rate),
-        _date(path, fields.get("date")),
-    )
+    wording = (instruction or "").strip() or None
+    return _Description(wording, None if rate is None else float(rate), _date(fields.get("date"), path))
 
 
-def _date(path: Path, written: object) -> float | None:
-    """ISO 8601 or Unix seconds. Without a zone it is local."""
-    if isinstance(written, int | float):
-        return date_of(written)
+def _date(value: object, path: Path) -> float | None:
+    if value is None or isinstance(value, int | float):
+        return date_from(value or 0)
     try:
-        return datetime.fromisoformat(str(written).replace("Z", "+00:00")).timestamp() if written else None
-    except ValueError:
-        _log.warning("%s: the date %r is left out, since it is not like 2025-03-01T14:30.", path, written)
+        return datetime.fromisoformat(str(value).strip().replace("Z", "+00:00")).timestamp()
+    except (ValueError, OverflowError):
+        _log.warning("%s: the date %r is left out. Write it as 2025-03-01T14:30.", path, value)
         return None

@@ -17,6 +17,9 @@ from groundmem.errors import LogError, require
 from groundmem.logs.episode import Columns, Episode, Opener
 from groundmem.logs.files import counting_order, naming, starts_with
 
+NAME = "an HDF5 file"
+SUFFIXES = (".hdf5", ".h5")
+
 Group = Any
 
 _FAULTS = (KeyError, ValueError, TypeError, AttributeError, RuntimeError)

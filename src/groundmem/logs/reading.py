@@ -1,37 +1,89 @@
-"""Finding the logs under a path, and each one's format by its content."""
+"""A log in any format, on disk or on the Hub, as a stream of episodes."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from os import PathLike
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from os import PathLike, fspath
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from groundmem.errors import Error, LogError, MissingExtraError, ObservationError, PlanError
-from groundmem.logs import bag, folder, hdf5, lerobot
-from groundmem.logs.episode import Episode, Opener
-from groundmem.logs.files import counting_order, naming
+from groundmem.logs import hub
+from groundmem.logs.episode import Episode, Listed
+from groundmem.logs.formats import known_formats, list_episodes
+from groundmem.logs.selection import EVERY, Selection
 from groundmem.tables import TableError
 
 T = TypeVar("T")
 OnError = Callable[[Error], None]
 
-
-class Format(Protocol):
-    def holds(self, path: Path) -> bool: ...
-
-    def episodes(self, path: Path) -> Iterator[Opener]: ...
-
-
-_FORMATS: tuple[Format, ...] = (lerobot, bag, hdf5, folder)
-_SUFFIXES = (".h5", ".hdf5", ".mcap", ".db3")
 # A broken store or profile would fail every episode alike, and so ends the run.
 _EPISODE_FAULTS = (LogError, TableError, ObservationError, PlanError, MissingExtraError)
-_KNOWN = "an episode folder with signals.csv, a LeRobot dataset, a ROS bag or an HDF5 file"
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log on this machine, and which of its episodes to read. It can stand wherever a log's path can."""
+
+    path: Path
+    episodes: Selection = EVERY
+    name: str | None = None
+    """For episodes' names, in place of the path's last part. The Hub's cache names folders by hashes."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    __str__ = __fspath__
+
+    def listing(self) -> Iterator[tuple[Path, Listed]]:
+        """The chosen episodes, unopened, and any damage that may have cost one of them."""
+        count, found = 0, False
+        for place, listed in list_episodes(self.path):
+            count = max(count, listed.numbers.stop)
+            if not listed.numbers or self.episodes.meets(listed.numbers):
+                found = True
+                yield place, listed
+        if count and not found:
+            raise LogError(f"{self.name or self} has none of the chosen episodes. Its last is {count - 1}.")
+        if not found:
+            raise LogError(f"{self.name or self} holds no episodes. Give {known_formats()}.")
+
+    def attempt(self, place: Path, listed: Listed, work: Callable[[Episode], T]) -> T | Error:
+        """What `work` makes of one episode of the listing, or the error that only this episode has."""
+        try:
+            episode = listed.open()
+            episode = replace(episode, name=self._full_name(place, episode))
+            try:
+                return work(episode)
+            except (ObservationError, PlanError) as error:
+                raise type(error)(f"{episode}: {error}") from error
+        except _EPISODE_FAULTS as error:
+            return error
+
+    def _full_name(self, place: Path, episode: Episode) -> str:
+        """Names stay distinct when day-1/ and day-2/ each have an episode-1."""
+        if self.name and place == self.path:
+            return episode.name.replace(self.path.name, self.name, 1)
+        return "/".join([*place.relative_to(self.path).parts[:-1], episode.name])
+
+
+def find_log(source: str | PathLike[str], episodes: str | None = None) -> Log:
+    """The log at a path, or at `hf://owner/dataset`, which is downloaded.
+
+    `episodes`, such as "0-9,15", chooses some by number. Only their files are downloaded.
+    """
+    if isinstance(source, Log) and episodes is None:
+        return source
+    chosen = EVERY if episodes is None else Selection.parse(episodes)
+    if address := hub.Address.parse(fspath(source)):
+        return Log(hub.fetch(address, chosen), chosen, address.name)
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise LogError(f"{path} does not exist. Give {known_formats()}, or hf://owner/dataset.")
+    return Log(path, chosen)
 
 
 def read_log(path: str | PathLike[str], on_error: OnError | None = None) -> Iterator[Episode]:
-    """The episodes of a log, or of all the logs in a folder, one at a time.
+    """The episodes of a log, or of all the logs in a folder, one at a time. `path` is as for `find_log`.
 
     An episode that cannot be opened raises its error. With `on_error` it is reported there instead,
     and the rest are read. Signals and images load on use and may still raise then, which `map_log` covers.
@@ -43,54 +95,16 @@ def map_log(
     path: str | PathLike[str], work: Callable[[Episode], T], on_error: OnError | None = None
 ) -> Iterator[T]:
     """What `work` makes of each episode. As `read_log`, but an error in the work is that episode's too."""
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise LogError(f"{path} does not exist. Give {_KNOWN}.")
-    return _mapped(path, work, on_error)
+    log = find_log(path)
+    return sound((log.attempt(place, listed, work) for place, listed in log.listing()), on_error)
 
 
-def _mapped(path: Path, work: Callable[[Episode], T], on_error: OnError | None) -> Iterator[T]:
-    found = False
-    for place, opener in _openers(path):
-        found = True
-        try:
-            episode = opener()
-            # Names stay distinct when day-1/ and day-2/ each have an episode-1.
-            name = "/".join([*place.relative_to(path).parts[:-1], episode.name])
-            result = _naming_episode(work, replace(episode, name=name))
-        except _EPISODE_FAULTS as error:
-            if on_error is None:
-                raise
-            on_error(error)
-        else:
+def sound(results: Iterable[T | Error], on_error: OnError | None) -> Iterator[T]:
+    """The results that are no errors. An error goes to `on_error`, or is raised without one."""
+    for result in results:
+        if not isinstance(result, Error):
             yield result
-    if not found:
-        raise LogError(f"{path} holds no episodes. Give {_KNOWN}, or a folder of them.")
-
-
-def _naming_episode(work: Callable[[Episode], T], episode: Episode) -> T:
-    try:
-        return work(episode)
-    except (ObservationError, PlanError) as error:
-        raise type(error)(f"{episode}: {error}") from error
-
-
-def _openers(path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, Opener]]:
-    try:
-        with naming(path):
-            if reader := next((reader for reader in _FORMATS if reader.holds(path)), None):
-                yield from ((path, opener) for opener in reader.episodes(path))
-            elif path.is_dir() and path.resolve() not in above:
-                for inner in sorted(path.glob("[!.]*"), key=counting_order):
-                    yield from _openers(inner, (*above, path.resolve()))
-            elif path.suffix.lower() in _SUFFIXES:
-                fault = f"no {path.suffix} file inside" if path.stat().st_size else "empty"
-                raise LogError(f"{path} is {fault}. Copy it again.")
-            elif path.suffix.lower() in folder.TABLES and not above:
-                yield path, partial(folder.open_table, path)
-    except Error as error:
-        yield path, partial(_fail, error)
-
-
-def _fail(error: Error) -> Episode:
-    raise error
+        elif on_error is None:
+            raise result
+        else:
+            on_error(result)

@@ -9,6 +9,9 @@ from groundmem.logs.bag.sqlite import Sqlite
 from groundmem.logs.episode import Opener
 from groundmem.logs.files import SQLITE, counting_order, naming, starts_with
 
+NAME = "a ROS bag"
+SUFFIXES = (".bag", ".mcap", ".db3")
+
 MCAP = b"\x89MCAP0\r\n"
 _ROS1 = b"#ROSBAG"
 

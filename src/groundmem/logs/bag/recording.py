@@ -25,7 +25,8 @@ from groundmem.logs.bag.mcap import Mcap
 from groundmem.logs.bag.sqlite import Sqlite
 from groundmem.logs.bag.storage import Message, Storage, Topic
 from groundmem.logs.bag.timeline import Series, choose_ticks, period
-from groundmem.logs.episode import Columns, Episode, date_of
+from groundmem.logs.clock import date_from
+from groundmem.logs.episode import Columns, Episode
 from groundmem.logs.files import naming, starts_with
 
 _FAULTS = (
@@ -96,7 +97,7 @@ class Recording:
             self._instruction,
             rate=1e9 / period(ticks) if len(ticks) > 1 else None,
             times=(ticks - ticks[0]) / 1e9,
-            date=date_of(float(ticks[0]), units=[1e9]),
+            date=date_from(ticks[0] / 1e9, units=[1]),
         )
 
     def _take(self, message: Message) -> None:

@@ -3,18 +3,49 @@
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from groundmem.errors import require
-from groundmem.logs.episode import Opener
+from groundmem.logs.episode import Listed
+from groundmem.logs.hub import Download
+from groundmem.logs.selection import Selection
+
+if TYPE_CHECKING:
+    from groundmem.logs.lerobot.dataset import Dataset
+
+NAME = "a LeRobot dataset"
+SUFFIXES = ()
+INDEX = ("meta/*",)
 
 
 def holds(path: Path) -> bool:
+    """Whether this folder has meta/info.json."""
     return (path / "meta" / "info.json").is_file()
 
 
-def episodes(path: Path) -> Iterator[Opener]:
+def episodes(path: Path) -> Iterator[Listed]:
+    """The episodes by their episode_index, and then the damage in meta/."""
+    dataset = _dataset(path)
+    for index, entry in dataset.entries.items():
+        yield Listed(partial(dataset.open, entry), range(index, index + 1))
+    yield from map(Listed.lost, dataset.faults)
+
+
+def fetch(path: Path, episodes: Selection, download: Download) -> None:
+    """Download the data files and videos that hold these episodes."""
+    dataset = _dataset(path)
+    chosen = [entry for index, entry in dataset.entries.items() if index in episodes]
+    download({file for entry in chosen for file in dataset.files(entry)})
+    # meta/episodes may name the wrong data file. The right one is then most often close by.
+    for entry in chosen if dataset.meta.joined else ():
+        for file in dataset.data_files_near(entry):
+            download([file])
+            if dataset.has_rows(file, entry):
+                break
+
+
+def _dataset(path: Path) -> "Dataset":
     require("pyarrow", "logs")
     from groundmem.logs.lerobot.dataset import Dataset
 
-    dataset = Dataset(path)
-    return (partial(dataset.open, entry) for entry in dataset.entries)
+    return Dataset(path)

@@ -1,149 +1,131 @@
-"""A dataset's metadata, and its episodes. Real datasets stray from the format, so little is required."""
+"""A dataset's episodes. Real datasets stray from the format, so little is required and less is trusted."""
 
-import json
-from collections import defaultdict
-from functools import cache, lru_cache
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
-import pyarrow.parquet as pq
+import numpy as np
 
 from groundmem.errors import LogError
-from groundmem.logs.episode import Columns, Episode, Footage
+from groundmem.frame import Vector
+from groundmem.logs.clock import date_from, read_clock
+from groundmem.logs.episode import Columns, Episode
 from groundmem.logs.files import naming
-from groundmem.logs.lerobot.footage import Clip, ImageColumn, inside
+from groundmem.logs.lerobot.cameras import Cameras
+from groundmem.logs.lerobot.meta import Entry, Meta, checked
 from groundmem.logs.lerobot.rows import FAULTS, DataFile, Rows, is_numeric
-from groundmem.logs.video import Video
-from groundmem.records import read_settings
-
-Entry = dict[str, Any]
-"""An episode's row in meta/episodes."""
+from groundmem.logs.limits import MAX_ROWS, check_size
 
 BOOKKEEPING = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 
+_NEARBY_FILES = 32
+"""On each side of the data file that meta/episodes names, the most that are downloaded in search of rows."""
+_log = logging.getLogger(__name__)
+
 
 class Dataset:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.info = read_settings(root / "meta" / "info.json", LogError)
-        version = str(self.info.get("codebase_version"))
-        if not version.startswith(("v2.", "v3.")):
-            raise LogError(
-                f"{root} is a LeRobot dataset of version {version}; this groundmem reads v2 and v3."
-            )
-        self.joined = version.startswith("v3.")
-        """v3 joins many episodes in each file."""
-        with naming(root / "meta", *FAULTS):
-            self.features: dict[str, dict[str, Any]] = self.info["features"]
-            self.videos = [key for key, feature in self.features.items() if feature["dtype"] == "video"]
-            self.entries = sorted(self.read_entries(), key=lambda entry: int(entry["episode_index"]))
-            self._tasks = self._read_tasks()
-        self._data_file = lru_cache(1)(DataFile)
-        self._video = lru_cache(len(self.videos))(Video)
-        self._counts = cache(self._count_frames)
+    """The dataset at `root`. `entries` has its episodes by index, and `faults` what could not be listed."""
 
-    def name(self, entry: Entry) -> str:
-        return f"{self.root.resolve().name}/episode_{entry['episode_index']:06}"
+    def __init__(self, root: Path) -> None:
+        self.root, self.meta = root, Meta(root)
+        self.faults: list[LogError] = []
+        self.tasks = self.meta.tasks()
+        self._data_file = lru_cache(1)(DataFile)
+        entries = self.meta.entries(self.faults.append)
+        total = checked(self.meta.info.get("total_episodes"), int) or 0
+        if total > len(entries) and not self.faults:
+            _log.warning("%s counts %d episodes, but meta/episodes lists %d.", root, total, len(entries))
+        if self.faults or len(entries) < max(total, 1):
+            entries = {index: {"episode_index": index} for index in self._holders} | entries
+        self.entries = dict(sorted(entries.items()))
+        self.cameras = Cameras(self.meta, self.entries.values())
 
     def open(self, entry: Entry) -> Episode:
-        name = self.name(entry)
+        """The episode of one of `entries`."""
+        name = f"{self.root.resolve().name}/episode_{entry['episode_index']:06}"
         with naming(f"{self.root} ({name})", *FAULTS):
             rows = self.rows(entry)
-            schema = rows.file.schema
+            fields = rows.file.schema
             numeric = [
-                field.name for field in schema if is_numeric(field.type) and field.name not in BOOKKEEPING
+                field.name for field in fields if is_numeric(field.type) and field.name not in BOOKKEEPING
             ]
+            stamps = self._stamps(rows)
+            rate, times = read_clock(stamps, self.meta.rate, f"{rows.file.path} ({name}, timestamp)")
             return Episode(
                 name,
                 rows.file.path,
                 rows.length,
                 Columns(numeric, rows.numbers),
-                self._cameras(entry, rows),
+                self.cameras.of(entry, rows),
                 self._instruction(entry, rows),
-                rate=float(self.info["fps"]),
-                labels={key: _labels(self.features.get(key, {}).get("names")) for key in numeric},
+                rate,
+                times,
+                labels={key: _labels(self.meta.features.get(key, {}).get("names")) for key in numeric},
+                date=date_from(stamps[0]) if len(stamps) else None,
             )
 
     def rows(self, entry: Entry) -> Rows:
-        file = self._data_file(self.locate(entry))
-        rows = file.rows_of(entry["episode_index"]) if self.joined else file.all_rows()
+        """An episode's rows, from the file that its entry names or else from the one file that has them."""
+        index, path = entry["episode_index"], self.meta.locate(entry)
+        if self.meta.joined and not self.has_rows(path, entry) and len(self._holders.get(index, ())) == 1:
+            path = self._holders[index][0]
+        file = self._data_file(path)
+        rows = file.rows_of(index) if self.meta.joined else file.all_rows()
+        check_size(rows.length, MAX_ROWS, "rows for an episode")
         if rows.length != entry.get("length", rows.length):
             raise LogError(
-                f"{file.path} has {rows.length} rows of episode {entry['episode_index']}, "
-                f"but meta/episodes says {entry['length']}."
+                f"{path} has {rows.length} rows of episode {index}, but meta/episodes says {entry['length']}."
             )
+        if rows.length and "frame_index" in file.schema.names:
+            order = np.diff(rows.numbers("frame_index")[:, 0])
+            if (order < 0).any():
+                raise LogError(f"{path}: the rows of episode {index} are not in the order of frame_index.")
         return rows
 
-    def locate(self, entry: Entry, video: str | None = None) -> Path:
-        """The file with an episode's rows, or with one of its videos."""
-        template, prefix = ("data_path", "data") if video is None else ("video_path", f"videos/{video}")
-        index = entry["episode_index"]
-        chunk = index // self.info.get("chunks_size", 1000)
-        name = self.info[template].format(
-            episode_index=index,
-            episode_chunk=chunk,
-            chunk_index=entry.get(f"{prefix}/chunk_index", chunk),
-            file_index=entry.get(f"{prefix}/file_index", index),
-            video_key=video,
-        )
-        return inside(self.root, name)
+    def has_rows(self, path: Path, entry: Entry) -> bool:
+        """Whether this data file can be read and has rows of the episode."""
+        with suppress(LogError):
+            return entry["episode_index"] in self._data_file(path).episodes
+        return False
 
-    def read_entries(self, stats: bool = False) -> list[Entry]:
-        if not self.joined:
-            return read_lines(self.root / "meta" / "episodes.jsonl")
-        entries: list[Entry] = []
-        for path in sorted((self.root / "meta" / "episodes").glob("*/[!.]*.parquet")):
-            with naming(path, *FAULTS), pq.ParquetFile(path) as file:
-                wanted = [name for name in file.schema_arrow.names if stats or not name.startswith("stats/")]
-                entries += file.read(wanted, use_threads=False).to_pylist()
-        return entries
+    def files(self, entry: Entry) -> list[Path]:
+        """The data file and the videos that an entry names."""
+        with naming(self.meta.folder, *FAULTS):
+            return [self.meta.locate(entry, video) for video in (None, *self.meta.videos)]
 
-    def _read_tasks(self) -> dict[int, str]:
-        table, lines = (self.root / "meta" / name for name in ("tasks.parquet", "tasks.jsonl"))
-        if table.exists():
-            with pq.ParquetFile(table) as file:
-                rows = file.read(use_threads=False).to_pylist()
-        else:
-            rows = read_lines(lines) if lines.exists() else []
-        # pandas saves an index that has no name under this one.
-        return {row["task_index"]: row.get("task", row.get("__index_level_0__")) for row in rows}
+    def data_files_near(self, entry: Entry) -> Iterator[Path]:
+        """The data file that a v3 entry names, and then its neighbours, nearest first."""
+        stated = entry.get("data/file_index", 0)
+        near = range(max(stated - _NEARBY_FILES, 0), stated + _NEARBY_FILES + 1)
+        for number in sorted(near, key=lambda number: abs(number - stated)):
+            yield self.meta.locate(entry | {"data/file_index": number})
+
+    @cached_property
+    def _holders(self) -> dict[int, list[Path]]:
+        """The data files that have each episode's rows. It opens them all, so it is a last resort."""
+        holders: dict[int, list[Path]] = {}
+        for path in sorted(self.root.glob("data/**/[!.]*.parquet")):
+            try:
+                for index in self._data_file(path).episodes:
+                    holders.setdefault(index, []).append(path)
+            except LogError as error:
+                _log.warning("%s", error)
+        return holders
+
+    def _stamps(self, rows: Rows) -> Vector:
+        stamped = rows.length and "timestamp" in rows.file.schema.names
+        if stamped and is_numeric(rows.file.schema.field("timestamp").type):
+            return rows.numbers("timestamp")[:, 0]
+        return np.zeros(0)
 
     def _instruction(self, entry: Entry, rows: Rows) -> str | None:
-        listed = entry.get("tasks") or []
-        wordings = [listed] if isinstance(listed, str) else list(listed)
+        listed = entry.get("tasks")
+        wordings = list(listed) if isinstance(listed, list) else [listed]
         if "task_index" in rows.file.schema.names and rows.length:
-            wordings.insert(0, self._tasks.get(rows.numbers("task_index")[0, 0]))
+            wordings.insert(0, self.tasks.get(rows.numbers("task_index")[0, 0]))
         return next((text for text in wordings if text and isinstance(text, str)), None)
-
-    def _cameras(self, entry: Entry, rows: Rows) -> dict[str, Footage]:
-        cameras: dict[str, Footage] = {}
-        for key, feature in self.features.items():
-            if feature["dtype"] == "image" and key in rows.file.schema.names:
-                cameras[key] = ImageColumn(rows, key, self.root)
-            elif key in self.videos and (path := self.locate(entry, key)).exists():
-                cameras[key] = self._clip(entry, key, path) if self.joined else Video(path)
-        return cameras
-
-    def _clip(self, entry: Entry, key: str, path: Path) -> Clip:
-        starts, totals = self._counts(key)
-        start = starts[entry["episode_index"]]
-        seconds = entry[f"videos/{key}/from_timestamp"], entry[f"videos/{key}/to_timestamp"]
-        return Clip(self._video(path), seconds, range(start, start + entry["length"]), totals[path])
-
-    def _count_frames(self, key: str) -> tuple[dict[int, int], dict[Path, int]]:
-        """By the episodes' lengths: each one's first frame in its video, and each video's length."""
-        starts: dict[int, int] = {}
-        totals: dict[Path, int] = defaultdict(int)
-        for entry in sorted(self.entries, key=lambda entry: entry[f"videos/{key}/from_timestamp"]):
-            path = self.locate(entry, key)
-            starts[entry["episode_index"]] = totals[path]
-            totals[path] += entry["length"]
-        return starts, totals
-
-
-def read_lines(path: Path) -> list[dict[str, Any]]:
-    with naming(path, ValueError), path.open(encoding="utf-8-sig") as file:
-        return [json.loads(line) for line in file if line.strip()]
 
 
 def _labels(names: object) -> tuple[str, ...]:

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from groundmem.errors import ObservationError
+from groundmem.errors import LogError, ObservationError
 from groundmem.frame import Image
 from groundmem.images import decode_image
-from groundmem.logs.files import naming
+from groundmem.logs.files import inside, naming
 from groundmem.logs.lerobot.rows import FAULTS, Rows
 from groundmem.logs.video import Video
+
+_DOUBT = "Whose frames they are cannot be told. Merge the dataset again, or go by the signals alone."
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,10 @@ class Clip:
     counted: range
     """Where the episode lies if the video holds its episodes' frames and no others."""
     counted_total: int
+    rival: int | None = None
+    """Another episode that is said to lie in the same stretch."""
+    unlisted: Path | None = None
+    """A video of the same camera that no episode is said to lie in."""
 
     def __str__(self) -> str:
         return f"{self.video} from {self.seconds[0]:g} s"
@@ -33,6 +39,13 @@ class Clip:
 
     @cached_property
     def _rows(self) -> range:
+        if self.rival is not None:
+            raise LogError(f"meta/episodes gives {self} to episode {self.rival} too. {_DOUBT}")
+        if self.unlisted and len(self.video) < self.counted_total - 1:
+            raise LogError(
+                f"meta/episodes puts {self.counted_total} frames in {self.video}, "
+                f"which has {len(self.video)}, and none in {self.unlisted.name}. {_DOUBT}"
+            )
         # The stated times are sums of floats, which late in a video can be a whole frame off.
         if len(self.video) == self.counted_total:
             return self.counted
@@ -44,6 +57,8 @@ class Clip:
 
 @dataclass(frozen=True)
 class ImageColumn:
+    """A camera whose images lie in the data file, or in files that it names."""
+
     rows: Rows
     key: str
     root: Path
@@ -60,10 +75,3 @@ class ImageColumn:
             if not isinstance(cell, bytes):
                 cell = cell.get("bytes") or inside(self.root, cell["path"]).read_bytes()
             return decode_image(cell)
-
-
-def inside(root: Path, name: str) -> Path:
-    """A file that a dataset names. Datasets come from strangers, so it must be one of its own."""
-    if Path(name).is_absolute() or ".." in Path(name).parts:
-        raise ValueError(f"{name} lies outside the dataset")
-    return root / name

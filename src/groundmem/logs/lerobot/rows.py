@@ -1,5 +1,6 @@
 """An episode's rows in a Parquet file that may hold many episodes."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.logs.files import naming
+from groundmem.logs.limits import MAX_VALUES, check_size
 
 FAULTS = (pa.ArrowException, KeyError, ValueError, TypeError, AttributeError, IndexError)
 
@@ -28,19 +30,28 @@ class DataFile:
         self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
         self._kept: dict[str, tuple[range, pa.ChunkedArray]] = {}
 
+    @property
+    def episodes(self) -> Collection[int]:
+        """The episodes that have rows here."""
+        return self._spans.keys()
+
     def all_rows(self) -> "Rows":
+        """The rows of a file that holds one episode."""
         return Rows(self, 0, int(self._starts[-1]))
 
     def rows_of(self, episode: int) -> "Rows":
+        """One episode's rows, by the column episode_index."""
         if episode not in self._spans:
             raise LogError(f"{self.path} has no rows of episode {episode}, though meta/episodes says so.")
         return Rows(self, *self._spans[episode])
 
     def read(self, column: str, start: int, length: int) -> pa.ChunkedArray:
+        """`length` rows of a column, from row `start`."""
         first, last = np.searchsorted(self._starts, [start, start + length - 1], side="right") - 1
         groups = range(first, last + 1)
         if column not in self._kept or self._kept[column][0] != groups:
             with naming(self.path, *FAULTS):
+                check_column(self._file, column, groups)
                 table = self._file.read_row_groups(groups, [column], use_threads=False)
                 self._kept[column] = groups, table[column]
         return self._kept[column][1].slice(start - self._starts[first], length)
@@ -50,6 +61,7 @@ class DataFile:
         spans: dict[int, tuple[int, int]] = {}
         row = 0
         with naming(self.path, *FAULTS):
+            check_size(self._file.metadata.num_rows, MAX_VALUES, "rows")
             for batch in self._file.iter_batches(8192, columns=["episode_index"], use_threads=False):
                 for run in pc.value_counts(pa.array(Rows.flatten(batch["episode_index"])[:, 0])).to_pylist():
                     start, length = spans.get(int(run["values"]), (row, 0))
@@ -62,6 +74,8 @@ class DataFile:
 
 @dataclass(frozen=True)
 class Rows:
+    """A run of a data file's rows."""
+
     file: DataFile
     start: int
     length: int
@@ -90,7 +104,16 @@ class Rows:
         return numbers
 
 
+def check_column(file: pq.ParquetFile, name: str, groups: range) -> None:
+    """Refuse a column that would unpack to more values than the limit. Repeated ones take no room on disk."""
+    paths = (file.schema.column(place).path for place in range(file.metadata.num_columns))
+    places = [place for place, path in enumerate(paths) if path == name or path.startswith(f"{name}.")]
+    chunks = (file.metadata.row_group(group).column(place) for group in groups for place in places)
+    check_size(sum(chunk.num_values for chunk in chunks), MAX_VALUES, f"values of {name} in a row group")
+
+
 def is_numeric(kind: pa.DataType) -> bool:
+    """Whether a column holds numbers, or lists of them."""
     while hasattr(kind, "value_type"):
         kind = kind.value_type
     return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind))

@@ -1,0 +1,79 @@
+"""The registry of log formats, and the search for logs under a path."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from groundmem.errors import Error, LogError
+from groundmem.logs import folder
+from groundmem.logs.episode import Listed, Opener
+from groundmem.logs.files import counting_order, naming
+
+FORMATS = ("lerobot", "bag", "hdf5", "folder")
+"""Modules of this package, each a `Format`. The first that holds a path reads it."""
+
+
+class Format(Protocol):
+    """What a format's module offers. One that lists its episodes in an index may also be `hub.Indexed`."""
+
+    NAME: str
+    """For messages, such as "a ROS bag"."""
+    SUFFIXES: tuple[str, ...]
+    """A file that is named so, and that no format holds, is reported as damaged."""
+
+    def holds(self, path: Path) -> bool:
+        """Whether this file or folder is such a log, by its content."""
+
+    def episodes(self, path: Path) -> Iterator[Opener | Listed]:
+        """Its episodes, unopened. Plain openers are numbered as they come."""
+
+
+@cache
+def formats() -> list[Format]:
+    """The modules that `FORMATS` names."""
+    return [cast(Format, import_module(f"groundmem.logs.{name}")) for name in FORMATS]
+
+
+def format_of(path: Path) -> Format | None:
+    """The format that holds `path`, if any does."""
+    return next((format for format in formats() if format.holds(path)), None)
+
+
+def known_formats() -> str:
+    """What a log may be, for messages."""
+    return ", ".join(format.NAME for format in formats()) + ", or a folder of them"
+
+
+def list_episodes(root: Path) -> Iterator[tuple[Path, Listed]]:
+    """Each episode under `root`, with the log that it lies in. Numbers run on from one log to the next."""
+    current, first, count = None, 0, 0
+    for place, found in _walk(root):
+        if place != current:
+            current, first = place, count
+        if isinstance(found, Listed):
+            numbers = range(first + found.numbers.start, first + found.numbers.stop)
+            listed = Listed(found.open, numbers)
+        else:
+            listed = Listed(found, range(count, count + 1))
+        count = max(count, listed.numbers.stop)
+        yield place, listed
+
+
+def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, Opener | Listed]]:
+    try:
+        with naming(path):
+            if format := format_of(path):
+                yield from ((path, found) for found in format.episodes(path))
+            elif path.is_dir() and path.resolve() not in above:
+                for inner in sorted(path.glob("[!.]*"), key=counting_order):
+                    yield from _walk(inner, (*above, path.resolve()))
+            elif any(path.suffix.lower() in format.SUFFIXES for format in formats()):
+                fault = f"no {path.suffix} file inside" if path.stat().st_size else "empty"
+                raise LogError(f"{path} is {fault}. Copy it again.")
+            elif path.suffix.lower() in folder.TABLES and not above:
+                yield path, partial(folder.open_table, path)
+    except Error as error:
+        # Among other logs it takes one number, so that the later ones keep theirs.
+        yield path, Listed.lost(error, range(1 if above else 0))

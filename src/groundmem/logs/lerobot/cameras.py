@@ -1,0 +1,117 @@
+"""Which frames are an episode's own. Metadata that leaves this in doubt gives no frames."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from functools import cache, lru_cache, partial
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+from groundmem.logs.episode import Footage
+from groundmem.logs.lerobot.footage import Clip, ImageColumn
+from groundmem.logs.lerobot.meta import Entry, Meta
+from groundmem.logs.lerobot.rows import Rows
+from groundmem.logs.video import Video
+
+_Placed = Callable[[Video, int], Clip]
+"""Makes an episode's clip from its video and its count of rows."""
+
+_DRIFT = 2.5
+"""Frames by which neighbours' stated times may overlap. They are sums of floats, and drift."""
+_log = logging.getLogger(__name__)
+
+
+class _Stretch(NamedTuple):
+    """Where an episode is said to lie in its video."""
+
+    start: float
+    stop: float
+    length: int
+    episode: int
+
+
+class Cameras:
+    """Finds each episode's footage. `entries` are all the dataset's, since episodes may share a video."""
+
+    def __init__(self, meta: Meta, entries: Collection[Entry]) -> None:
+        self._meta, self._entries = meta, entries
+        self._video = lru_cache(len(meta.videos))(Video)
+        self._clips = cache(self._place_episodes)
+        self._warn_once = cache(_log.warning)
+
+    def of(self, entry: Entry, rows: Rows) -> dict[str, Footage]:
+        """An episode's footage by feature. A video that cannot be found is left out, with a warning."""
+        cameras: dict[str, Footage] = {}
+        for key, feature in self._meta.features.items():
+            if feature["dtype"] == "image" and key in rows.file.schema.names:
+                cameras[key] = ImageColumn(rows, key, self._meta.root)
+            elif key in self._meta.videos and (path := self.video_of(entry, key)):
+                if self._meta.joined:
+                    cameras[key] = self._clips(key)[entry["episode_index"]](self._video(path), rows.length)
+                else:
+                    cameras[key] = Video(path)
+        return cameras
+
+    def video_of(self, entry: Entry, key: str) -> Path | None:
+        """The file with an episode's frames from one camera, if its entry says and the file is there."""
+        if self._meta.joined and not _places(entry, key):
+            index = entry["episode_index"]
+            self._warn_once(f"{self._meta.folder} does not say where episode {index} lies in {key}'s videos.")
+            return None
+        try:
+            path = self._meta.locate(entry, key)
+        except (ValueError, LookupError) as cause:
+            self._warn_once(f"{self._meta.folder}: {key} is left out: {cause}.")
+            return None
+        if not path.exists():
+            self._warn_once(f"{path} is missing, so its episodes go without that camera.")
+            return None
+        return path
+
+    def _place_episodes(self, key: str) -> dict[int, _Placed]:
+        """For each episode, what makes its clip of one camera."""
+        videos: dict[Path, list[_Stretch]] = defaultdict(list)
+        for entry in self._entries:
+            with suppress(ValueError, LookupError):  # `video_of` warns of these.
+                if _places(entry, key):
+                    videos[self._meta.locate(entry, key)].append(self._stretch(entry, key))
+        beside = (file for folder in {path.parent for path in videos} for file in folder.glob("[!.]*.mp4"))
+        unlisted = min((file for file in beside if file not in videos), default=None)
+        return dict(pair for shared in videos.values() for pair in self._share(sorted(shared), unlisted))
+
+    def _stretch(self, entry: Entry, key: str) -> _Stretch:
+        start, rate = entry[f"videos/{key}/from_timestamp"], self._meta.rate or float("inf")
+        stop = entry.get(f"videos/{key}/to_timestamp", start + entry.get("length", 0) / rate)
+        length = entry.get("length", round((stop - start) * (self._meta.rate or 0)))
+        return _Stretch(start, stop, length, entry["episode_index"])
+
+    def _share(self, stretches: list[_Stretch], unlisted: Path | None) -> Iterator[tuple[int, _Placed]]:
+        """Divide one video among the episodes that are said to lie in it, in the order of their starts."""
+        rivals, furthest = {}, stretches[0]
+        for stretch in stretches[1:]:
+            shared = (furthest.stop - stretch.start) * (self._meta.rate or 1)
+            if stretch.start == furthest.start or shared > _DRIFT:
+                rivals[stretch.episode], rivals[furthest.episode] = furthest.episode, stretch.episode
+            furthest = max(furthest, stretch, key=lambda each: each.stop)
+        *firsts, total = accumulate((stretch.length for stretch in stretches), initial=0)
+        for first, (start, stop, _, episode) in zip(firsts, stretches, strict=True):
+            yield episode, partial(_clip, (start, stop), first, total, rivals.get(episode), unlisted)
+
+
+def _clip(
+    seconds: tuple[float, float],
+    first: int,
+    total: int,
+    rival: int | None,
+    unlisted: Path | None,
+    video: Video,
+    length: int,
+) -> Clip:
+    return Clip(video, seconds, range(first, first + length), total, rival, unlisted)
+
+
+def _places(entry: Entry, key: str) -> bool:
+    """Whether an entry of a v3 dataset says where in which video its episode begins."""
+    return all(f"videos/{key}/{name}" in entry for name in ("chunk_index", "file_index", "from_timestamp"))
