@@ -4,7 +4,7 @@ from groundmem import Memory
 from groundmem.distill import export
 from groundmem.distill.collection import collect
 from groundmem.distill.recipe import Recipe
-from groundmem.distill.settings import Settings, Teacher
+from groundmem.distill.settings import ArmSettings, Teacher
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +12,7 @@ def buffer(tmp_path_factory):
     """Ten episodes of the stand-in teacher."""
     path = tmp_path_factory.mktemp("collected") / "buffer.mem"
     teacher = Teacher(episodes=10, rounds=4, images=False)
-    settings = Settings(str(path), Recipe("unused"), "teacher", camera={"size": 0.05}, teacher=teacher)
+    settings = ArmSettings(str(path), Recipe("unused"), "teacher", camera={"size": 0.05}, teacher=teacher)
     collect(settings, path, lambda news: None)
     return path
 

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 import groundmem as gm
 from groundmem.distill import DistillError, Pool, Recipe, trial
-from groundmem.distill.cohort import together
+from groundmem.distill.batching import play_in_batches
 from groundmem.distill.collection import collect
 from groundmem.distill.experiment import prepare
 from groundmem.distill.recipe import STUDENTS
-from groundmem.distill.settings import Settings, Teacher
+from groundmem.distill.settings import ArmSettings, Teacher
 from groundmem.distill.teacher import StandInTeacher
 from groundmem.lessons.rounds import VlmPolicy, read_reply
 from groundmem.lessons.rounds.format import write_prompt
@@ -69,7 +69,7 @@ def test_episodes_played_together_are_those_played_alone():
         return [teacher.ask(message) for message in messages]
 
     alone = {seed: episode(seed, teacher) for seed in range(4)}
-    assert together(range(4), episode, answer) == alone
+    assert play_in_batches(range(4), episode, answer) == alone
     lengths = [sum(map(len, turns)) for turns in alone.values()]
     assert (sizes[0], sum(sizes), len(sizes)) == (4, sum(lengths), max(lengths))
 
@@ -104,7 +104,7 @@ def test_a_killed_collection_goes_on_where_it_stopped(tmp_path):
         raise KeyboardInterrupt
 
     teacher = Teacher(episodes=4, images=False)
-    settings = Settings("unused", Recipe("unused"), "teacher", rounds=1, teacher=teacher)
+    settings = ArmSettings("unused", Recipe("unused"), "teacher", rounds=1, teacher=teacher)
     with pytest.raises(KeyboardInterrupt):
         collect(settings, tmp_path / "buffer.mem", kill)
     assert not (tmp_path / "buffer.mem").exists()
@@ -162,7 +162,7 @@ def test_the_buffer_must_be_frozen_and_the_pool_its_own(pool, tmp_path):
 
 def test_the_shipped_study_has_every_model_with_and_without_the_buffer():
     study = StudyFile(Path(__file__).parents[2] / "benchmarks" / "distill" / "study.toml").study
-    arms = {one.arm: convert(one.settings, Settings, one.arm, DistillError) for one in study.trials()}
+    arms = {one.arm: convert(one.settings, ArmSettings, one.arm, DistillError) for one in study.trials()}
     players = {(player, recall) for player in ("base", "teacher", *STUDENTS) for recall in (False, True)}
     assert {(arm.player, arm.recall) for arm in arms.values()} == players
     assert arms["C_retrieval"] == replace(arms["A_ctrl_rat"], recall=True)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import groundmem as gm
 from groundmem.distill import DistillError, Pool, Recipe, export, train
-from groundmem.distill.pool import Example, sha256
+from groundmem.distill.pool import TrainingExample, sha256
 from groundmem.distill.recipe import Kto, Sft
 from groundmem.distill.schedule import batches, undesirable_weight
 from groundmem.lessons.rounds import FORMAT, read_reply
@@ -172,7 +172,9 @@ def test_tags_select_episodes(cli, tmp_path):
 
 @given(st.lists(st.booleans(), max_size=40), st.integers(2, 9), st.integers(1, 3))
 def test_each_epoch_holds_each_round_once(labels, size, epochs):
-    examples = [Example("e", n, "", None, {}, label, ()) for n, label in enumerate([True, False, *labels])]
+    examples = [
+        TrainingExample("e", n, "", None, {}, label, ()) for n, label in enumerate([True, False, *labels])
+    ]
     planned = batches(examples, Kto(batch=size, epochs=epochs), 0)
     assert sorted(one.round for batch in planned for one in batch) == sorted([*range(len(examples))] * epochs)
     assert all(2 <= len(batch) < 2 * size for batch in planned)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from groundmem.distill import DistillError, Recipe, train
 from groundmem.distill.recipe import STUDENTS, Kto, Sft
-from groundmem.distill.students import enrolled
+from groundmem.distill.students import prepared_trainers
 from groundmem.lessons.rounds import read_reply
 from groundmem.tables import read_table
 
@@ -53,9 +53,9 @@ def test_a_student_learns_on_unchanged_weights_and_its_adapter_reloads(name, poo
 
     sft, kto = Sft(rounds=6, batch=1, learning_rate=2e-3), Kto(rounds=2, batch=2)
     recipe = Recipe(name, processor=SMALL_IMAGES if name == VISION else {}, max_tokens=24, sft=sft, kto=kto)
-    with enrolled(pool, recipe, tmp_path, {"A_action_only"}, print) as (course,):
-        adapter = course.teach()
-        after = course.model.network.state_dict()
+    with prepared_trainers(pool, recipe, tmp_path, {"A_action_only"}, print) as (trainer,):
+        adapter = trainer.train()
+        after = trainer.model.network.state_dict()
     model = Model(recipe)
     before = model.network.state_dict()
     assert before.keys() == after.keys()
@@ -69,7 +69,7 @@ def test_a_student_learns_on_unchanged_weights_and_its_adapter_reloads(name, poo
     message, target = pool.message(example), example.targets["A_action_only"]
     with torch.no_grad():
         untaught = model.log_probability(message, target)
-        with model.adapted(adapter):
+        with model.with_adapter(adapter):
             taught = model.log_probability(message, target)
             other_image = model.log_probability([pool.message(pool.examples[-1])[0], example.prompt], target)
             replies = model.answer([message, ["Earlier words.\n", *pool.message(pool.examples[-1])]])
@@ -100,15 +100,15 @@ def test_kto_costs_what_trl_says(toy, pool, tmp_path):
     from trl import KTOConfig, KTOTrainer
 
     from groundmem.distill.model import Model, peft, transformers
-    from groundmem.distill.objectives import REFERENCE, Preference, Row
+    from groundmem.distill.objectives import REFERENCE, KtoLoss, TrainingRow
 
     student = train(pool, toy, tmp_path, ["B_main"])["B_main"].parent
     chosen = [next(one for one in pool.examples if one.desirable == label) for label in (True, False)]
-    rows = [Row([one.prompt], one.targets["B_main"], one.desirable) for one in chosen]
+    rows = [TrainingRow([one.prompt], one.targets["B_main"], one.desirable) for one in chosen]
     model = Model(toy)
-    with model.adapted(student / "sft") as adapter:  # The untrained reference leaves a drift above zero.
+    with model.with_adapter(student / "sft") as adapter:  # The untrained reference leaves a drift above zero.
         adapter.add_adapter(REFERENCE, peft.LoraConfig(target_modules=["q_proj"], task_type="CAUSAL_LM"))
-        ours = sum(Preference(model, adapter.eval(), 0.3, 1.5)(rows)).item()
+        ours = sum(KtoLoss(model, adapter.eval(), 0.3, 1.5)(rows)).item()
 
     def network():
         return transformers.AutoModelForCausalLM.from_pretrained(toy.model)
@@ -146,7 +146,7 @@ def test_kto_starts_at_the_sft_adapter_and_its_loss_falls(toy, pool, tmp_path):
 
 @pytest.mark.parametrize("checkpointing", [False, True])
 def test_a_killed_training_ends_as_an_unbroken_one(toy, pool, tmp_path, monkeypatch, checkpointing):
-    monkeypatch.setattr("groundmem.distill.descent.SAVE_SECONDS", 0)
+    monkeypatch.setattr("groundmem.distill.optimiser.SAVE_SECONDS", 0)
     recipe, steps = replace(toy, gradient_checkpointing=checkpointing), []
 
     def kill(step):
@@ -178,11 +178,11 @@ def test_what_cannot_work_is_refused_before_training(toy, pool, tmp_path):
 
 def test_a_vision_model_plays_with_images_in_its_lessons(buffer):
     from groundmem.distill.evaluation import evaluate
-    from groundmem.distill.settings import Reading, Settings
+    from groundmem.distill.settings import ArmSettings, LessonSettings
 
     recipe = Recipe(VISION, processor=SMALL_IMAGES, max_tokens=2)
-    lessons = Reading(k=1, min_successes=1, images=2)
-    outcomes = evaluate(Settings(str(buffer), recipe, "base", True, rounds=1, lessons=lessons), range(2))
+    lessons = LessonSettings(k=1, min_successes=1, images=2)
+    outcomes = evaluate(ArmSettings(str(buffer), recipe, "base", True, rounds=1, lessons=lessons), range(2))
     assert [outcome["only"].measures["coverage"] > 0 for outcome in outcomes.values()] == [True, True]
 
 

@@ -9,7 +9,7 @@ import groundmem as gm
 from groundmem.errors import StoreError
 from groundmem.lessons import Preamble
 from groundmem.lessons.keys import reembed
-from groundmem.lessons.quoting import filled, quote
+from groundmem.lessons.quoting import quote, require_filled
 from groundmem.plans.prompts import count_tokens
 from tests.stage import Stage, robot
 
@@ -135,7 +135,7 @@ def test_images_give_way_to_the_budget_first_and_then_failures(memory):
 def test_stored_text_stays_data(pieces):
     quoted = quote("".join(pieces))
     assert json.loads(quoted) == "".join(pieces)
-    assert filled(quoted).splitlines() == [quoted] and "<" not in quoted and "[INST]" not in quoted
+    assert require_filled(quoted).splitlines() == [quoted] and "<" not in quoted and "[INST]" not in quoted
 
 
 def test_episodes_are_keyed_by_their_first_image_and_the_encoder_is_pinned(memory, steps):
@@ -238,7 +238,7 @@ def test_a_late_recap_leaves_a_persons_wording_alone(memory, steps, server):
 @pytest.mark.parametrize("placeholder", ["{task}", "{task!r}", "{x:.2f}", "{objects[0]}"])
 def test_no_kind_of_placeholder_is_sent(placeholder):
     with pytest.raises(gm.Error, match="placeholder"):
-        filled(f"Reach {placeholder} now.")
+        require_filled(f"Reach {placeholder} now.")
 
 
 def test_tokens_in_square_brackets_are_quoted_too():

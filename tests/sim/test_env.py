@@ -10,7 +10,7 @@ import groundmem as gm
 from groundmem.progress import parse_instruction
 from groundmem.robot import load_robot
 from groundmem.sim import TASKS, Tabletop
-from groundmem.sim.scene import Scene
+from groundmem.sim.scene import TableState
 from groundmem.sim.tasks import lay_out
 
 
@@ -51,7 +51,7 @@ def test_a_lazy_image_shows_its_own_step_even_after_a_reset_and_from_another_thr
 def test_the_profiles_camera_matrices_point_at_the_cubes(seed):
     observation, _ = Tabletop().reset(seed=seed)
     image, camera = observation["front"].astype(int), load_robot("tabletop").cameras["front"]
-    for channel, cube in enumerate(Scene.unpack(observation["scene"]).cubes):
+    for channel, cube in enumerate(TableState.unpack(observation["scene"]).cubes):
         others = np.delete(image, channel, axis=2).max(axis=2)
         rows, columns = np.nonzero(image[..., channel] > 2 * others + 10)
         assert camera.project(cube.position, image) == pytest.approx((columns.mean(), rows.mean()), abs=1)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from groundmem.sim import Faults
-from groundmem.sim.scene import Scene
+from groundmem.sim.scene import TableState
 
 SEEDS = range(5000, 5008)
 
@@ -21,7 +21,7 @@ def first_attempt(rollout, seed, **faults):
 
 
 def highest_cube(observations):
-    return max(cube.position[2] for seen in observations for cube in Scene.unpack(seen["scene"]).cubes)
+    return max(cube.position[2] for seen in observations for cube in TableState.unpack(seen["scene"]).cubes)
 
 
 def release(observations):
@@ -53,7 +53,11 @@ def test_a_misplacement_feels_like_a_good_release(rollout):
         (good, _), (bad, info) = first_attempt(rollout, seed), first_attempt(rollout, seed, misplace=1)
         assert release(bad)["hand"][2] == pytest.approx(release(good)["hand"][2], abs=0.002)
         assert release(bad)["gripper_width"] == pytest.approx(release(good)["gripper_width"], abs=0.002)
-        assert 0.055 < dist(release(bad)["hand"][:2], Scene.unpack(bad[0]["scene"]).goal.position[:2]) < 0.115
+        assert (
+            0.055
+            < dist(release(bad)["hand"][:2], TableState.unpack(bad[0]["scene"]).goal.position[:2])
+            < 0.115
+        )
         assert info["placed"] == 0 and info["subgoal"].endswith("first time")
 
 

@@ -21,10 +21,13 @@ def test_a_broken_egl_gives_way_to_osmesa():
     assert (done.stdout, done.stderr, done.returncode) == ("True osmesa\n", "", 0)
 
 
-def test_a_probe_that_aborts_leaves_this_process_alive_and_names_the_package(monkeypatch):
-    monkeypatch.setattr(gl, "_PROBE", "import os; os.kill(os.getpid(), 9)")
+def test_a_probe_that_aborts_leaves_this_process_alive_and_names_the_package(monkeypatch, tmp_path):
+    (python := tmp_path / "python").write_text("#!/bin/sh\nkill -9 $$\n")
+    python.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(python))
+    gl.backend.cache_clear()
     with pytest.raises(MissingExtraError, match="libosmesa6"):
-        gl.backend.__wrapped__()
+        gl.backend()
 
 
 @pytest.mark.parametrize("chosen", ["egl", "vulkan"])

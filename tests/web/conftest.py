@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from groundmem.web.inspector import Inspector
-from groundmem.web.server import Server
+from groundmem.web.server import InspectorServer
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def serve():
     with ExitStack() as stack:
 
         def start(memory):
-            server = stack.enter_context(Server(Inspector(memory, "robot.mem"), 0))
+            server = stack.enter_context(InspectorServer(Inspector(memory, "robot.mem"), 0))
             threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
             stack.callback(server.shutdown)
             return server.url

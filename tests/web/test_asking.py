@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import groundmem as gm
 from groundmem.frame import Mark
-from groundmem.web.search import Search
+from groundmem.web.search import SearchTerms
 from tests.stage import Stage, robot
 
 BOWL = {"bowl": gm.Target(pixel=(180, 150), radius=25)}
@@ -104,8 +104,8 @@ def test_each_tag_finds_its_memory_when_clicked(page, url):
 
 @given(st.text(min_size=1), st.text() | st.booleans() | st.integers(-(2**63), 2**63) | st.floats(-1e99, 1e99))
 def test_any_tag_survives_its_link(name, value):
-    fields = parse_qs(Search("mug").link(tag=(name, value))[1:])
-    assert Search.of(fields) == Search("mug", {name: [value]})
+    fields = parse_qs(SearchTerms("mug").link(tag=(name, value))[1:])
+    assert SearchTerms.of(fields) == SearchTerms("mug", {name: [value]})
 
 
 def test_failed_attempts_lead_to_their_verdicts(page, url, search):

@@ -10,7 +10,7 @@ from groundmem.agent.hooks import episode_tags
 from groundmem.errors import StoreError
 from groundmem.frame import Frame
 from groundmem.lessons import Lessons
-from groundmem.lessons.notebook import Account, Notebook
+from groundmem.lessons.notebook import FinishedEpisode, Notebook
 from groundmem.memory import Memory, checks
 from groundmem.memory.storage.schema import DatabaseError, UnavailableError
 from groundmem.progress import Event
@@ -31,7 +31,7 @@ class Recorder(Hook):
         start = frame.joints if frame.position is None else frame.position
         state = [frame.opening or 0.0] if start is None else start.tolist()
         try:
-            self.notebook.situate(episode.experience, frame, state)
+            self.notebook.encode_start(episode.experience, frame, state)
         except Exception as error:  # noqa: BLE001 (the encoder may be anyone's, and the arm is moving)
             episode.fault(f"The episode has no key, since the encoder failed: {error}")
         try:
@@ -73,7 +73,7 @@ class Recorder(Hook):
         """
         progress, trace = episode.progress, episode.trace
         cut_off = interrupted and progress.subgoal is not None
-        account = Account(
+        account = FinishedEpisode(
             checks.storable(summary(progress)),
             progress.success if success is None and not cut_off else success,
             "verifier" if success is None else "environment",
@@ -92,7 +92,7 @@ class Recorder(Hook):
                 episode.fault(f"The episode is stored, but not all that it taught: {error}")
         return new
 
-    def _write(self, episode: LiveEpisode, account: Account) -> bool:
+    def _write(self, episode: LiveEpisode, account: FinishedEpisode) -> bool:
         progress, experience = episode.progress, episode.experience
         # Each task ages and shifts by itself, or a hard one would pass for a shift of an easy one.
         environment = checks.storable(f"{progress.robot.name}: {progress.plan.task}", checks.MAX_NAME)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from groundmem.sim.reach.climb import Stage
+    from groundmem.sim.reach.learning_curve import Stage
     from groundmem.sim.tally import Tally
 
 
@@ -27,7 +27,7 @@ def demo(
 
     from groundmem.logs.video_writer import write_video
     from groundmem.sim import Faults, experiment, film, gl
-    from groundmem.sim.reach import climb
+    from groundmem.sim.reach import learning_curve
     from groundmem.sim.tally import tally
     from groundmem.sim.world import RATE
     from groundmem.study import run
@@ -47,9 +47,9 @@ def demo(
         shown = {experiment.ARMS[trial.arm]: list(experiment.play(trial)) for trial in trials}
         frames = progress.track(film.frames(shown), film.length(shown), description="Filming one seed")
         write_video(out, frames, RATE)
-        practice = climb.design(study.seeds)
+        practice = learning_curve.design(study.seeds)
         bar = progress.add_task("Learning to reach", total=len(practice.trials()))
-        stages = climb.stages(run(practice, workers=workers, watch=lambda _: progress.advance(bar)))
+        stages = learning_curve.stages(run(practice, workers=workers, watch=lambda _: progress.advance(bar)))
 
     video = {"path": str(out), "task": trials[0].task, "seed": trials[0].seed}
     if as_json:
@@ -58,7 +58,7 @@ def demo(
         print(json.dumps({"policy": "stand-in", "faults": faults, **acts, "video": video}))
     else:
         _print_table(tallies, faults)
-        _print_climb(stages, episodes)
+        _print_learning_curve(stages, episodes)
         print("\nVideo: {path} ({task}, seed {seed})".format(**video))
 
 
@@ -80,7 +80,7 @@ def _print_table(tallies: "list[Tally]", faults: float) -> None:
     console.print("True subgoals come from the simulator, and are the best that a pointer can do.")
 
 
-def _print_climb(stages: "list[Stage]", cameras: int) -> None:
+def _print_learning_curve(stages: "list[Stage]", cameras: int) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table

@@ -26,7 +26,7 @@ def inspect(
     from groundmem.memory import Memory
     from groundmem.web.inspector import Inspector
     from groundmem.web.recording import to_rerun
-    from groundmem.web.server import Server
+    from groundmem.web.server import InspectorServer
 
     if out and episode is None:
         raise Error("--out is for an episode's Rerun export. Name the episode with --episode ID.")
@@ -42,7 +42,7 @@ def inspect(
             return
         # A URL may hold a password, before its last part or after it.
         name = re.sub(r"^.*@|\?.*$", "", store) if "://" in store else Path(store).name
-        with Server(Inspector(memory, name), port) as server, suppress(KeyboardInterrupt):
+        with InspectorServer(Inspector(memory, name), port) as server, suppress(KeyboardInterrupt):
             print(
                 json.dumps({"url": server.url}) if as_json else f"Open {server.url} (Ctrl-C stops)",
                 flush=True,

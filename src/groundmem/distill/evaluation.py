@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from groundmem.distill.cohort import together
+from groundmem.distill.batching import play_in_batches
 from groundmem.distill.pool import Pool
 from groundmem.distill.recipe import DistillError, Recipe
-from groundmem.distill.settings import Settings
-from groundmem.distill.students import Training
+from groundmem.distill.settings import ArmSettings
+from groundmem.distill.students import TrainingRecord
 from groundmem.lessons import Notebook
 from groundmem.lessons.rounds import VlmPolicy
 from groundmem.memory import Memory
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from groundmem.distill.model import Model
 
 
-def evaluate(settings: Settings, seeds: range) -> dict[int, dict[str, Outcome]]:
-    """By seed and by the robot's arm."""
+def evaluate(settings: ArmSettings, seeds: range) -> dict[int, dict[str, Outcome]]:
+    """Play these seeds, and return each outcome by seed and by the robot's arm."""
     with ExitStack() as stack:
-        scene, notebook = settings.scene(), None
+        env, notebook = settings.environment(), None
         if settings.recall:
             _require(Path(settings.memory))
             # With the clock stopped no lesson ages, so a trial gives the same result on any day.
@@ -35,25 +35,29 @@ def evaluate(settings: Settings, seeds: range) -> dict[int, dict[str, Outcome]]:
             notebook = Notebook(memory, settings.lessons.lessons())
 
         def episode(seed: int, chat: ChatModel, images: bool) -> dict[str, Outcome]:
-            turns = play(scene, VlmPolicy(chat, images=images), seed, notebook)
+            turns = play(env, VlmPolicy(chat, images=images), seed, notebook)
             return {arm: _outcome(turn, notebook) for arm, turn in turns.items()}
 
         if settings.player == "teacher":
             return {seed: episode(seed, settings.teacher.chat(), settings.teacher.images) for seed in seeds}
         model = stack.enter_context(_player(settings))
-        return together(seeds, lambda seed, chat: episode(seed, chat, model.sees), model.answer)
+        return play_in_batches(
+            seeds, lambda seed, chat: episode(seed, chat, model.takes_images), model.answer
+        )
 
 
 @contextmanager
-def _player(settings: Settings) -> Iterator["Model"]:
+def _player(settings: ArmSettings) -> Iterator["Model"]:
     model = _model(msgspec.json.encode(settings.recipe))
     if settings.player in ("base", "teacher"):
         yield model
         return
     folder = Path(settings.students, settings.player)
     _require(folder / "kto")
-    Training(settings.player, Pool(settings.pool).hash, model.format, settings.recipe).confirm(folder)
-    with model.adapted(folder / "kto"):
+    TrainingRecord(settings.player, Pool(settings.pool).hash, model.format, settings.recipe).require_match(
+        folder
+    )
+    with model.with_adapter(folder / "kto"):
         yield model
 
 

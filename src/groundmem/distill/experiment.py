@@ -9,8 +9,8 @@ import msgspec
 from groundmem.distill.export import export
 from groundmem.distill.pool import Pool
 from groundmem.distill.recipe import STUDENTS, DistillError
-from groundmem.distill.settings import Settings
-from groundmem.distill.students import Watcher, enrolled
+from groundmem.distill.settings import ArmSettings
+from groundmem.distill.students import Watcher, prepared_trainers
 from groundmem.memory import Memory
 from groundmem.records import convert
 from groundmem.study import Outcome, Study, Trial
@@ -20,7 +20,10 @@ TRIAL = "groundmem.distill:trial"
 
 
 def trial(trial: Trial) -> Outcome:
-    """The study's trial function. A batch is fixed by its seeds, so the order of trials changes nothing."""
+    """The study's trial function.
+
+    Seeds are played in fixed batches, so the order in which trials run changes nothing.
+    """
     settings = _settings(trial)
     first = trial.seed - trial.seed % settings.batch
     either_arm = msgspec.json.encode(msgspec.structs.replace(settings, arm=None))
@@ -29,7 +32,7 @@ def trial(trial: Trial) -> Outcome:
 
 
 def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> None:
-    """Do what is still undone before the trials. The lock falls after the checks, and before training."""
+    """Collect, export, lock and train, skipping what is done. The study is locked before any training."""
     cells, folder = _cells(file.study), file.study.folder
     for settings in {cell.pool: cell for cell in cells}.values():
         if not (buffer := folder / settings.memory).exists():
@@ -40,10 +43,10 @@ def prepare(file: StudyFile, say: Callable[[str], object], watch: Watcher) -> No
     for out, settings in {cell.students: cell for cell in cells if cell.player in STUDENTS}.items():
         students = {cell.player for cell in cells if cell.students == out} - {"base", "teacher"}
         pool = Pool(folder / settings.pool)
-        with enrolled(pool, settings.recipe, folder / out, students, watch) as courses:
+        with prepared_trainers(pool, settings.recipe, folder / out, students, watch) as trainers:
             file.lock()
-            for course in courses:
-                course.teach()
+            for trainer in trainers:
+                trainer.train()
     say(f"The study was locked on {file.lock().date}.")
 
 
@@ -55,13 +58,13 @@ def _require_pool(buffer: Path, pool: Path) -> None:
             raise DistillError(f"{pool} was not exported from {buffer}. Delete it, or name a new folder.")
 
 
-def _cells(study: Study) -> list[Settings]:
-    """Each arm on each task, checked now so that no fault waits until after the training."""
+def _cells(study: Study) -> list[ArmSettings]:
+    """The settings of each arm on each task, checked now so that no mistake shows only after training."""
     if study.trial != TRIAL:
         raise DistillError(f'This is not a study of distillation, which has: trial = "{TRIAL}"')
     cells = [_settings(trial) for trial in {(t.task, t.arm): t for t in study.trials()}.values()]
     for cell in cells:
-        if cell.arm not in (None, *(arms := cell.scene().arms)):
+        if cell.arm not in (None, *(arms := cell.environment().arms)):
             raise DistillError(f"{cell.task} has no arm {cell.arm!r}. Choose {' or '.join(arms)}.")
         if any(seed in cell.teacher.seeds for seed in study.seeds):
             raise DistillError("The teacher would play the study's own seeds. Move teacher.first_seed.")
@@ -71,8 +74,8 @@ def _cells(study: Study) -> list[Settings]:
     return cells
 
 
-def _require_alike(cells: Sequence[Settings], path: str, causes: Sequence[str]) -> None:
-    first: dict[str, Settings] = {}
+def _require_alike(cells: Sequence[ArmSettings], path: str, causes: Sequence[str]) -> None:
+    first: dict[str, ArmSettings] = {}
     for cell in cells:
         other = first.setdefault(getattr(cell, path), cell)
         for cause in causes:
@@ -80,13 +83,13 @@ def _require_alike(cells: Sequence[Settings], path: str, causes: Sequence[str]) 
                 raise DistillError(f"Arms or tasks that differ in `{cause}` each need their own `{path}`.")
 
 
-def _settings(trial: Trial) -> Settings:
-    return convert(trial.settings, Settings, f"The settings of arm {trial.arm!r}", DistillError)
+def _settings(trial: Trial) -> ArmSettings:
+    return convert(trial.settings, ArmSettings, f"The settings of arm {trial.arm!r}", DistillError)
 
 
 @lru_cache(maxsize=256)
 def _batch(_: Path, encoded: bytes, first: int) -> dict[int, dict[str, Outcome]]:
     from groundmem.distill.evaluation import evaluate
 
-    settings = msgspec.json.decode(encoded, type=Settings)
+    settings = msgspec.json.decode(encoded, type=ArmSettings)
     return evaluate(settings, range(first, first + settings.batch))

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from groundmem.distill import pool
-from groundmem.distill.files import drafting
-from groundmem.distill.pool import Example, Manifest, Pool, sha256
+from groundmem.distill.files import atomic_folder
+from groundmem.distill.pool import Manifest, Pool, TrainingExample, sha256
 from groundmem.distill.recipe import STUDENTS, DistillError
 from groundmem.lessons.quoting import shorten
 from groundmem.lessons.rounds import FORMAT, Round, account, check, read_reply, write_reply
@@ -34,13 +34,16 @@ class _Trace(msgspec.Struct):
 
 
 def export(memory: Memory, out: str | Path, where: Mapping[str, Any] | None = None) -> Pool:
-    """Every round of every episode whose outcome is known, oldest first. `where` selects by tags."""
+    """Write the rounds of every episode with a known outcome to the new folder `out`, and open that pool.
+
+    `where` selects episodes by their tags.
+    """
     out = Path(out).resolve()
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise DistillError(f"{out} exists, and a pool is never overwritten. Choose a new folder.")
     entries = memory.entries(where=where, has_trace=True, limit=max(len(memory), 1))
     judged = [entry for entry in reversed(entries) if entry.success is not None and not entry.retired]
-    with drafting(out) as draft:
+    with atomic_folder(out) as draft:
         (draft / pool.IMAGES).mkdir()
         examples = [one for entry in judged for one in _examples(memory, entry, draft / pool.IMAGES)]
         if not examples:
@@ -55,7 +58,7 @@ def export(memory: Memory, out: str | Path, where: Mapping[str, Any] | None = No
     return Pool(out)
 
 
-def _examples(memory: Memory, entry: Entry, images: Path) -> Iterator[Example]:
+def _examples(memory: Memory, entry: Entry, images: Path) -> Iterator[TrainingExample]:
     """A round is desirable if its episode succeeded, and it came closer than every round before it."""
     stored, origin = memory.trace(entry.id) or {}, f"Episode {entry.id!r}"
     if "rounds" not in stored:
@@ -77,7 +80,7 @@ def _examples(memory: Memory, entry: Entry, images: Path) -> Iterator[Example]:
         distance = inf if one.distance is None else one.distance
         desirable = bool(entry.success) and one.action is not None and distance < closest
         closest = min(closest, distance)
-        yield Example(entry.id, index, one.prompt, image, targets, desirable, _flags(one, **notes))
+        yield TrainingExample(entry.id, index, one.prompt, image, targets, desirable, _flags(one, **notes))
 
 
 def _gist(one: Round, lessons: list[_Lesson]) -> str:

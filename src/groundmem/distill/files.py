@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 @contextmanager
-def drafting(folder: Path) -> Iterator[Path]:
-    """A place to write, which becomes `folder` if the block ends well."""
+def atomic_folder(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, which is renamed to `folder` if the block raises nothing."""
     draft = folder.with_name(f".{folder.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)  # A kill may have left one.
     draft.mkdir(parents=True)

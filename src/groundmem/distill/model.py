@@ -26,27 +26,27 @@ _MARK = "REPLY"
 
 
 class Model:
-    """Frozen weights, on every GPU that there is. Adapters come and go."""
+    """A recipe's chat model with its weights frozen, spread over every GPU, or else on the CPU."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         try:
-            self.network, self._processor, self.sees = _load(recipe)
+            self.network, self._processor, self.takes_images = _load(recipe)
         except (OSError, ValueError) as cause:
             reason = str(cause).strip().partition("\n")[0]
             raise DistillError(f"Cannot load the model {recipe.model}: {reason}") from cause
         if not self._processor.chat_template:
             raise DistillError(f"{recipe.model} has no chat template. Choose an instruction-tuned model.")
-        self._tokenizer = self._processor.tokenizer if self.sees else self._processor
+        self._tokenizer = self._processor.tokenizer if self.takes_images else self._processor
         self._tokenizer.padding_side = "left"
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
         self._lead, self._end = self._around_reply()
         self.format = f"{FORMAT}-{sha256(str(self._processor.chat_template).encode())[:12]}"
-        """The policy's words, and the template that wraps them."""
+        """A hash of the prompt's wording and of the chat template."""
 
     @contextmanager
-    def adapted(self, folder: Path | None = None, *, trainable: bool = False) -> Iterator[Any]:
-        """Wear the adapter in `folder`, or else a new one, on the language model's linear layers."""
+    def with_adapter(self, folder: Path | None = None, *, trainable: bool = False) -> Iterator[Any]:
+        """Attach the LoRA adapter in `folder`, or else a new one, for the length of the block."""
         recipe = self.recipe
         if folder is None:
             config = peft.LoraConfig(
@@ -54,7 +54,7 @@ class Model:
                 lora_alpha=recipe.alpha,
                 lora_dropout=recipe.dropout,
                 target_modules="all-linear",
-                exclude_modules=_NOT_LANGUAGE if self.sees else None,
+                exclude_modules=_NOT_LANGUAGE if self.takes_images else None,
                 task_type="CAUSAL_LM",
             )
             torch.manual_seed(recipe.seed)
@@ -69,12 +69,12 @@ class Model:
             self.network = adapter.unload().eval()
 
     def tokens(self, reply: str) -> list[int]:
-        """A reply as the model should write it. Text that spells a special token stays text."""
+        """The tokens of a reply, with the one that ends it. Text that spells a special token stays text."""
         words = self._tokenizer(self._lead + reply, add_special_tokens=False, split_special_tokens=True)
         return [*words.input_ids, self._end]
 
     def log_probability(self, message: Message, reply: str) -> Tensor:
-        """Of the whole reply, with the token that ends it."""
+        """The log probability of the whole reply to a message, its end token included."""
         inputs = self._encode([message])
         shape, tokens = inputs["input_ids"].shape, inputs["input_ids"].new_tensor([self.tokens(reply)])
         given = tokens[:, :-1]
@@ -106,7 +106,7 @@ class Model:
         return replies
 
     def close(self) -> None:
-        """Give the GPU's memory back, for the process that evaluates."""
+        """Free the GPU's memory for the process that evaluates."""
         del self.network
         gc.collect()
         torch.cuda.empty_cache()
@@ -114,7 +114,7 @@ class Model:
     def _encode(self, messages: Sequence[Message]) -> dict[str, Tensor]:
         texts = [self._render([("user", parts)]) for parts in messages]
         pictures = [[_as_stored(part) for part in parts if not isinstance(part, str)] for parts in messages]
-        images = {"images": pictures} if self.sees and any(pictures) else {}
+        images = {"images": pictures} if self.takes_images and any(pictures) else {}
         inputs = self._processor(
             text=texts, **images, padding=True, add_special_tokens=False, return_tensors="pt"
         )
@@ -122,7 +122,7 @@ class Model:
 
     def _render(self, turns: Sequence[tuple[str, Message]]) -> str:
         def content(parts: Message) -> object:
-            if not self.sees:
+            if not self.takes_images:
                 return "".join(part for part in parts if isinstance(part, str))
             return [{"type": "text", "text": p} if isinstance(p, str) else {"type": "image"} for p in parts]
 
@@ -151,9 +151,9 @@ def _load(recipe: Recipe) -> tuple[Any, Any, bool]:
     gpu, name, safe = torch.cuda.is_available(), recipe.model, {"trust_remote_code": False}
     automatic = "bfloat16" if gpu and torch.cuda.is_bf16_supported() else "float32"
     config = transformers.AutoConfig.from_pretrained(name, **safe)
-    sees = hasattr(config, "vision_config")
-    reader = transformers.AutoProcessor if sees else transformers.AutoTokenizer
-    kind = transformers.AutoModelForImageTextToText if sees else transformers.AutoModelForCausalLM
+    takes_images = hasattr(config, "vision_config")
+    reader = transformers.AutoProcessor if takes_images else transformers.AutoTokenizer
+    kind = transformers.AutoModelForImageTextToText if takes_images else transformers.AutoModelForCausalLM
     network = kind.from_pretrained(
         name,
         dtype=getattr(torch, automatic if recipe.precision == "auto" else recipe.precision),
@@ -163,7 +163,7 @@ def _load(recipe: Recipe) -> tuple[Any, Any, bool]:
     )
     if recipe.gradient_checkpointing:
         network.gradient_checkpointing_enable({"use_reentrant": False})
-    return network.eval(), reader.from_pretrained(name, **recipe.processor | safe), sees
+    return network.eval(), reader.from_pretrained(name, **recipe.processor | safe), takes_images
 
 
 def _as_stored(image: Image | bytes) -> Image:

@@ -17,8 +17,8 @@ VERSION = 1
 MANIFEST, ROUNDS, IMAGES = "pool.json", "rounds.jsonl", "images"
 
 
-class Example(Record, frozen=True):
-    """One round. Its prompt has no lessons: whatever a student knows of them is in its weights."""
+class TrainingExample(Record, frozen=True):
+    """One round of a pool. Its prompt has no lessons, so a student can know them only through its weights."""
 
     episode: str
     round: int
@@ -31,6 +31,8 @@ class Example(Record, frozen=True):
 
 
 class Manifest(Record, frozen=True):
+    """The contents of pool.json."""
+
     version: int
     hash: str
     format: str
@@ -39,7 +41,7 @@ class Manifest(Record, frozen=True):
 
 
 class Pool:
-    """Opening one checks that it is unchanged, and that the policy speaks its format."""
+    """The training rounds in a folder. Opening it checks its hash, and that its prompts are the policy's."""
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder)
@@ -51,17 +53,18 @@ class Pool:
         manifest = convert(stored, Manifest, path, DistillError)
         self.hash, self.store = manifest.hash, manifest.store
         try:
-            self.examples = msgspec.json.Decoder(Example).decode_lines(self._read(ROUNDS, self.hash))
+            self.examples = msgspec.json.Decoder(TrainingExample).decode_lines(self._read(ROUNDS, self.hash))
         except msgspec.DecodeError as cause:
             raise DistillError(f"{self.folder / ROUNDS} is damaged: {cause}") from cause
         for example in self.examples:
             self._check(example, manifest.format)
 
-    def message(self, example: Example) -> list[Part]:
+    def message(self, example: TrainingExample) -> list[Part]:
         """What the policy would send in this round if it had no lessons."""
         return message((), self._image(example), example.prompt)
 
     def summary(self) -> dict[str, Any]:
+        """The pool's hash, and its counts of episodes, rounds, desirable rounds and flags."""
         return {
             "hash": self.hash,
             "episodes": len({example.episode for example in self.examples}),
@@ -70,7 +73,7 @@ class Pool:
             "flags": dict(Counter(flag for example in self.examples for flag in example.flags)),
         }
 
-    def _check(self, example: Example, format: str) -> None:
+    def _check(self, example: TrainingExample, format: str) -> None:
         self._image(example)
         try:
             for target in example.targets.values():
@@ -83,7 +86,7 @@ class Pool:
                 f"{self.folder}: {example.episode!r} must give all four students the same action."
             )
 
-    def _image(self, example: Example) -> bytes | None:
+    def _image(self, example: TrainingExample) -> bytes | None:
         return None if example.image is None else self._read(f"{IMAGES}/{example.image}.jpg", example.image)
 
     def _read(self, name: str, pinned: str) -> bytes:
@@ -94,4 +97,5 @@ class Pool:
 
 
 def sha256(data: bytes) -> str:
+    """The hexadecimal digest of some bytes."""
     return hashlib.sha256(data).hexdigest()

@@ -25,7 +25,7 @@ class DistillError(StudyError):
 
 
 class Sft(Record, frozen=True):
-    """Imitation of the desirable rounds."""
+    """The settings of supervised fine-tuning, which imitates the desirable rounds."""
 
     rounds: Count | None = None
     """A seeded sample of so many, the same for every student. By default, all."""
@@ -35,17 +35,19 @@ class Sft(Record, frozen=True):
 
 
 class Kto(Record, frozen=True):
-    """Towards the desirable rounds and away from the others, with the SFT adapter as the reference."""
+    """Settings of KTO, which trains on all rounds, desirable or not, starting from the SFT adapter."""
 
     rounds: Count | None = None
     epochs: Count = 1
     batch: Annotated[int, Meta(ge=2)] = 8
-    """At least two, since the drift from the reference is measured on each other's targets."""
+    """At least two, since the KL estimate pairs each prompt with another round's target."""
     learning_rate: _Rate = 5e-5
     beta: _Rate = 0.1
 
 
 class Recipe(Record, frozen=True):
+    """The model and training settings of all students. `rank`, `alpha` and `dropout` are LoRA's."""
+
     model: Annotated[str, Meta(min_length=1)]
     """A chat model on the Hugging Face hub, or a folder. One that can see is shown the images."""
     precision: Literal["auto", "bfloat16", "float32"] = "auto"

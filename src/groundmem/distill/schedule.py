@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from groundmem.distill.pool import Example
+from groundmem.distill.pool import TrainingExample
 from groundmem.distill.recipe import DistillError, Kto, Sft
 
 
-def batches(examples: Sequence[Example], stage: Sft | Kto, seed: int) -> list[list[Example]]:
-    """Rounds left over are spread among the batches, so that none is dropped and no batch is short."""
+def batches(examples: Sequence[TrainingExample], stage: Sft | Kto, seed: int) -> list[list[TrainingExample]]:
+    """The rounds of each training step. Leftover rounds are spread over the batches, so none is dropped."""
     if isinstance(stage, Sft):
         examples = [example for example in examples if example.desirable]
     random = np.random.default_rng(seed)
@@ -23,7 +23,7 @@ def batches(examples: Sequence[Example], stage: Sft | Kto, seed: int) -> list[li
     ]
 
 
-def undesirable_weight(planned: Sequence[Sequence[Example]]) -> float:
+def undesirable_weight(planned: Sequence[Sequence[TrainingExample]]) -> float:
     """The weight at which the undesirable rounds together count as much as the desirable."""
     labels = [example.desirable for batch in planned for example in batch]
     return labels.count(True) / labels.count(False) if len(set(labels)) == 2 else 1.0

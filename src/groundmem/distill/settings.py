@@ -30,9 +30,11 @@ class Teacher(Record, frozen=True):
 
     @property
     def seeds(self) -> range:
+        """The seeds of its episodes."""
         return range(self.first_seed, self.first_seed + self.episodes)
 
     def chat(self) -> ChatModel:
+        """The model that plays."""
         if self.url is not None:
             return Chat(self.url, self.model)
         from groundmem.distill.teacher import StandInTeacher
@@ -40,7 +42,7 @@ class Teacher(Record, frozen=True):
         return StandInTeacher()
 
 
-class Reading(Record, frozen=True):
+class LessonSettings(Record, frozen=True):
     """As in `Lessons`, with the encoder given by its name."""
 
     encoder: str | None = None
@@ -50,6 +52,7 @@ class Reading(Record, frozen=True):
     budget: _Whole = Lessons.budget
 
     def lessons(self, vlm: ChatModel | None = None) -> Lessons:
+        """These settings as `Lessons`, with the encoder loaded. `vlm` writes the recaps."""
         return Lessons(
             encoder=_encoder(self.encoder) if self.encoder else None,
             vlm=vlm,
@@ -60,7 +63,7 @@ class Reading(Record, frozen=True):
         )
 
 
-class Settings(Record, frozen=True):
+class ArmSettings(Record, frozen=True):
     """One arm on one task. Paths start from the study's folder."""
 
     memory: str
@@ -78,9 +81,10 @@ class Settings(Record, frozen=True):
     batch: Count = 1
     """So many episodes, of neighbouring seeds, are played side by side."""
     teacher: Teacher = Teacher()
-    lessons: Reading = Reading()
+    lessons: LessonSettings = LessonSettings()
 
-    def scene(self, rounds: int | None = None) -> "Reach":
+    def environment(self, rounds: int | None = None) -> "Reach":
+        """The reach task, with another limit of rounds if one is given."""
         from groundmem.sim.reach.env import CAMERA, Reach
 
         return Reach(self.task, rounds=rounds or self.rounds, camera=self.camera or CAMERA, lazy_images=True)

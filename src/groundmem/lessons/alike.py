@@ -26,22 +26,25 @@ def widened(memory: Memory, tags: Mapping[str, Any]) -> dict[str, Any]:
     if not (isinstance(task, str) and isinstance(embodiment, str)):
         return gates
     stored = memory.tasks(str(tags.get("extends", embodiment)))
-    own, clues = _reading(task), _clues(task)
-    wordings = {wording for wording, _ in stored if clues.search(wording) and _reading(wording) == own}
+    own, pattern = _meaning(task), _name_pattern(task)
+    wordings = {wording for wording, _ in stored if pattern.search(wording) and _meaning(wording) == own}
     robots = {robot for _, robot in stored}
     return gates | {"task": sorted({task, *wordings}), "embodiment": sorted({embodiment, *robots})}
 
 
-def _clues(task: str) -> re.Pattern[str]:
-    """Another wording must name the first thing handled. That spares parsing most of a large store."""
-    reading = _reading(task)
-    name = reading if isinstance(reading, str) else reading[0].object or reading[0].target or ""
+def _name_pattern(task: str) -> re.Pattern[str]:
+    """Matches any wording that names the task's first object, so that most of a store need not be parsed."""
+    meaning = _meaning(task)
+    name = meaning if isinstance(meaning, str) else meaning[0].object or meaning[0].target or ""
     return re.compile("|".join(re.escape(word[:_STEM]) for word in name.split()), re.IGNORECASE)
 
 
 @lru_cache(maxsize=100_000)
-def _reading(wording: str) -> tuple[Subgoal, ...] | str:
-    """A subgoal of a kind that can be verified is described by its fields. Any other needs its text too."""
+def _meaning(wording: str) -> tuple[Subgoal, ...] | str:
+    """What two wordings of a task have in common: their subgoals, or else their normalised text.
+
+    A subgoal of a kind that has a verifier is compared by its fields. Any other is compared by its text too.
+    """
     try:
         plan = parse_instruction(wording)
     except PlanError:

@@ -11,7 +11,7 @@ from groundmem.models.encoder import Encoder
 
 
 def require_encoder(memory: Memory, encoder: Encoder) -> None:
-    """Pin the encoder in an empty store. Any other must have been keyed by it."""
+    """Raise StoreError unless the store's keys come from this encoder. An empty store adopts it."""
     if memory.encoder is None and not len(memory) and not memory.read_only:
         reembed(memory, encoder)
     if memory.encoder != encoder.name:

@@ -20,7 +20,7 @@ from groundmem.plans import Plan
 
 @dataclass
 class Experience:
-    """What an episode's write must know of its recall."""
+    """What is noted at an episode's start, for its recall and for its write at the end."""
 
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     state: list[float] | None = None
@@ -35,8 +35,8 @@ class Experience:
 
 
 @dataclass(frozen=True)
-class Account:
-    """An episode that is over."""
+class FinishedEpisode:
+    """A finished episode, as it is handed over to be stored."""
 
     summary: str
     """What was measured, in a few words. It is the lesson unless a VLM writes another."""
@@ -59,12 +59,14 @@ class Notebook:
         self.memory, self.settings = memory, settings
         self._scoring()  # A bad setting fails at the start.
 
-    def situate(self, experience: Experience, frame: Frame, state: Sequence[float]) -> None:
-        """Note what the episode will be found by: its first image, and its state."""
+    def encode_start(self, experience: Experience, frame: Frame, state: Sequence[float]) -> None:
+        """Set the key and the state by which the episode is recalled, from its first frame."""
         encoder, experience.state = self.settings.encoder, list(state)
         picture = next(iter(frame.pictures.values()), None)
         if encoder is not None and picture is not None:
             experience.key = encoder.encode([picture.rgb])[0].tolist()
+
+    situate = encode_start  # Its name in the first release.
 
     def recall(self, experience: Experience, tags: Mapping[str, Any]) -> Decision:
         """Give the episode its preamble, from the episodes that have exactly these tags."""
@@ -82,7 +84,7 @@ class Notebook:
             gates, facts = dict(tags), []
         return self._recall(experience, gates, tags.get("task"), scoring, facts)
 
-    def write(self, experience: Experience, account: Account, tags: Mapping[str, Any]) -> bool:
+    def write(self, experience: Experience, account: FinishedEpisode, tags: Mapping[str, Any]) -> bool:
         """Store the episode, and return whether it was new. This never waits for the VLM."""
         frames = [name for name in dict.fromkeys(account.frames) if name in account.images]
         data = {"frames": frames, "measured": account.summary}
@@ -109,7 +111,7 @@ class Notebook:
         return True
 
     def score(self, experience: Experience, success: bool | None, shown: bool = True) -> None:
-        """Lessons that the policy was not shown take neither credit nor blame."""
+        """Tell the store how the episode ended. Only lessons that the policy was `shown` are scored."""
         if experience.decision is not None:
             lessons = experience.preamble.lessons if shown else ()
             self.memory.feedback(experience.decision, success, shown=[lesson.id for lesson in lessons])

@@ -18,6 +18,8 @@ _MAX_WORDS = 120
 
 @dataclass(frozen=True)
 class Lesson:
+    """One recalled episode, as a policy is shown it."""
+
     id: str
     text: str
     outcome: str
@@ -29,7 +31,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Preamble:
-    """What a policy is shown of the past. With no lessons or facts it is empty, markers and all."""
+    """The lessons and facts that a policy is shown. With neither, it has no parts at all."""
 
     lessons: tuple[Lesson, ...] = ()
     facts: tuple[str, ...] = ()
@@ -45,15 +47,16 @@ class Preamble:
 
     @property
     def text(self) -> str:
+        """The parts without their images."""
         return "".join(part for part in self.parts if isinstance(part, str))
 
     @classmethod
     def of(
         cls, memory: Memory, decision: Decision, settings: Lessons, facts: Sequence[Fact] = ()
     ) -> "Preamble":
-        """The chosen memories and the facts, within the budget.
+        """The preamble of a recall's chosen memories and some facts, cut to the token budget.
 
-        Images give way first, then facts, then failures, then the last lesson.
+        Images are dropped first, then facts, then failures, then the last lesson.
         """
         entries = [memory.get(candidate.id) for candidate in decision.chosen]
         lessons = [
@@ -71,13 +74,13 @@ class Preamble:
         by_id = {entry.id: entry for entry in entries}
         for place, lesson in enumerate(lessons):
             share = min(settings.images, len(range(place, room, len(lessons))))
-            names = _telling(memory, by_id[lesson.id], share) if share else []
+            names = _image_names(memory, by_id[lesson.id], share) if share else []
             lessons[place] = replace(lesson, images=tuple(memory.image(lesson.id, name) for name in names))
         return cls(tuple(lessons), told)
 
 
 def outcome(success: bool | None, arm: object, data: Mapping[str, object]) -> str:
-    """A label for each arm, since a joint one hides every partial success. The memory's own arm is first."""
+    """An episode's outcome in words. With several arms, each has its own, and the memory's own is first."""
     others = data.get("outcomes")
     if not isinstance(others, Mapping) or arm not in others or len(others) < 2:
         return _LABELS[success]
@@ -89,8 +92,8 @@ def _known(won: object) -> bool | None:
     return bool(won) if won in (True, False) else None
 
 
-def _telling(memory: Memory, entry: Entry, count: int) -> list[str]:
-    """The names of its images. The last says most, then the first, then those between."""
+def _image_names(memory: Memory, entry: Entry, count: int) -> list[str]:
+    """The names of `count` images in time order. The last is preferred, then the first, then the others."""
     stored, chosen = memory.images(entry.id), entry.data.get("frames")
     frames = [name for name in chosen if name in stored] if isinstance(chosen, list) else stored
     wanted = [*frames[-1:], *frames[:-1]][:count]

@@ -1,4 +1,4 @@
-"""Text on its way into a prompt."""
+"""Making stored text safe to put in a prompt."""
 
 import json
 import re
@@ -15,15 +15,15 @@ def quote(text: str) -> str:
     return _ACTIVE.sub(lambda sign: f"\\u{ord(sign[0]):04x}", json.dumps(text, ensure_ascii=False))
 
 
-def filled(prompt: str) -> str:
-    """The prompt itself, once it is seen to hold no placeholder."""
+def require_filled(prompt: str) -> str:
+    """Return the prompt, or raise LessonError if it still holds a placeholder such as {task}."""
     if placeholder := _PLACEHOLDER.search(prompt):
         raise LessonError(f"A prompt holds the unfilled placeholder {placeholder[0]}, so it was not sent.")
     return prompt
 
 
 def shorten(text: str, words: int) -> str:
-    """At most so many words, and no more letters than so many long words have."""
+    """The text on one line, cut to at most `words` words and 12 characters for each."""
     whole = " ".join(text.split())
     kept = " ".join(whole.split(" ", words)[:words])[: 12 * words]
     return whole if kept == whole else f"{kept}..."

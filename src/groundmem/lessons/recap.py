@@ -19,7 +19,7 @@ _MAX_WAITING = 64
 
 
 def recap(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
-    """From the first, key and last frames, and from the account that the verdicts gave."""
+    """Ask a VLM to sum up an episode, from its first, key and last frames and from its verdicts."""
     prompt = (
         "These images show a robot's episode, in order from its start to its end.\n"
         f"Task: {quote(str(episode.tags.get('task', '')))}\n"
@@ -31,7 +31,7 @@ def recap(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
 
 
 class Recaps:
-    """Has a store's recaps written in the background, one at a time."""
+    """A store's queue of recaps, which are written in the background, one at a time."""
 
     def __init__(self) -> None:
         self._turn, self._lock = threading.Lock(), threading.Lock()
@@ -39,10 +39,11 @@ class Recaps:
 
     @classmethod
     def of(cls, memory: Memory) -> "Recaps":
-        """Agents come and go, and all those of one store share its queue."""
+        """The store's queue, which all of its agents share."""
         return _QUEUES.setdefault(memory, cls())
 
     def request(self, memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
+        """Queue the recap of a stored episode. If the queue is full, the episode keeps its lesson."""
         # A daemon, so that a server which hangs cannot keep the process from ending.
         writer = threading.Thread(target=self._write, args=(memory, vlm, id, frames), daemon=True)
         with self._lock:
@@ -54,6 +55,7 @@ class Recaps:
             self._waiting.append(writer)
 
     def wait(self, seconds: float) -> None:
+        """Wait at most so many seconds for the queued recaps."""
         deadline, waiting = time.monotonic() + seconds, list(self._waiting)
         for thread in waiting:
             thread.join(max(0.0, deadline - time.monotonic()))
@@ -64,7 +66,7 @@ class Recaps:
         with self._turn:
             try:
                 text = recap(vlm, episode := memory.get(id), frames)
-                if text and memory.get(id).lesson == episode.data["measured"]:  # A person's wording stands.
+                if text and memory.get(id).lesson == episode.data["measured"]:  # Unless a person rewrote it.
                     memory.rewrite(id, text)
             except Error as error:
                 log.warning("Episode %s keeps its plain recap: %s", id, error)

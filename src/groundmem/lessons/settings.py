@@ -9,7 +9,7 @@ from groundmem.models.encoder import Encoder
 
 @dataclass(frozen=True, kw_only=True)
 class Lessons:
-    """Settings only, so any number of agents may share one, and with it the loaded encoder."""
+    """The settings of lessons. Any number of agents may share one, and with it the loaded encoder."""
 
     encoder: Encoder | None = None
     """Keys each episode by its first image. Without one, episodes are found by their start state alone."""

@@ -32,25 +32,30 @@ class Arm:
 
     @property
     def position(self) -> Vector:
+        """The hand's x, y and z in metres."""
         return np.array(self._data.xpos[self._hand])
 
     @property
     def yaw(self) -> float:
+        """The hand's heading in radians."""
         rotation = self._data.xmat[self._hand]
         return atan2(rotation[3], rotation[0])
 
     @property
     def width(self) -> float:
+        """The gap between the fingers in metres."""
         return float(self._data.qpos[self._joints[-2:]].sum())
 
     def start_at(self, command: Vector) -> None:
+        """Put the arm at a command's pose at once, without moving there."""
         self._data.qpos[self._joints] = self._solve(command)
         self.drive(command)
 
     def drive(self, command: Vector) -> None:
+        """Set the motors' goals to a command's pose."""
         self._data.ctrl[self._motors] = self._solve(command)
 
-    def grease(self, slippery: bool) -> None:
+    def set_slippery(self, slippery: bool) -> None:
         """Take the friction off the finger pads, or give it back."""
         self._model.geom_friction[self._pads] = self._friction * (1e-3 if slippery else 1)
 

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 from groundmem.frame import Vector
 from groundmem.records import Record, convert
 from groundmem.sim.faults import SimulatorError
-from groundmem.sim.scene import Scene
+from groundmem.sim.scene import TableState
 
 _Length = Annotated[float, Meta(ge=0, le=1)]
 _TURN = 6.0  # Radians by which the error's direction turns in a metre of table.
@@ -31,18 +31,20 @@ class Miscalibration(Record, frozen=True):
 
     @classmethod
     def of(cls, given: "Miscalibration | Mapping[str, float]") -> "Miscalibration":
+        """Check a miscalibration, or make one from its fields."""
         return convert(
             asdict(given) if isinstance(given, Miscalibration) else given, cls, "camera", SimulatorError
         )
 
     def bias(self, position: Vector) -> Vector:
-        """The part of the error that is the same whenever something stands here."""
+        """The error in metres that is the same whenever something stands at this position."""
         heading, phase, *slopes = _pattern(self.mount)
         turn, swell = (_TURN * (cos(slope) * position[0] + sin(slope) * position[1]) for slope in slopes)
         length = self.size * (1 + 0.5 * sin(phase + swell))
         return np.array([length * cos(heading + turn), length * sin(heading + turn), 0.0])
 
     def jitter(self, random: np.random.Generator) -> Vector:
+        """The random error of one look, in metres."""
         return np.append(random.normal(0, self.scatter, 2), 0.0)
 
 
@@ -51,14 +53,15 @@ def _pattern(mount: int) -> tuple[float, ...]:
     return tuple(np.random.default_rng(mount).uniform(0, tau, 4).tolist())
 
 
-class Glances:
-    """The cubes as that camera shows them to the stand-in. It looks anew whenever its fingers reopen."""
+class MiscalibratedView:
+    """Moves the cubes to where a miscalibrated camera sees them. Noise is redrawn when the fingers reopen."""
 
     def __init__(self, camera: Miscalibration, random: np.random.Generator) -> None:
         self._camera, self._random = camera, random
         self._jitter, self._has_closed = camera.jitter(random), False
 
-    def at(self, scene: Scene, grip: float) -> Scene:
+    def at(self, scene: TableState, grip: float) -> TableState:
+        """The state as the stand-in sees it, given the grip that was last commanded."""
         if not (self._camera.size or self._camera.scatter):
             return scene
         if self._has_closed and grip > 0.9:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from groundmem.frame import Vector
-from groundmem.sim.camera import Glances, Miscalibration
-from groundmem.sim.faults import Faults, Saboteur, SimulatorError
+from groundmem.sim.camera import MiscalibratedView, Miscalibration
+from groundmem.sim.faults import FaultInjector, Faults, SimulatorError
 from groundmem.sim.interface import Sensors, Step, action_space, checked
 from groundmem.sim.referee import Referee
 from groundmem.sim.rendering import Snapshot
-from groundmem.sim.scene import SHAPE, Scene
+from groundmem.sim.scene import SHAPE, TableState
 from groundmem.sim.tasks import NUMBERS, bin_fill, lay_out, pick_x_times
 from groundmem.sim.world import HOME, RATE, World
 
@@ -54,22 +54,26 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Lay out a new episode. `info["start"]` holds the positions by which trials are paired."""
         super().reset(seed=seed)
-        setting, luck, self._noise, looks = map(np.random.default_rng, self.np_random.integers(2**63, size=4))
+        setting, fault_random, self._noise, looks = map(
+            np.random.default_rng, self.np_random.integers(2**63, size=4)
+        )
         task = self._make_task(int(setting.choice(self._counts)), setting)
         layout = lay_out(task, setting)
         self._world = World(task, layout)
         self._referee = Referee(self._world)
-        self._saboteur = Saboteur(self._faults, self._world.arm, luck)
-        self._glances = Glances(self.camera, looks)
+        self._injector = FaultInjector(self._faults, self._world.arm, fault_random)
+        self._view = MiscalibratedView(self.camera, looks)
         self._command = self._before = np.array(HOME)
         self._steps_left = _STEPS_A_SUBGOAL * len(task.subgoals)
         start = np.concatenate([layout.goal, layout.button, layout.cubes[0, :2]])
         return self._observe(), {**self._info(), "start": start}
 
     def step(self, action: ArrayLike) -> Step:
+        """Run an action for 0.05 s. The reward is 1 at the last step of a success, and otherwise 0."""
         self._before, self._command = self._command, checked(action)
-        self._world.step(self._saboteur.disturb(self._command, self._referee.carried is not None))
+        self._world.step(self._injector.disturb(self._command, self._referee.carried is not None))
         self._referee.watch()
         decided = self._referee.success is not None
         self._steps_left = min(self._steps_left - 1, _LINGER) if decided else self._steps_left - 1
@@ -78,6 +82,7 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         return self._observe(), reward, over and decided, over and not decided, self._info()
 
     def render(self) -> Any:
+        """An onlooker's RGB view, or None without a `render_mode`."""
         return self.snapshot().render("spectator", 640, 480, shadows=True) if self.render_mode else None
 
     def snapshot(self) -> Snapshot:
@@ -90,7 +95,7 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
             "command": self._command.copy(),
             "command_change": self._command - self._before,
             "prompt": self._world.task.instruction,
-            "scene": self._glances.at(Scene.of(self._world), self._command[4]).pack(),
+            "scene": self._view.at(TableState.of(self._world), self._command[4]).pack(),
         }
 
     def _info(self) -> dict[str, Any]:

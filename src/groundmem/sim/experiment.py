@@ -28,8 +28,8 @@ logging.getLogger("groundmem").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
-class Moment:
-    """One step of an episode, as an onlooker who also knows the truth sees it."""
+class EpisodeStep:
+    """One step of an episode: what the policy saw and was told, and what was true."""
 
     snapshot: Snapshot
     observation: dict[str, Any]
@@ -41,6 +41,7 @@ class Moment:
 
 
 def design(seeds: Sequence[int], faults: float = 0.25) -> Study:
+    """The study of all four arms on both counting tasks, with this share of faulty attempts."""
     return Study(
         name="Counting with a stand-in policy",
         arms={arm: {} for arm in ARMS},
@@ -52,7 +53,7 @@ def design(seeds: Sequence[int], faults: float = 0.25) -> Study:
 
 
 def showcase(study: Study, results: Sequence[Result]) -> list[Trial]:
-    """Each arm's trial on the first seed that both baselines lose. How the other arms did plays no part."""
+    """Each arm's trial on the first seed that both baselines lose, whatever the other arms did on it."""
     won = {(r.task, r.seed) for r in results if r.arm in ("none", "attempts") and r.success}
     trials = study.trials()
     shown = next((trial for trial in trials if (trial.task, trial.seed) not in won), trials[0])
@@ -60,12 +61,16 @@ def showcase(study: Study, results: Sequence[Result]) -> list[Trial]:
 
 
 def score(trial: Trial) -> Outcome:
+    """Play a trial, and return the simulator's judgement of it."""
     first, *_, last = play(trial)
     return Outcome(last.truth["success"], first.truth["start"], {"repetitions": last.truth["count"]})
 
 
-def play(trial: Trial, agent: Agent | None = None) -> Iterator[Moment]:
-    """Run an episode. The trial's settings are the environment's. An `agent` that is given is used again."""
+def play(trial: Trial, agent: Agent | None = None) -> Iterator[EpisodeStep]:
+    """Run an episode and yield each step. The trial's settings are the environment's.
+
+    Without `agent`, a new one is made for the arms that need one.
+    """
     env, policy = Tabletop(trial.task, lazy_images=True, **trial.settings), StandIn()
     robot = load_robot("tabletop")
     observation, truth = env.reset(seed=trial.seed)
@@ -79,7 +84,7 @@ def play(trial: Trial, agent: Agent | None = None) -> Iterator[Moment]:
         if agent:
             agent.observe(observation, time=step / robot.rate)
             told = agent.subgoal
-        yield Moment(env.snapshot(), observation, truth, told, tuple(agent.events) if agent else ())
+        yield EpisodeStep(env.snapshot(), observation, truth, told, tuple(agent.events) if agent else ())
         if over:
             return
         if step % robot.stride == 0 and agent:

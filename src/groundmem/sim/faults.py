@@ -22,7 +22,7 @@ class SimulatorError(Error):
 
 
 class Faults(Record, frozen=True):
-    """The share of attempts that each fault befalls."""
+    """The share of attempts that have each fault."""
 
     miss: Fraction = 0.0
     """Of grasps: the fingers close above the cube, beside it or on its edge."""
@@ -43,7 +43,7 @@ class Faults(Record, frozen=True):
 
     @classmethod
     def of(cls, given: "Faults | Mapping[str, float] | float") -> "Faults":
-        """A number is the share of all attempts, grasps and carries alike. It brings noise of 1."""
+        """Check faults, or make them from their fields or from one share of all attempts, with noise of 1."""
         if isinstance(given, Faults):
             given = {name: getattr(given, name) for name in cls.__struct_fields__}
         elif isinstance(given, int | float):
@@ -53,8 +53,8 @@ class Faults(Record, frozen=True):
 
 
 @dataclass(frozen=True)
-class _Luck:
-    """What befalls one closing and opening of the hand."""
+class _DrawnFaults:
+    """The faults drawn for one closing and opening of the hand."""
 
     reaching: tuple[float, float]
     """How far the open hand is off, along the finger pads and upward."""
@@ -64,15 +64,15 @@ class _Luck:
     """Steps from the lift."""
 
 
-class Saboteur:
-    """Deals out the faults. A seed's nth attempt has the same luck whatever the policy did before.
+class FaultInjector:
+    """Disturbs the arm's commands. A seed's nth attempt has the same fault whatever the policy did before.
 
     The distances of a miss and a misplacement suit a 4 cm cube. `scale` multiplies them for larger objects.
     """
 
     def __init__(self, faults: Faults, arm: Arm, random: np.random.Generator, scale: float = 1.0) -> None:
         self._faults, self._arm, self._random, self._scale = faults, arm, random, scale
-        self._luck = self._draw()
+        self._drawn = self._draw()
         self._has_closed, self._carried_for = False, 0
         self._drift = self._aim = np.zeros(3)
 
@@ -80,19 +80,19 @@ class Saboteur:
         """Where the hand really goes on this command."""
         height, yaw, grip = command[2:]
         if self._has_closed and grip > 0.9:
-            self._luck, self._has_closed, self._carried_for = self._draw(), False, 0
+            self._drawn, self._has_closed, self._carried_for = self._draw(), False, 0
         self._has_closed |= grip < 0.5
         self._carried_for += carrying and self._has_closed
-        self._arm.grease(self._carried_for > self._luck.slips_after)
+        self._arm.set_slippery(self._carried_for > self._drawn.slips_after)
         if height > _CLEAR:
-            along, up = (0, 0) if self._has_closed else self._luck.reaching
+            along, up = (0, 0) if self._has_closed else self._drawn.reaching
             self._aim = (
-                self._luck.carrying if carrying else np.array([along * cos(yaw), along * sin(yaw), up])
+                self._drawn.carrying if carrying else np.array([along * cos(yaw), along * sin(yaw), up])
             )
         self._drift = self._drift + np.clip(self._aim - self._drift, -_DRIFT_SPEED, _DRIFT_SPEED)
         return np.append(command[:3] + self._drift, command[3:])
 
-    def _draw(self) -> _Luck:
+    def _draw(self) -> _DrawnFaults:
         faults = self._faults
         grasp, carry, way, side, size, heading, when = self._random.random(7)
         above, beside, edge = (
@@ -102,7 +102,7 @@ class Saboteur:
         )
         along, up = (above, beside, edge)[int(3 * way)] if grasp < faults.miss else (0.0, 0.0)
         off = self._scale * (0.06 + 0.05 * size) if carry < faults.misplace else _SCATTER * size
-        return _Luck(
+        return _DrawnFaults(
             (self._scale * (along if side < 0.5 else -along), self._scale * up),
             off * np.array([cos(tau * heading), sin(tau * heading), 0]),
             2 + 12 * when if 1 - carry <= faults.slip else np.inf,

@@ -9,10 +9,10 @@ from PIL import Image as Canvas
 from PIL import ImageDraw, ImageFont
 
 from groundmem.frame import Image
-from groundmem.sim.experiment import Moment
+from groundmem.sim.experiment import EpisodeStep
 from groundmem.sim.world import RATE
 
-Episodes = Mapping[str, Sequence[Moment]]
+Episodes = Mapping[str, Sequence[EpisodeStep]]
 """By title."""
 
 _WIDTH, _VIEW, _CAPTION, _HEADING, _GAP, _INSET = 480, 288, 56, 40, 8, 84
@@ -43,7 +43,7 @@ def frames(episodes: Episodes) -> Iterator[Image]:
         yield np.array(sheet)
 
 
-def _panel(title: str, moment: Moment, last: bool) -> Canvas.Image:
+def _panel(title: str, moment: EpisodeStep, last: bool) -> Canvas.Image:
     view = moment.snapshot.render("spectator", _WIDTH * 3 // 2, _VIEW * 3 // 2, shadows=True)
     panel = Canvas.new("RGB", (_WIDTH, _VIEW + _CAPTION), _PAPER)
     panel.paste(_shrunk(view, _WIDTH, _VIEW))

@@ -28,6 +28,7 @@ def backend() -> str:
 
 
 def unavailable() -> MissingExtraError:
+    """The error that says how to get OpenGL."""
     chosen = os.environ.get("MUJOCO_GL")
     cause = f"MUJOCO_GL={chosen} does not work here. Unset it, or" if chosen else "No back end works here:"
     return MissingExtraError(
@@ -37,7 +38,7 @@ def unavailable() -> MissingExtraError:
 
 
 def _works(name: str) -> bool:
-    # In a process apart: a bad driver can abort, and PyOpenGL keeps the first platform that it tries.
+    # In a separate process: a bad driver can abort, and PyOpenGL keeps the first platform that it tries.
     try:
         probe = subprocess.run([sys.executable, "-c", _PROBE.format(name)], capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:

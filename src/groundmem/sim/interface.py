@@ -55,7 +55,7 @@ class Sensors:
         """The images, `hand` and `gripper_width`."""
         x, y, z, width = np.append(arm.position, arm.width) + random.normal(0, 0.0005 * self.noise, 4)
         images: dict[str, Callable[[], Image]] = {
-            key: partial(_photograph, snapshot, *camera, round(3 * self.noise), random.integers(2**63))
+            key: partial(_noisy_image, snapshot, *camera, round(3 * self.noise), random.integers(2**63))
             for key, camera in self.cameras.items()
         }
         return {
@@ -79,7 +79,7 @@ def checked(action: ArrayLike) -> Vector:
     return within_reach
 
 
-def _photograph(snapshot: Snapshot, camera: str, size: int, levels: int, seed: np.int64) -> Image:
+def _noisy_image(snapshot: Snapshot, camera: str, size: int, levels: int, seed: np.int64) -> Image:
     image = snapshot.render(camera, size, size)
     if not levels:
         return image

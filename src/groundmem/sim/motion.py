@@ -7,21 +7,25 @@ import numpy as np
 
 from groundmem.frame import Vector
 
-_HOVER = 0.15
+_HOVER = 0.15  # Metres above the table.
 _OPEN, _SHUT = 1.0, 0.0
 _SPEEDS = np.array([0.02, 0.02, 0.012, 0.12, 0.17])  # x, y, z, yaw and grip, a step.
-_OVER, _NEGLIGIBLE = 0.015, 0.001
+_OVER, _NEGLIGIBLE = 0.015, 0.001  # Metres.
 
 
 @dataclass(frozen=True)
 class Hand:
-    """The last command and its last change. The change tells going down from coming up at the same spot."""
+    """Plans routes from the last command and its change, which tells going down from coming up.
+
+    A route is a list of waypoints, each an arm command.
+    """
 
     command: Vector
     change: Vector
 
     @property
     def opening(self) -> bool:
+        """Whether the fingers are being opened."""
         return bool(self.change[4] > 0)
 
     @property
@@ -29,25 +33,30 @@ class Hand:
         return bool(self.command[2] < _HOVER - _NEGLIGIBLE)
 
     def hover(self) -> list[Vector]:
+        """The route that opens the fingers and rises."""
         return self._rise(_OPEN)
 
     def lift(self) -> list[Vector]:
+        """The route that shuts the fingers and rises."""
         return self._rise(_SHUT)
 
     def grasp(self, position: Vector, yaw: float) -> list[Vector]:
+        """The route that takes whatever is at a position, and lifts it."""
         # Like a learned policy, it lifts before it notices that its fingers are empty.
         if self.command[4] < _OPEN and not self.opening and self._low:
             return self.lift()
         return self._reach(position, yaw, _OPEN) + _grip_and_rise(position, yaw, _SHUT)
 
     def release(self, position: Vector) -> list[Vector]:
+        """The route that lets go at a position, and rises."""
         if self.opening or self.command[4] == _OPEN:
             return self.hover()
         yaw = self.command[3]
         return self._reach(position, yaw, _SHUT) + _grip_and_rise(position, yaw, _OPEN)
 
     def press(self, position: Vector) -> list[Vector]:
-        if self.command[4] > _SHUT and self._low:  # Shut down here, it might take a cube.
+        """The route that brings the shut fingers down to a position."""
+        if self.command[4] > _SHUT and self._low:  # Shutting the fingers this low might grasp a cube.
             return self.hover()
         return self._reach(position, 0.0, _SHUT)
 

@@ -5,7 +5,7 @@ from math import dist
 from groundmem.sim.tasks import TOLERANCE
 from groundmem.sim.world import World
 
-_LIFTED = 0.05
+_LIFTED = 0.05  # Metres.
 
 
 class Referee:
@@ -24,6 +24,7 @@ class Referee:
 
     @property
     def placed(self) -> int:
+        """How many placements have counted."""
         return len(self._placed)
 
     @property
@@ -33,6 +34,7 @@ class Referee:
         return subgoals[min(2 * self.placed + (self.carried is not None), len(subgoals) - 1)]
 
     def watch(self) -> None:
+        """Update the count and the outcome. Call this after each step of the world."""
         if self.success is not None:
             return
         self._count()
@@ -51,4 +53,4 @@ class Referee:
             if world.task.goal == "target" and dist(world.position(cube)[:2], world.layout.goal) <= TOLERANCE:
                 self._placed.append(world.task.cubes[cube])
         if world.task.goal == "bin":  # However it got there: a cube on the rim may be knocked in later.
-            self._placed = [world.task.cubes[cube] for cube in world.swallowed]
+            self._placed = [world.task.cubes[cube] for cube in world.in_bin]

@@ -1,4 +1,4 @@
-"""Pictures of any scene that stands on the shared stage, taken now or later."""
+"""Rendering a snapshot of any scene that includes stage.xml."""
 
 import importlib
 import os
@@ -42,14 +42,17 @@ class Snapshot:
     """Makes a model with the same meshes as `model` and with its textures painted. It is called once."""
 
     def render(self, camera: str, width: int, height: int, shadows: bool = False) -> Image:
+        """An RGB image from one of the model's cameras. Any thread may call this."""
         if _rendering_process() != os.getpid():
             raise Error('OpenGL does not survive a fork. Start the processes with context="spawn".')
-        # Imported on this side: PyOpenGL keeps the importer's frames, and would keep the painter with them.
+        # Imported on this thread, since PyOpenGL keeps the importer's frames, and with them the renderer.
         backend = importlib.import_module(f"mujoco.{gl.backend()}")
-        return _thread.submit(lambda: _painter(backend).paint(self, camera, width, height, shadows)).result()
+        return _thread.submit(
+            lambda: _renderer(backend).render(self, camera, width, height, shadows)
+        ).result()
 
 
-class _Painter:
+class _Renderer:
     """A context takes 0.1 s to make and holds only assets, so scenes with the same assets share one."""
 
     def __init__(self, backend: ModuleType) -> None:
@@ -59,7 +62,7 @@ class _Painter:
         self._model = mujoco.MjModel.from_xml_string("<mujoco/>")
         self._data, self._scene = mujoco.MjData(self._model), mujoco.MjvScene(self._model, maxgeom=200)
 
-    def paint(self, snapshot: Snapshot, camera: str, width: int, height: int, shadows: bool) -> Image:
+    def render(self, snapshot: Snapshot, camera: str, width: int, height: int, shadows: bool) -> Image:
         if snapshot.model is not self._model:
             self._model, self._data = snapshot.model, mujoco.MjData(snapshot.model)
         model, data, context = self._model, self._data, self._context(snapshot.assets)
@@ -85,7 +88,7 @@ class _Painter:
         return self._contexts[assets]
 
     def __del__(self) -> None:
-        for context in self._contexts.values():  # They must go while their OpenGL context still stands.
+        for context in self._contexts.values():  # They must be freed before their OpenGL context.
             context.free()
 
 
@@ -94,11 +97,11 @@ def _rendering_process() -> int:
     return os.getpid()
 
 
-def _painter(backend: ModuleType) -> _Painter:
-    if not hasattr(_local, "painter"):
-        _local.painter = _Painter(backend)
-    painter: _Painter = _local.painter
-    return painter
+def _renderer(backend: ModuleType) -> _Renderer:
+    if not hasattr(_local, "renderer"):
+        _local.renderer = _Renderer(backend)
+    renderer: _Renderer = _local.renderer
+    return renderer
 
 
 def _wood(size: int) -> Image:

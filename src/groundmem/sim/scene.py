@@ -13,7 +13,9 @@ SHAPE = (2 + MOST_CUBES, 6)
 _KINDS = ("", "target", "bin", "button", *COLOURS)
 
 
-class Thing(NamedTuple):
+class TableObject(NamedTuple):
+    """One object, with its position in metres and its heading in radians."""
+
     kind: str
     """`target`, `bin`, `button`, or a cube's colour."""
     position: Vector
@@ -22,27 +24,31 @@ class Thing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class TableState:
     """Only what a picture of this instant could show: nothing of the past, and no cube inside the bin."""
 
-    goal: Thing
-    button: Thing
-    cubes: tuple[Thing, ...]
+    goal: TableObject
+    button: TableObject
+    cubes: tuple[TableObject, ...]
 
     @classmethod
-    def of(cls, world: World) -> "Scene":
+    def of(cls, world: World) -> "TableState":
+        """What shows of the world now."""
         cubes = (
-            Thing(colour, world.position(cube), world.yaw(cube), cube == world.held)
+            TableObject(colour, world.position(cube), world.yaw(cube), cube == world.held)
             for cube, colour in enumerate(world.task.cubes)
-            if cube not in world.swallowed
+            if cube not in world.in_bin
         )
         goal, button = np.append(world.layout.goal, 0), np.append(world.layout.button, 0)
-        return cls(Thing(world.task.goal, goal), Thing("button", button), tuple(cubes))
+        return cls(TableObject(world.task.goal, goal), TableObject("button", button), tuple(cubes))
 
     @classmethod
-    def unpack(cls, rows: Vector) -> "Scene":
+    def unpack(cls, rows: Vector) -> "TableState":
+        """The reverse of `pack`."""
         goal, button, *cubes = (
-            Thing(_KINDS[int(row[0])], row[1:4], row[4], bool(row[5])) for row in np.asarray(rows) if row[0]
+            TableObject(_KINDS[int(row[0])], row[1:4], row[4], bool(row[5]))
+            for row in np.asarray(rows)
+            if row[0]
         )
         return cls(goal, button, tuple(cubes))
 

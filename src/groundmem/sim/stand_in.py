@@ -9,7 +9,7 @@ import numpy as np
 from groundmem.frame import Observation, Vector
 from groundmem.sim.faults import SimulatorError
 from groundmem.sim.motion import Hand
-from groundmem.sim.scene import Scene, Thing
+from groundmem.sim.scene import TableObject, TableState
 from groundmem.sim.tasks import COLOURS, NUMBERS, TOLERANCE
 
 _RELEASE_HEIGHTS = {"target": 0.026, "bin": 0.075}
@@ -19,25 +19,26 @@ _FINGER_REACH, _ROOM_ENOUGH = 0.045, 0.014
 
 
 class StandIn:
-    """Each chunk of actions depends on the one observation alone, so any counting must come from outside.
+    """A scripted policy with no memory: each chunk of actions depends on one observation alone.
 
-    It obeys the observation's `subgoal`, and then hovers until that changes. Without one, it guesses.
-    It reads `scene` instead of the images.
+    It obeys the observation's `subgoal`, and then hovers until that changes. Without one, it guesses. It
+    reads `scene` instead of the images.
     """
 
     def __init__(self, horizon: int = 16) -> None:
         self._horizon = horizon
 
     def infer(self, observation: Observation) -> dict[str, Any]:
+        """The next `horizon` actions, under `actions`."""
         if missing := {"scene", "command", "command_change", "prompt"} - set(observation):
             raise SimulatorError(f"The stand-in needs the simulator's {', '.join(sorted(missing))}.")
-        scene = Scene.unpack(observation["scene"])
+        scene = TableState.unpack(observation["scene"])
         hand = Hand(np.asarray(observation["command"]), np.asarray(observation["command_change"]))
         subgoal = observation.get("subgoal") or _guess(observation["prompt"], scene)
         return {"actions": hand.follow(_route(subgoal, scene, hand), self._horizon)}
 
 
-def _route(subgoal: str, scene: Scene, hand: Hand) -> list[Vector]:
+def _route(subgoal: str, scene: TableState, hand: Hand) -> list[Vector]:
     verb, *words = subgoal.split()
     if verb == "press":
         return hand.press(np.array([*scene.button.position[:2], _PRESS_HEIGHT]))
@@ -52,7 +53,7 @@ def _route(subgoal: str, scene: Scene, hand: Hand) -> list[Vector]:
     return hand.grasp(cube.position, _roomiest_yaw(cube, scene))
 
 
-def _roomiest_yaw(cube: Thing, scene: Scene) -> float:
+def _roomiest_yaw(cube: TableObject, scene: TableState) -> float:
     """Square to the cube with the least turn; or else, if something is in the way, square to the table."""
     others = [thing for thing in (scene.goal, scene.button, *scene.cubes) if thing is not cube]
     spots = np.array([thing.position[:2] for thing in others])
@@ -66,8 +67,8 @@ def _roomiest_yaw(cube: Thing, scene: Scene) -> float:
     return max(yaw, yaw - np.copysign(np.pi / 2, yaw), 0.0, np.pi / 2, key=room)
 
 
-def _guess(instruction: str, scene: Scene) -> str:
-    """The best that can be done with no memory. Only when to stop is a guess."""
+def _guess(instruction: str, scene: TableState) -> str:
+    """The subgoal to follow when none is given. Only when to stop is a guess."""
     if any(cube.held for cube in scene.cubes):
         return "place"
     words = instruction.split()
@@ -75,7 +76,7 @@ def _guess(instruction: str, scene: Scene) -> str:
     if scene.goal.kind == "bin":
         # No number of spare cubes is likelier than none.
         return f"pick {' '.join(cube.kind for cube in cubes)}" if cubes else "press"
-    # A placement is the last of N with odds of 1 in N. The spot where the cube lies serves as the die.
+    # A placement is the last of N with odds of 1 in N. The cube's position is the source of chance.
     count = next((NUMBERS.index(word) + 1 for word in words if word in NUMBERS), 1)
     spot = cubes[0].position[:2]
     last = zlib.crc32(np.round(spot * 2000).astype(np.int64).tobytes()) % count == 0

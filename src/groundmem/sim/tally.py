@@ -10,6 +10,8 @@ from groundmem.study.stats.proportions import Count, wilson
 
 
 class Tally(NamedTuple):
+    """One arm's successes on one task."""
+
     task: str
     arm: str
     successes: int
@@ -23,7 +25,7 @@ class Tally(NamedTuple):
 
 
 def tally(results: Iterable[Result]) -> list[Tally]:
-    """An episode that crashed says nothing of its arm, so it is an error, not a failure."""
+    """Count successes by task and arm. A crashed episode raises, since it says nothing of its arm."""
     cells: dict[tuple[str, str], list[int]] = defaultdict(list)
     for result in results:
         if result.flag:

@@ -21,7 +21,9 @@ _THEN = ", then press the button to stop"
 
 
 @dataclass(frozen=True)
-class Task:
+class CountingTask:
+    """What one episode asks for, and which cubes it has."""
+
     instruction: str
     subgoals: tuple[str, ...]
     """A grasp and a placement for each entry of `wanted`, then the press."""
@@ -34,6 +36,8 @@ class Task:
 
 @dataclass(frozen=True)
 class Layout:
+    """Where things start, in metres."""
+
     goal: Vector
     """x, y."""
     button: Vector
@@ -41,12 +45,13 @@ class Layout:
     """A row of x, y, yaw for each."""
 
 
-def pick_x_times(count: int, random: np.random.Generator) -> Task:
+def pick_x_times(count: int, random: np.random.Generator) -> CountingTask:
+    """A task of putting one cube on the target `count` times."""
     colour = str(random.choice(list(COLOURS)))
     repeating = f", repeating this action {NUMBERS[count - 1]} times" if count > 1 else ""
     place = f"place the {colour} cube onto the target"
     picks = [f"pick up the {colour} cube for the {nth} time" for nth in _ORDINALS[:count]]
-    return Task(
+    return CountingTask(
         f"pick up the {colour} cube and place it on the target{repeating}{_THEN}",
         (*(step for pick in picks for step in (pick, place)), "press the button to stop"),
         (colour,) * count,
@@ -55,14 +60,15 @@ def pick_x_times(count: int, random: np.random.Generator) -> Task:
     )
 
 
-def bin_fill(count: int, random: np.random.Generator) -> Task:
+def bin_fill(count: int, random: np.random.Generator) -> CountingTask:
+    """A task of putting `count` cubes, of one or two colours, into the bin."""
     first, second = (list(COLOURS)[i] for i in sorted(random.choice(len(COLOURS), 2, replace=False)))
     share = int(random.integers(count + 1))
     asked: Mapping[str, int] = {colour: n for colour, n in ((first, share), (second, count - share)) if n}
     phrases = [f"{NUMBERS[n - 1]} {colour} cube{'s' * (n > 1)}" for colour, n in asked.items()]
     picks = [f"pick up the {nth} {colour} cube" for colour, n in asked.items() for nth in _ORDINALS[:n]]
     laid = {c: asked[c] + int(random.integers(MOST_SPARES + 1)) if c in asked else 1 for c in COLOURS}
-    return Task(
+    return CountingTask(
         f"put {' and '.join(phrases)} into the bin{_THEN}",
         (*(step for pick in picks for step in (pick, "put it into the bin")), "press the button"),
         tuple(colour for colour, n in asked.items() for _ in range(n)),
@@ -71,7 +77,7 @@ def bin_fill(count: int, random: np.random.Generator) -> Task:
     )
 
 
-def lay_out(task: Task, random: np.random.Generator) -> Layout:
+def lay_out(task: CountingTask, random: np.random.Generator) -> Layout:
     """Scatter everything in reach and in view, with room for the open fingers around each cube."""
     while True:
         goal = random.uniform((-0.08, -0.16), (0.1, 0.16))

@@ -11,7 +11,7 @@ from groundmem.robot import Robot, load_robot
 from groundmem.sim import experiment as tabletop
 from groundmem.sim.env import TASKS
 from groundmem.sim.robomme import experiment as robomme
-from groundmem.sim.scene import Scene
+from groundmem.sim.scene import TableState
 from groundmem.study import Trial
 from groundmem.verifiers.before_after import clip, ends
 from groundmem.verifiers.learned.examples import SUFFIX, EpisodeExamples, Example
@@ -33,6 +33,7 @@ _Rollout = tuple[Plan, Sequence[Event], list[_Step]]
 def trials(
     tasks: Sequence[str], seeds: range, settings: dict[str, Any], controllers: Sequence[str] = CONTROLLERS
 ) -> list[Trial]:
+    """The episodes to collect: each task on each seed, under each controller."""
     if unknown := set(tasks) - set(TASKS):
         raise VerifierError(f"Events come from {' and '.join(TASKS)}, not from {min(unknown)!r}.")
     return [Trial(task, arm, seed, settings) for seed in seeds for task in tasks for arm in controllers]
@@ -76,7 +77,7 @@ def _tabletop(trial: Trial) -> _Rollout:
     steps = [
         _Step(
             m.observation,
-            any(cube.held for cube in Scene.unpack(m.observation["scene"]).cubes),
+            any(cube.held for cube in TableState.unpack(m.observation["scene"]).cubes),
             m.truth["placed"],
         )
         for m in moments

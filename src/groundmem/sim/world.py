@@ -9,12 +9,15 @@ import numpy as np
 from groundmem.frame import Vector
 from groundmem.sim.arm import Arm
 from groundmem.sim.rendering import MODELS, Snapshot
-from groundmem.sim.tasks import COLOURS, Layout, Task
+from groundmem.sim.tasks import COLOURS, CountingTask, Layout
 
 RATE = 20
 """Control steps a second."""
 HOME = (-0.26, 0.0, 0.2, 0.0, 1.0)
 
+_STILL = 0.01  # Metres a second.
+_PRESSED = 0.006  # Metres that the button has sunk.
+_INSIDE_BIN = (0.045, 0.045, 0.032)  # Metres from the middle of its floor.
 _OUT_OF_SIGHT = "0 0 -1"
 _CUBE = """<body name="cube{0}" pos="{1} {2} 0.02" euler="0 0 {3}" gravcomp="1e-9">
   <freejoint name="cube{0}"/><geom name="cube{0}" class="cube" rgba="{4} 1"/>
@@ -22,9 +25,9 @@ _CUBE = """<body name="cube{0}" pos="{1} {2} 0.02" euler="0 0 {3}" gravcomp="1e-
 
 
 class World:
-    """Cubes are numbered as in `task.cubes`. Nothing but friction holds one in the hand."""
+    """The arm, cubes, goal and button. Cubes are numbered as in `task.cubes`, and held by friction alone."""
 
-    def __init__(self, task: Task, layout: Layout) -> None:
+    def __init__(self, task: CountingTask, layout: Layout) -> None:
         self.task, self.layout = task, layout
         self._model = model = _build(task, layout)
         self._data = mujoco.MjData(model)
@@ -32,19 +35,21 @@ class World:
         self.arm = Arm(model, self._data)
         self.held: int | None = None
         """The cube that both fingers touch."""
-        self.swallowed: set[int] = set()
+        self.in_bin: set[int] = set()
         self.arm.start_at(np.array(HOME))
         mujoco.mj_forward(model, self._data)
 
     def step(self, command: Vector) -> None:
+        """Advance the physics by one control step under an arm command."""
         self.arm.drive(command)
         mujoco.mj_step(self._model, self._data, round(1 / RATE / self._model.opt.timestep))
         pinched = self.arm.pinched()
         self.held = next((cube for cube, geom in enumerate(self._geoms) if geom in pinched), None)
         if self.task.goal == "bin":
-            self._swallow()
+            self._remove_binned()
 
     def position(self, cube: int) -> Vector:
+        """A cube's centre, in metres."""
         return np.array(self._data.geom_xpos[self._geoms[cube]])
 
     def yaw(self, cube: int) -> float:
@@ -54,27 +59,30 @@ class World:
         return atan2(y, x)
 
     def is_still(self, cube: int) -> bool:
-        return bool(np.linalg.norm(self._data.joint(f"cube{cube}").qvel[:3]) < 0.01)
+        """Whether a cube has come to rest."""
+        return bool(np.linalg.norm(self._data.joint(f"cube{cube}").qvel[:3]) < _STILL)
 
     @property
     def pressed(self) -> bool:
-        return bool(self._data.joint("button").qpos[0] > 0.006)
+        """Whether the button is down."""
+        return bool(self._data.joint("button").qpos[0] > _PRESSED)
 
     def snapshot(self) -> Snapshot:
+        """This instant, to be rendered later."""
         return Snapshot(self._model, self._data.qpos.copy())
 
-    def _swallow(self) -> None:
+    def _remove_binned(self) -> None:
         """As in RoboMME, a cube that falls into the bin is gone, so no picture shows the count."""
         offsets = np.abs(self._data.geom_xpos[self._geoms] - (*self.layout.goal, 0))
-        for cube in set(np.flatnonzero((offsets < (0.045, 0.045, 0.032)).all(axis=1)).tolist()) - {self.held}:
-            self.swallowed.add(cube)
+        for cube in set(np.flatnonzero((offsets < _INSIDE_BIN).all(axis=1)).tolist()) - {self.held}:
+            self.in_bin.add(cube)
             geom, joint = self._model.geom(self._geoms[cube]), self._data.joint(f"cube{cube}")
             geom.contype = geom.conaffinity = 0
             self._model.body_gravcomp[geom.bodyid] = 1
             joint.qpos[2], joint.qvel = -1, 0
 
 
-def _build(task: Task, layout: Layout) -> mujoco.MjModel:
+def _build(task: CountingTask, layout: Layout) -> mujoco.MjModel:
     cubes = zip(layout.cubes, task.cubes, strict=True)
     fields = {
         "target": _OUT_OF_SIGHT,

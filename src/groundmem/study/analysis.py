@@ -38,6 +38,8 @@ VERDICTS = {
 
 @dataclass(frozen=True)
 class Finding:
+    """The verdict on one hypothesis, or on one exploratory pair of arms, with the statistics behind it."""
+
     name: str
     verdict: str
     hypothesis: Hypothesis | None = None
@@ -54,6 +56,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Analysis:
+    """All that a report shows: the findings, and each arm's estimates by task and by measure."""
+
     name: str
     planned: int
     done: int
@@ -65,6 +69,8 @@ class Analysis:
     """By flag and arm."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The analysis as values that JSON can hold."""
+
         def plain(finding: Finding) -> dict[str, Any]:
             recounts = {flag: again.to_dict() for flag, again in finding.recounts.items()}
             tests = {"comparison": finding.comparison and finding.comparison.to_dict(), "recounts": recounts}
@@ -74,7 +80,11 @@ class Analysis:
 
 
 def analyse(study: Study, results: Sequence[Result], registered: Collection[str] = ()) -> Analysis:
-    """`registered` names the hypotheses that were locked in time. Crashes and aborts count as failures."""
+    """Test each hypothesis, and compare the remaining pairs of arms as exploratory.
+
+    `registered` names the hypotheses that were locked before their trials ran. Crashes and aborts count as
+    failures.
+    """
 
     def estimates(results: Sequence[Result], measure: str = "success") -> dict[str, Estimate]:
         return {arm: estimate(values) for arm, values in by_arm(results, measure).items()}
@@ -83,7 +93,7 @@ def analyse(study: Study, results: Sequence[Result], registered: Collection[str]
         _test(study, results, name, claim, name in registered) for name, claim in study.hypotheses.items()
     ]
     asked = [set(claim.arms) for claim in study.hypotheses.values() if not claim.tasks and not claim.score]
-    # Past four arms, every pair would bury the reader, so each arm meets only the first.
+    # With over four arms there are too many pairs to read, so each is compared only with the first.
     others = [
         (a, b) for b, a in combinations(study.arms, 2) if len(study.arms) <= 4 or b == next(iter(study.arms))
     ]
@@ -111,6 +121,7 @@ def analyse(study: Study, results: Sequence[Result], registered: Collection[str]
 
 
 def verdict(found: Comparison, minimum_effect: float) -> str:
+    """The key of `VERDICTS` that a finished comparison earns."""
     if found.significant:
         enough = found.difference >= minimum_effect - 1e-9
         return "reversed" if found.difference < 0 else "supported" if enough else "too small"
@@ -138,7 +149,8 @@ def _test(study: Study, results: Sequence[Result], name: str, claim: Hypothesis,
         return Finding(name, "incomplete", claim)
     complete = len(own) == len(planned) or (claim.sequential and found.significant)
     ruling = verdict(found, claim.minimum_effect) if complete else "incomplete"
-    teacher = None if claim.score else _teacher(study, results, {result.task for result in own})
+    has_gap = not claim.score and study.teacher not in found.arms
+    teacher = _teacher(study, results, {result.task for result in own}) if has_gap else None
     return Finding(
         name,
         ruling if registered else "exploratory",
@@ -146,9 +158,7 @@ def _test(study: Study, results: Sequence[Result], name: str, claim: Hypothesis,
         found,
         power=found.power(claim.minimum_effect),
         recounts=recount(own, test),
-        gap_closed=None
-        if teacher is None or study.teacher in found.arms
-        else gap_closed(*found.means, teacher),
+        gap_closed=None if teacher is None else gap_closed(*found.means, teacher),
         bands={m: thirds for m in ("distance", "coverage") if (thirds := bands(own, *found.arms, m))},
         probe_correlation=residual_correlation(own, *found.arms, "probe"),
     )

@@ -68,7 +68,7 @@ class Study:
         _check(all(0 <= seed < 2**32 for seed in self.seeds), "Seeds must lie between 0 and 2**32 - 1.")
         _check(0 < self.alpha < 1, f"alpha is {self.alpha}. It must lie between 0 and 1.")
         _check(self.timeout is None or 0 < self.timeout < 1e9, "timeout must be a positive time in seconds.")
-        _known("teacher", [self.teacher] if isinstance(self.teacher, str) else [], self.arms)
+        _check_names("teacher", [self.teacher] if isinstance(self.teacher, str) else [], self.arms)
         _check(
             not isinstance(self.teacher, int | float) or 0 <= self.teacher <= 1,
             f"teacher is {self.teacher}. Name an arm, or write 90% as 0.9.",
@@ -82,7 +82,10 @@ class Study:
         _check(spent <= self.alpha + 1e-12, f"The hypotheses spend {spent:g} of an alpha of {self.alpha:g}.")
 
     def trials(self, hypothesis: Hypothesis | None = None) -> list[Trial]:
-        """In the order in which they run. For a hypothesis, those that all its arms have in common."""
+        """The trials, in the order in which they run.
+
+        Given a hypothesis, only those of its tasks and of the seeds that all its arms have.
+        """
         arms = list(hypothesis.arms if hypothesis else self.arms)
         tasks = list(hypothesis.tasks if hypothesis and hypothesis.tasks else self.tasks)
         cells = {(task, arm): self._settings(task, arm) for task in tasks for arm in arms}
@@ -104,8 +107,8 @@ class Study:
         return {name: value for name, value in merged.items() if name != "seeds"}
 
     def _check_hypothesis(self, name: str, claim: Hypothesis) -> None:
-        _known(name, claim.arms, self.arms)
-        _known(name, claim.tasks, self.tasks)
+        _check_names(name, claim.arms, self.arms)
+        _check_names(name, claim.tasks, self.tasks)
         _check(
             len(set(claim.arms)) == len(claim.arms) == (2 if claim.floor is None else 1),
             f"{name} needs two different arms, or one arm and a floor.",
@@ -140,6 +143,6 @@ def _check(holds: bool, message: str) -> None:
         raise StudyError(message)
 
 
-def _known(owner: str, names: Sequence[str], known: Mapping[str, Settings]) -> None:
+def _check_names(owner: str, names: Sequence[str], known: Mapping[str, Settings]) -> None:
     for name in names:
         _check(name in known, f"{owner} names {name!r}, which is not among {', '.join(map(repr, known))}.")

@@ -40,7 +40,7 @@ class _Settings(Record, frozen=True):
 
 
 def run_episodes(trial: Trial) -> Outcome:
-    """One episode; or a run of them, through which the agent keeps and adds to its memory."""
+    """Run one episode or, if `episodes` is above 1, a series in which the agent keeps its memory."""
     origin = f"Settings of task {trial.task!r}, arm {trial.arm!r}"
     settings = convert(trial.settings, _Settings, origin, StudyError)
     with ExitStack() as stack:
@@ -133,14 +133,14 @@ def _local_policy(import_path: str, options: str) -> Any:
 
 @cache
 def _lessons(table: str) -> Lessons:
-    """A file gives the encoder as the name of a DINOv2, and the VLM as its address."""
+    """Lessons from a study file, which names the DINOv2 encoder and gives the VLM's address."""
     fields = json.loads(table)
     models: dict[str, Any] = {"encoder": Dinov2, "vlm": Chat}
     return Lessons(**fields | {name: model(fields[name]) for name, model in models.items() if name in fields})
 
 
 def _memory(settings: _Settings, seed: int, stack: ExitStack) -> Memory | None:
-    """The buffer, read-only; or, for a run, a copy of its own. The clock stands at the newest memory."""
+    """The frozen store or, for a series of episodes, a copy. Its clock stops at the newest memory."""
     now, buffer = 0.0, None
     if settings.memory:
         buffer = stack.enter_context(Memory(settings.memory, read_only=True, seed=seed, clock=lambda: now))

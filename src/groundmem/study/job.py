@@ -32,7 +32,7 @@ class Job:
         """Wrong configuration raises, and so stops the study. Any other exception is a crashed trial."""
         if self.folder.is_dir():  # A cluster's nodes may have the code installed instead.
             os.chdir(self.folder)
-        look_in(self.folder)
+        add_to_path(self.folder)
         function = load(self.function)
         seed_globals(trial.seed)
         if self.timeout:  # Unlike a signal, this also ends native code, and it prints where that hung.
@@ -55,7 +55,7 @@ class Job:
         raise StudyError(f"{self.function} returned {outcome!r:.60}. Return True, False or an Outcome.")
 
 
-def look_in(folder: Path) -> None:
+def add_to_path(folder: Path) -> None:
     """Let import paths name the modules that lie beside a study file."""
     if sys.path[0] != str(folder):
         sys.path.insert(0, str(folder))
@@ -73,7 +73,7 @@ def load(import_path: str) -> Any:
 
 
 def seed_globals(seed: int) -> None:
-    """Code that draws from a global generator must not depend on which trials its worker ran before."""
+    """Seed Python, NumPy and torch, so that a trial does not depend on what its worker ran before."""
     random.seed(seed)
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):

@@ -15,7 +15,9 @@ VERSION = 1
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
+    """One line of the journal."""
+
     result: Result
     settings: str
     """Their digest. A trial whose settings have changed since is run again."""
@@ -24,22 +26,28 @@ class Entry:
 
 
 class Journal:
-    """Without a path, it lasts only as long as the process."""
+    """The finished trials of a study.
+
+    Args:
+        path: Its file. Without one, the journal lasts only as long as the process.
+        lock: The id of the lock or amendment under which new trials run.
+    """
 
     def __init__(self, path: str | Path | None = None, lock: str | None = None) -> None:
         self.path, self._lock = Path(path) if path else None, lock
         self.salt = secrets.token_hex(16)
         """The secret behind the order of blinded trials."""
-        self.entries: list[Entry] = []
+        self.entries: list[JournalEntry] = []
         if self.path and self.path.exists():
             self._read(self.path)
         self._index = {_key(entry.result, entry.settings): entry.result for entry in reversed(self.entries)}
 
     def find(self, trial: Trial) -> Result | None:
+        """The trial's result, if it has run with its present settings."""
         return self._index.get(_key(trial, digest(trial.settings)))
 
     def open(self) -> None:
-        """Make the file ready for more lines."""
+        """Create the file, or cut off a half-written last line, so that results can be added."""
         if not self.path:
             return
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -51,8 +59,9 @@ class Journal:
             self._append({"version": VERSION, "salt": self.salt})
 
     def add(self, trial: Trial, outcome: Outcome) -> Result:
+        """Write a trial's outcome to disk, and return it as a result."""
         result = Result(**asdict(outcome), task=trial.task, arm=trial.arm, seed=trial.seed)
-        entry = Entry(result, digest(trial.settings), self._lock)
+        entry = JournalEntry(result, digest(trial.settings), self._lock)
         self._append(asdict(entry))
         self.entries.append(entry)
         return self._index.setdefault(_key(trial, entry.settings), result)
@@ -69,7 +78,9 @@ class Journal:
             try:
                 record = json.loads(line)
                 if number > 1:
-                    self.entries.append(Entry(Result(**record["result"]), record["settings"], record["lock"]))
+                    self.entries.append(
+                        JournalEntry(Result(**record["result"]), record["settings"], record["lock"])
+                    )
                 elif record["version"] > VERSION:
                     raise StudyError(f"{path} was written by a newer groundmem. Upgrade to read it.")
                 else:
@@ -79,11 +90,12 @@ class Journal:
 
 
 def digest(value: object) -> str:
+    """A short hash of a value that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def _whole_lines(path: Path) -> bytes:
-    """A kill may have left half a line."""
+    """The file up to its last newline. A killed process may have left half a line after it."""
     data = path.read_bytes()
     return data[: data.rfind(b"\n") + 1]
 

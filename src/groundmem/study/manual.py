@@ -17,7 +17,7 @@ _ANSWERS = {"s": "success", "f": "failure", "a": "abort", "q": "quit"}
 
 
 class Operator:
-    """Stands where a pool of workers would. Nothing that it says or asks names an arm.
+    """An executor that has a person judge each trial. Nothing that it says or asks names an arm.
 
     If the study has a trial function, that drives the robot and knows the arm. If not, a colleague or a
     launch script looks each trial's code up in the key.
@@ -29,14 +29,17 @@ class Operator:
         self._study, self._salt, self._ask, self._say = study, salt, ask, say
 
     def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        """Yield each trial with the operator's judgement. Raises EOFError if the operator quits."""
         for trial in self._shuffled(trials):
             self._say(f"\nLayout {trial.seed}, task {trial.task}, trial {self._code(trial)}")
             yield trial, self._judge(self._drive(trial))
 
     def close(self) -> None:
+        """End the dialogue with an empty line."""
         self._say("")
 
     def write_key(self, path: Path) -> None:
+        """Write the CSV that gives each trial's code and its arm."""
         rows = [
             {"layout": trial.seed, "task": trial.task, "code": self._code(trial), "arm": trial.arm}
             for trial in self._shuffled(self._study.trials())

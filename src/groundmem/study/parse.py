@@ -33,6 +33,7 @@ class _File(Record, frozen=True):
 
 
 def parse_study(tables: Mapping[str, Any], path: Path) -> Study:
+    """The study that the tables of the file at `path` describe. Raises StudyError if they are wrong."""
     check_version(tables, VERSION, path, StudyError)
     file = convert(tables, _File, path, StudyError)
     claims = {

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from groundmem.errors import StudyError
 from groundmem.study.design import Study
-from groundmem.study.job import look_in
+from groundmem.study.job import add_to_path
 
 
 def pins(study: Study) -> dict[str, str]:
-    """From what was pinned, in words, to its digest."""
+    """The digest of each thing that a lock pins, by a name such as "code groundmem"."""
     cells = {(trial.task, trial.arm): trial.settings for trial in study.trials()}.values()
 
     def named(*keys: str) -> set[str]:
@@ -24,7 +24,7 @@ def pins(study: Study) -> dict[str, str]:
             raise StudyError(
                 f"Cannot pin {name!r}: the study writes its results there. List the files instead."
             )
-    look_in(study.folder)
+    add_to_path(study.folder)
     imports = {"groundmem:", study.trial, *named("environment", "policy")}
     modules = {path.partition(":")[0] for path in imports if ":" in path and "://" not in path}
     profiles = sorted(name for name in named("robot") if (study.folder / name).is_file())

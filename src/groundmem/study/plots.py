@@ -18,10 +18,12 @@ Colours = Mapping[str, str]
 
 
 def colours(arms: Sequence[str]) -> Colours:
+    """A colour for each arm."""
     return {arm: _ARMS[index % len(_ARMS)] for index, arm in enumerate(arms)}
 
 
 def differences(axes: Axes, findings: Sequence[Finding]) -> None:
+    """Draw each finding's difference in success, with its interval and its minimum effect."""
     for row, finding in enumerate(findings):
         if found := finding.comparison:
             colour = _VERDICTS.get(finding.verdict, "#c08a14")
@@ -39,6 +41,7 @@ def differences(axes: Axes, findings: Sequence[Finding]) -> None:
 
 
 def rates(axes: Axes, analysis: Analysis, colour: Colours) -> None:
+    """Draw each arm's success rate on each task as a bar, with its interval."""
     width = 0.8 / max(len(analysis.arms), 3)
     for index, arm in enumerate(analysis.arms):
         offset = (index - (len(analysis.arms) - 1) / 2) * width
@@ -54,6 +57,7 @@ def rates(axes: Axes, analysis: Analysis, colour: Colours) -> None:
 
 
 def repetitions(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
+    """Draw each arm's success rate against the measure `repetitions`."""
     counts = sorted({result.measures["repetitions"] for result in results})
     for arm in dict.fromkeys(result.arm for result in results):
         groups = {
@@ -65,7 +69,7 @@ def repetitions(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
 
 
 def learning(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
-    """Episodes are averaged within each run first, so that the band reflects runs and not episodes."""
+    """Draw each arm's learning curve. The band is an interval over runs, not over episodes."""
     longest = max(len(result.curve) for result in results)
     block = max(1, longest // 15)
     for arm in dict.fromkeys(result.arm for result in results):
@@ -80,6 +84,7 @@ def learning(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
 
 
 def probe(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
+    """Draw each trial's measure `probe`, with each arm's mean and standard deviation."""
     arms = by_arm(results, "probe")
     jitter = np.random.default_rng(0)
     for row, (arm, values) in enumerate(arms.items()):

@@ -32,6 +32,7 @@ class Revision(Record, frozen=True):
 
     @property
     def id(self) -> str:
+        """A hash of the whole revision, which the journal records with each trial."""
         return digest(msgspec.to_builtins(self))
 
 
@@ -41,6 +42,8 @@ class _Lock(Record, frozen=True):
 
 
 class StudyFile:
+    """A study's TOML file. `study` is what it describes, and `revisions` its lock and amendments."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         # Through JSON, so that the tables equal their copy in the lock even if they hold dates.
@@ -53,9 +56,11 @@ class StudyFile:
             self.revisions = convert(stored, _Lock, lock, StudyError).revisions
 
     def beside(self, ending: str) -> Path:
+        """The path of a companion file: counting.lock.json for counting.toml and "lock.json"."""
         return self.path.with_name(f"{self.path.stem}.{ending}")
 
     def journal(self) -> Journal:
+        """The study's finished trials."""
         return Journal(self.beside("trials.jsonl"), self.revisions[-1].id if self.revisions else None)
 
     def lock(self) -> Revision:
@@ -66,6 +71,7 @@ class StudyFile:
         return self.revisions[-1]
 
     def amend(self, reason: str) -> Revision:
+        """Record what has changed since the last revision, and why."""
         if not self.revisions:
             raise StudyError(f"{self.path} is not locked, so there is nothing to amend. Lock it first.")
         if not reason.strip():

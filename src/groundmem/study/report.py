@@ -34,6 +34,7 @@ _STYLE = {
 
 
 def report(study: Study, results: Sequence[Result], analysis: Analysis, revisions: Sequence[Revision]) -> str:
+    """The text of the study's HTML report."""
     require("matplotlib", "study")
     from groundmem.study import plots
 

@@ -1,4 +1,4 @@
-"""Results as tables: read from anyone's spreadsheet, written for anyone's."""
+"""Reading trial results from a spreadsheet, and writing them as CSV."""
 
 import math
 import re
@@ -22,6 +22,8 @@ _START = re.compile(
 
 @dataclass(frozen=True)
 class Sheet:
+    """The trials of two arms, as read from a table."""
+
     arms: list[str]
     results: list[Result]
     score: str | None
@@ -53,7 +55,14 @@ def read_results(
     task: str | None = None,
     paired: bool = True,
 ) -> Sheet:
-    """The trials of two arms. With `score`, that column is read instead of `success`."""
+    """Read the trials of two arms from a CSV or xlsx file. Raises StudyError with the row at fault.
+
+    Args:
+        arms: Their names. These may be left out if the table has only two.
+        score: A column of graded scores to read instead of `success`.
+        task: Only this task's rows.
+        paired: Whether to read the seeds.
+    """
     table = read_table(path, expect=["arm", "success", "seed", score or "score"])
     if score is None and "score" in table and "success" not in table:
         score = "score"
@@ -123,18 +132,18 @@ def _seeds(table: Table) -> list[int | str | None]:
     try:
         numbers = table.numbers(column).tolist()
     except TableError:  # Layouts may have names, and the column may be absent.
-        return [_whole(cell) for cell in cells]
-    return [
-        None
-        if math.isnan(number)
-        else int(number)
-        if number.is_integer() and abs(number) < 2**53
-        else _whole(cell)
-        for cell, number in zip(cells, numbers, strict=True)
-    ]
+        return [_integer_or_name(cell) for cell in cells]
+    return [_seed(cell, number) for cell, number in zip(cells, numbers, strict=True)]
 
 
-def _whole(cell: str) -> int | str | None:
+def _seed(cell: str, number: float) -> int | str | None:
+    """A seed from a column of numbers. One too long for a float is read from its text."""
+    if math.isnan(number):
+        return None
+    return int(number) if number.is_integer() and abs(number) < 2**53 else _integer_or_name(cell)
+
+
+def _integer_or_name(cell: str) -> int | str | None:
     return int(cell) if re.fullmatch(r"\d{1,40}", cell) else cell or None
 
 

@@ -54,6 +54,7 @@ class Outcome:
             raise StudyError(f"A measure cannot be named {min(taken)!r}. Give it another name.")
 
     def value(self, measure: str) -> float | None:
+        """A measure, or "success", by name. None if this trial lacks it."""
         return self.success if measure == "success" else self.measures.get(measure)
 
 
@@ -78,6 +79,6 @@ def pair(results: Iterable[Result], a: str, b: str) -> list[tuple[Result, Result
 
 
 def without(results: Sequence[Result], unwanted: Callable[[Result], bool]) -> list[Result]:
-    """Leave out some trials, and their partners with them, so that pairs stay whole."""
+    """The results without the unwanted trials and their partners, so that pairs stay whole."""
     lost = {(r.task, r.seed) for r in results if r.seed is not None and unwanted(r)}
     return [r for r in results if not unwanted(r) and (r.task, r.seed) not in lost]

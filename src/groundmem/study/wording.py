@@ -53,7 +53,7 @@ def _tests(found: Comparison) -> dict[str, str]:
     return {f"{name} test": line for name, line in lines.items()}
 
 
-def _reach(found: Comparison) -> str:
+def _detectable(found: Comparison) -> str:
     if found.detectable is None:
         return "none: these trials are too few or too alike to find any effect with 80% power"
     return f"{size(found.detectable, found.measure)}, with 80% power at alpha {found.alpha:.3g}"
@@ -72,7 +72,7 @@ def details(found: Comparison, recounts: dict[str, Comparison]) -> list[tuple[st
         (governing, f"{result} (governs: {ruling})"),
         *checks,
         *([("pairing", found.pairing)] if found.pairing else []),
-        ("smallest detectable effect", _reach(found)),
+        ("smallest detectable effect", _detectable(found)),
         *((f"without {flag}", _recount(found, again)) for flag, again in recounts.items()),
     ]
 
@@ -83,6 +83,7 @@ def _recount(found: Comparison, again: Comparison) -> str:
 
 
 def claim(hypothesis: Hypothesis) -> str:
+    """A hypothesis as one sentence."""
     rival = hypothesis.arms[-1] if hypothesis.floor is None else f"a floor of {hypothesis.floor:.1%}"
     measure = f" in {hypothesis.score}" if hypothesis.score else ""
     tasks = f" on {', '.join(hypothesis.tasks)}" if hypothesis.tasks else ""
@@ -91,6 +92,7 @@ def claim(hypothesis: Hypothesis) -> str:
 
 
 def finding(found: Finding) -> list[tuple[str, str]]:
+    """A finding as labelled lines."""
     lines = details(found.comparison, found.recounts) if found.comparison else []
     if found.power is not None:
         lines.append(("power for the minimum effect", f"{found.power:.0%}"))
@@ -103,6 +105,7 @@ def finding(found: Finding) -> list[tuple[str, str]]:
 
 
 def forecast(hypothesis: Hypothesis, plan: Forecast) -> list[tuple[str, str]]:
+    """A forecast as labelled lines."""
     reach = "none" if plan.detectable is None else size(plan.detectable, hypothesis.score)
     lines = [("trials of each arm", f"{plan.trials}, at alpha {plan.alpha:.3g}")]
     if plan.power is None:

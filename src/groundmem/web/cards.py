@@ -18,7 +18,7 @@ _REFUSALS = {
 }
 
 
-class Row(NamedTuple):
+class CandidateRow(NamedTuple):
     """One candidate of a card."""
 
     candidate: Candidate
@@ -35,8 +35,8 @@ class Card(NamedTuple):
 
     decision: Decision
     gates: list[str]
-    first: list[Row]
-    rest: list[Row]
+    first: list[CandidateRow]
+    rest: list[CandidateRow]
     has_episode: bool
     """Whether the episode that it names is in the store."""
 
@@ -48,7 +48,9 @@ def describe(memory: Memory, decision: Decision) -> Card:
     entries = {one.id: memory.get(one.id) for one in shown if one.id in memory}
     labels = _labels({id: entry.lesson for id, entry in entries.items()})
     rows = [
-        Row(one, entries.get(one.id), labels.get(one.id) or one.id, one.id in chosen, _refusal(decision, one))
+        CandidateRow(
+            one, entries.get(one.id), labels.get(one.id) or one.id, one.id in chosen, _refusal(decision, one)
+        )
         for one in shown
     ]
     first = [row for place, row in enumerate(rows) if place < FIRST_ROWS or row.chosen]

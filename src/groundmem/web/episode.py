@@ -55,7 +55,7 @@ class StoredEpisode(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Shot:
+class StoredImage:
     """One of a memory's images. An episode's are named camera-frame, such as front-61."""
 
     name: str
@@ -77,11 +77,13 @@ def read_episode(trace: Mapping[str, Any] | None, id: str) -> StoredEpisode:
     return convert(trace, StoredEpisode, f"{origin} is not an agent's", StoreError)
 
 
-def shots(memory: Memory, id: str) -> Sequence[Shot]:
+def shots(memory: Memory, id: str) -> Sequence[StoredImage]:
     """A memory's images, in the order in which they were taken."""
     parts = {name: name.rpartition("-") for name in memory.images(id)}
     found = [
-        Shot(name, camera, int(frame)) if camera and frame.isdecimal() else Shot(name, name, None)
+        StoredImage(name, camera, int(frame))
+        if camera and frame.isdecimal()
+        else StoredImage(name, name, None)
         for name, (camera, _, frame) in parts.items()
     ]
     return sorted(found, key=lambda shot: (shot.frame or 0, shot.camera))

@@ -19,7 +19,7 @@ from groundmem.web import cards, overview, timeline
 from groundmem.web.episode import read_episode, recalls, shots
 from groundmem.web.recording import to_rerun
 from groundmem.web.results import Results
-from groundmem.web.search import Fields, Search, typed
+from groundmem.web.search import Fields, SearchTerms, typed
 
 ROWS_A_PAGE, CARDS_A_PAGE = 50, 10
 SEARCHABLE = ("/", "/episodes", "/attempts", "/overview")
@@ -51,7 +51,7 @@ class Inspector:
     def get(self, path: str, fields: Fields) -> Response:
         """The page, image or file at an address, or a page that says why there is none."""
         try:
-            return self._route(path, Search.of(fields), fields)
+            return self._route(path, SearchTerms.of(fields), fields)
         except Error as error:
             status = HTTPStatus.BAD_REQUEST if path in SEARCHABLE else HTTPStatus.NOT_FOUND
             return self._error(str(error), status, path, fields)
@@ -82,7 +82,7 @@ class Inspector:
             return f"#event-{int(number) + 1}"
         raise StoreError("This is no correction of an outcome or a verdict.")
 
-    def _route(self, path: str, search: Search, fields: Fields) -> Response:
+    def _route(self, path: str, search: SearchTerms, fields: Fields) -> Response:
         id, results = _first(fields, "id"), Results(self._memory, search, time.time())
         if path in ("/", "/episodes") and search.is_for_attempts:
             path = "/attempts"
@@ -118,12 +118,12 @@ class Inspector:
         episodes = results.recent_episodes()
         return {"episodes": len(episodes), "periods": overview.periods(episodes), "facts": results.failures()}
 
-    def _decisions(self, search: Search) -> dict[str, Any]:
+    def _decisions(self, search: SearchTerms) -> dict[str, Any]:
         limit, offset = _window(search, CARDS_A_PAGE)
         found = [cards.describe(self._memory, one) for one in self._memory.cards(limit=limit, offset=offset)]
         return _paged("cards", found, CARDS_A_PAGE)
 
-    def _entry(self, id: str, search: Search) -> dict[str, Any]:
+    def _entry(self, id: str, search: SearchTerms) -> dict[str, Any]:
         memory = self._memory
         entry, trace = memory.get(id), memory.trace(id)
         # Anyone may store a trace. One that is not an agent's is shown as it is.
@@ -154,7 +154,7 @@ class Inspector:
             "path": path,
             "searched": path if path in SEARCHABLE else "/",
             "typed": typed(fields),
-            "everything": Search(),
+            "everything": SearchTerms(),
             "outcomes": OUTCOMES,
             "date": _date,
             "age": dates.age,
@@ -166,7 +166,7 @@ def _first(fields: Fields, name: str) -> str:
     return fields.get(name, [""])[0]
 
 
-def _window(search: Search, size: int) -> tuple[int, int]:
+def _window(search: SearchTerms, size: int) -> tuple[int, int]:
     """A page's limit and offset. The limit is one too many, to learn whether another page follows."""
     return size + 1, (search.page - 1) * size
 

@@ -15,7 +15,7 @@ _LAST_SECOND = 253_402_300_799
 """Of the year 9999. A store's clock need not be Unix seconds."""
 
 
-class Period(NamedTuple):
+class PeriodCounts(NamedTuple):
     """The outcomes of the episodes in one period."""
 
     name: str
@@ -32,7 +32,7 @@ class Period(NamedTuple):
         return {"since": str(period.astype("datetime64[m]")), "until": str(end)}
 
 
-def periods(episodes: Sequence[Entry]) -> list[Period]:
+def periods(episodes: Sequence[Entry]) -> list[PeriodCounts]:
     """The periods that hold an episode, oldest first. They are as long as they can be and still be three."""
     times = np.clip([episode.time for episode in episodes], 0, _LAST_SECOND).astype("datetime64[s]")
     for unit in _UNITS:
@@ -41,6 +41,6 @@ def periods(episodes: Sequence[Entry]) -> list[Period]:
             break
     counts = Counter(zip(names, (episode.success for episode in episodes), strict=True))
     return [
-        Period(name, counts[name, True], counts[name, False], counts[name, None])
+        PeriodCounts(name, counts[name, True], counts[name, False], counts[name, None])
         for name in sorted(set(names))
     ]

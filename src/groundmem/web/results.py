@@ -7,7 +7,7 @@ from typing import Any
 from groundmem.errors import StoreError
 from groundmem.memory import Entry, Fact, Memory, Sighting, StoredAttempt
 from groundmem.memory.queries import MAX_FOUND
-from groundmem.web.search import ATTEMPT_OPTIONS, MEMORY_OPTIONS, Search
+from groundmem.web.search import ATTEMPT_OPTIONS, MEMORY_OPTIONS, SearchTerms
 
 OVERVIEW_EPISODES = 10_000
 """The overview counts so many of the latest episodes."""
@@ -24,7 +24,7 @@ class Results:
     """
 
     memory: Memory
-    search: Search
+    search: SearchTerms
     now: float
 
     def entries(self, has_trace: bool | None, limit: int = MAX_FOUND, offset: int = 0) -> list[Entry]:

@@ -29,7 +29,7 @@ _SCALAR = re.compile(
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchTerms:
     """What was typed in the box, such as `red mug arm=left since:7d`, and which page of results is wanted."""
 
     words: str = ""
@@ -40,7 +40,7 @@ class Search:
     page: int = 1
 
     @classmethod
-    def of(cls, fields: Fields) -> "Search":
+    def of(cls, fields: Fields) -> "SearchTerms":
         """Read an address's parameters. Raises StoreError if they make no sense."""
         page = fields.get("page", ["1"])[0]
         if not (page.isdecimal() and len(page) < 10 and int(page)):

@@ -14,7 +14,7 @@ _MAX_FORM = 65_536
 """Bytes."""
 
 
-class Server(ThreadingHTTPServer):
+class InspectorServer(ThreadingHTTPServer):
     """Serves an inspector on a port of 127.0.0.1. Port 0 takes any free one."""
 
     def __init__(self, inspector: Inspector, port: int) -> None:
@@ -33,7 +33,7 @@ class Server(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Server
+    server: InspectorServer
 
     def do_GET(self) -> None:
         path, _, query = self.path.partition("?")

@@ -19,7 +19,7 @@ _NEEDED = ("prompt", "hand", "sighting", "distance")
 
 
 class Round(Record, frozen=True):
-    """Positions are cells of the grid."""
+    """One prompt, its reply and its result. Positions are cells of the grid."""
 
     prompt: str
     """Without the preamble, which is the same all episode."""
@@ -35,9 +35,10 @@ class Round(Record, frozen=True):
 
 
 class VlmPolicy:
-    """It reads `prompt`, `hand`, `sighting` and `distance`, and if they come, `front` and `past_lessons`.
+    """A policy that asks a chat model for the hand's next position.
 
-    With `images` off, a model that reads only text can be the policy.
+    An observation needs `prompt`, `hand`, `sighting` and `distance`, and may have `front` and `past_lessons`.
+    With `images` off, a model that reads only text will do.
     """
 
     def __init__(self, model: ChatModel, grid: Grid | None = None, *, images: bool = True) -> None:
@@ -45,6 +46,7 @@ class VlmPolicy:
         self.rounds: list[Round] = []
 
     def reset(self) -> None:
+        """Forget the rounds, for a new episode."""
         self.rounds = []
 
     def observe(self, observation: Observation) -> None:
@@ -58,6 +60,7 @@ class VlmPolicy:
             self.rounds[-1] = replace(self.rounds[-1], distance=distance)
 
     def infer(self, observation: Observation) -> dict[str, Any]:
+        """Play a round. `actions` holds the x, y, z and grip; if the reply names none, the hand stays."""
         self.observe(observation)
         if not np.isfinite([observation["hand"], observation["sighting"]]).all():
             raise ObservationError("The VLM policy needs a finite hand and sighting.")

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from groundmem.frame import Vector
-from groundmem.sim.faults import Faults, Saboteur, SimulatorError
+from groundmem.sim.faults import FaultInjector, Faults, SimulatorError
 from groundmem.sim.interface import Sensors, Step, action_space, checked
-from groundmem.sim.kitchen.stand_in import SCENE_SHAPE, Sight
+from groundmem.sim.kitchen.stand_in import SCENE_SHAPE, MistakenView
 from groundmem.sim.kitchen.tasks import TASKS, KitchenTask
 from groundmem.sim.kitchen.world import KitchenWorld
 from groundmem.sim.rendering import Snapshot
@@ -54,18 +54,22 @@ class Kitchen(gymnasium.Env[dict[str, Any], Vector]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Draw a new task and lay it out."""
         super().reset(seed=seed)
-        setting, luck, self._noise, looks = map(np.random.default_rng, self.np_random.integers(2**63, size=4))
+        setting, fault_random, self._noise, looks = map(
+            np.random.default_rng, self.np_random.integers(2**63, size=4)
+        )
         self._world = KitchenWorld(KitchenTask.draw(self._moves, setting))
-        self._saboteur = Saboteur(self._faults, self._world.arm, luck, _FAULT_SCALE)
-        self._sight = Sight(self._world, self._wrong_object, looks)
+        self._injector = FaultInjector(self._faults, self._world.arm, fault_random, _FAULT_SCALE)
+        self._view = MistakenView(self._world, self._wrong_object, looks)
         self._command = self._before = np.array(HOME)
         self._steps = self._steps_of_success = 0
         return self._observe(), self._info()
 
     def step(self, action: ArrayLike) -> Step:
+        """Run an action for 0.05 s. The reward is 1 at the last step of a success, and otherwise 0."""
         self._before, self._command = self._command, checked(action)
-        self._world.step(self._saboteur.disturb(self._command, self._world.carried is not None))
+        self._world.step(self._injector.disturb(self._command, self._world.carried is not None))
         info = self._info()
         self._steps += 1
         self._steps_of_success = self._steps_of_success + 1 if info["success"] else 0
@@ -74,6 +78,7 @@ class Kitchen(gymnasium.Env[dict[str, Any], Vector]):
         return self._observe(), float(terminated), terminated, truncated, info
 
     def render(self) -> Any:
+        """An onlooker's RGB view, or None without a `render_mode`."""
         return self.snapshot().render("spectator", 640, 480, shadows=True) if self.render_mode else None
 
     def snapshot(self) -> Snapshot:
@@ -86,7 +91,7 @@ class Kitchen(gymnasium.Env[dict[str, Any], Vector]):
             "command": self._command.copy(),
             "command_change": self._command - self._before,
             "prompt": self._world.task.instruction,
-            "scene": self._sight.scene(self._command[4]),
+            "scene": self._view.scene(self._command[4]),
         }
 
     def _info(self) -> dict[str, Any]:

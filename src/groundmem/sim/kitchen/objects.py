@@ -27,7 +27,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Place:
+class Receptacle:
     """Somewhere to put an item. It is fixed to the table."""
 
     shape: Callable[[], Vector]
@@ -67,12 +67,12 @@ ITEMS = {
     "carrot": Item(shapes.carrot, textures.carrot, (0.05, 0.014, 0.016), 0.08, _LEAVES),
 }
 PLACES = {
-    "plate": Place(shapes.plate, textures.plate, "on", 0.1),
-    "bowl": Place(shapes.bowl, textures.bowl, "in", 0.085, _wall(0.078, 0.07, 0.25)),
-    "pot": Place(shapes.pot, textures.pot, "in", 0.083, _wall(0.082, 0.07, 0) + _HANDLES),
-    "cloth": Place(shapes.cloth, textures.cloth, "on", 0.09),
+    "plate": Receptacle(shapes.plate, textures.plate, "on", 0.1),
+    "bowl": Receptacle(shapes.bowl, textures.bowl, "in", 0.085, _wall(0.078, 0.07, 0.25)),
+    "pot": Receptacle(shapes.pot, textures.pot, "in", 0.083, _wall(0.082, 0.07, 0) + _HANDLES),
+    "cloth": Receptacle(shapes.cloth, textures.cloth, "on", 0.09),
 }
-OBJECTS: dict[str, Item | Place] = {**ITEMS, **PLACES}
+OBJECTS: dict[str, Item | Receptacle] = {**ITEMS, **PLACES}
 FLOOR = 0.005
 """The height of the surface that an item rests on, at any place."""
 

@@ -11,6 +11,7 @@ from groundmem.frame import Vector
 
 
 def apple() -> Vector:
+    """A sphere that is wider at the top, with a dimple at each end."""
     down = np.linspace(0.01, np.pi - 0.01, 14)
     dimples = 0.011 * np.exp(-((down / 0.4) ** 2)) - 0.006 * np.exp(-(((np.pi - down) / 0.4) ** 2))
     radius = 0.033 * np.sin(down) * (1 + 0.12 * np.cos(down))
@@ -18,6 +19,7 @@ def apple() -> Vector:
 
 
 def banana() -> Vector:
+    """A seven-sided fruit with a stalk, bent along an arc."""
     stalk = [(0.1, 97), (4.5, 96), (4.5, 81), (10, 71)]
     fruit = [(15, 57), (17.5, 32), (18, 0), (17.5, -32), (15, -57), (10.5, -71), (5.5, -78), (4, -83)]
     x, y, z = _laid_down(_revolved(_millimetres([*stalk, *fruit, (0.1, -84)]), sides=7))
@@ -27,17 +29,20 @@ def banana() -> Vector:
 
 
 def carrot() -> Vector:
+    """A cone that lies along x."""
     outline = [(0.1, 62), (10, 61), (16, 55), (17, 40), (15, 10), (12, -20), (8, -50), (4, -72), (0.1, -80)]
     return np.stack(_laid_down(_revolved(_millimetres(outline), sides=12)), axis=-1)
 
 
 def can() -> Vector:
+    """An upright cylinder with a sunken lid."""
     lid = [(0.1, 45), (21, 45), (22, 48), (24, 48), (24, 45)]
     side = [(28, 39), *((28, z) for z in np.linspace(37, -42, 12)), (24, -48), (0.1, -48)]
     return _revolved(_millimetres(lid + side))
 
 
 def sponge() -> Vector:
+    """A block with round corners."""
     outline = [(1, 17), (500, 17), (930, 17), (1000, 14), (1000, 7), (1000, 0), (1000, -14), (930, -17)]
     x, y, z = np.moveaxis(_revolved(_millimetres(outline), sides=32), -1, 0)
     radius = np.hypot(x, y)
@@ -46,23 +51,27 @@ def sponge() -> Vector:
 
 
 def plate() -> Vector:
+    """A flat dish with a raised rim."""
     top = [(0.1, 4), (30, 4), (62, 4), (68, 6), (74, 11), (85, 13), (97, 15), (100, 15), (100, 12)]
     return _revolved(_millimetres([*top, (65, 0)]), sides=32)
 
 
 def bowl() -> Vector:
+    """A round bowl on a foot."""
     inside = [(0.1, 4), (40, 4), (58, 11), (72, 26), (80, 46), (83, 70)]
     outside = [(86, 72), (88, 69), (85, 44), (76, 23), (60, 8), (44, 3), (44, 0)]
     return _revolved(_millimetres(inside + outside), sides=28)
 
 
 def pot() -> Vector:
+    """A straight-sided pot, without its handles."""
     inside = [(0.1, 4), (74, 4), (80, 10), (80, 36), (80, 66), (82, 70)]
     outside = [(87, 70), (87, 67), (83, 65), (83, 36), (83, 8), (76, 0)]
     return _revolved(_millimetres(inside + outside), sides=28)
 
 
 def cloth() -> Vector:
+    """A square with low folds."""
     u, v = np.meshgrid(np.linspace(-1, 1, 17), np.linspace(1, -1, 17))
     folds = 1 + np.sin(7 * u + 3 * v + 2 * np.sin(3 * v)) * np.cos(2 * u - 4 * v)
     x = 0.085 * u + 0.003 * np.sin(4 * v + u)

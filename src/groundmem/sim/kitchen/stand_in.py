@@ -55,7 +55,7 @@ def _release_height(item: str | None) -> float:
     return FLOOR + _DROP + max(half_height, 2 * half_height - GRIP_DEPTH)
 
 
-class Sight:
+class MistakenView:
     """The `scene` that the stand-in is shown. On a share of its grasps, it takes one item for another.
 
     The mistake lasts until the wrong item has been carried for a second, or the fingers have reopened.

@@ -25,10 +25,12 @@ class Move(NamedTuple):
 
     @property
     def pick(self) -> str:
+        """The text of its grasp subgoal."""
         return f"pick up the {self.item}"
 
     @property
     def put(self) -> str:
+        """The text of its placement subgoal."""
         return f"put the {self.item} {PLACES[self.place].preposition} the {self.place}"
 
 
@@ -49,6 +51,7 @@ class KitchenTask:
 
     @property
     def instruction(self) -> str:
+        """All the moves in one sentence."""
         return ", then ".join(move.put for move in self.moves)
 
 

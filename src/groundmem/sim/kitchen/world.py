@@ -36,6 +36,7 @@ class KitchenWorld:
         mujoco.mj_forward(self._model, self._data)
 
     def step(self, command: Vector) -> None:
+        """Advance the physics by one control step under an arm command."""
         self.arm.drive(command)
         mujoco.mj_step(self._model, self._data, round(1 / RATE / self._model.opt.timestep))
         pinched = self.arm.pinched()
@@ -77,6 +78,7 @@ class KitchenWorld:
         return np.array([x, y, z + max(half_size[upright] - GRIP_DEPTH, 0), yaw])
 
     def snapshot(self) -> Snapshot:
+        """This instant, to be rendered later."""
         return Snapshot(self._model, self._data.qpos.copy(), objects.painted)
 
     def _is_still(self, item: str) -> bool:

@@ -29,7 +29,7 @@ CAMERA = Miscalibration(size=0.11, scatter=0.01)
 _LOW, _HIGH = np.array([-0.34, -0.55, 0.03, 0]), np.array([0.3, 0.55, 0.35, 1])
 _NEAREST, _FARTHEST = (-0.17, -0.17, 0.08), (0.13, 0.17, 0.2)
 _HOME = np.array([-0.28, 0.0, 0.28, 0.0, 1.0])
-_RANGE_NOISE = 0.002
+_RANGE_NOISE = 0.002  # Metres.
 _SIZE = 256
 _ARM = """<frame pos="-0.5 {y} 0"><attach model="arm" body="base" prefix="{name}/"/></frame>
 <body gravcomp="1">
@@ -75,6 +75,7 @@ class Reach(gymnasium.Env[dict[str, Any], Vector]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Lay out a new episode. `options={"arm": name}` chooses whose turn it is."""
         super().reset(seed=seed)
         turn = (options or {}).get("arm", self.arms[0])
         if turn not in self.arms:
@@ -93,6 +94,7 @@ class Reach(gymnasium.Env[dict[str, Any], Vector]):
         return self._observe(inf), {"success": False, "start": self._ball.copy(), "distance": away}
 
     def step(self, action: ArrayLike) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
+        """Play one round. The episode ends at success, or is truncated when the rounds run out."""
         command = np.asarray(action)
         if command.shape != _LOW.shape or command.dtype.kind not in "fiu" or not np.isfinite(command).all():
             raise SimulatorError(f"An action is 4 finite numbers (x, y, z, grip), not {action!r:.80}.")

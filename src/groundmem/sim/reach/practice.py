@@ -23,7 +23,7 @@ STAND_IN = Corrections(checkpoint="stand-in", calibration="as delivered")
 _ROBOT = replace(load_robot("reach"), cameras={})
 
 
-class Score(NamedTuple):
+class TurnResult(NamedTuple):
     """One arm's turn, as the simulator judged it."""
 
     success: bool
@@ -38,23 +38,26 @@ class Rangefinder:
     distance: float = inf
 
     def judge(self, attempt: Attempt) -> Verdict:
+        """Achieved if the last reported distance is within the task's tolerance."""
         if self.distance == inf:
             return Verdict("unknown", "no round is over")
         outcome = "achieved" if self.distance <= TOLERANCE else "failed"
         return Verdict(outcome, f"{self.distance:.3f} m remain", attempt.after[-1:])  # type: ignore[arg-type]
 
 
-def practise(env: Reach, seed: int, memory: Memory, corrections: Corrections = STAND_IN) -> dict[str, Score]:
-    """Each arm's turn, through an agent that corrects it. The agent is never told of the true outcome."""
+def practise(
+    env: Reach, seed: int, memory: Memory, corrections: Corrections = STAND_IN
+) -> dict[str, TurnResult]:
+    """Play each arm's turn through an agent that corrects it. The agent is not told the true outcome."""
     return {arm: _corrected(env, seed, arm, memory, corrections) for arm in env.arms}
 
 
-def unaided(env: Reach, seed: int, shifts: Mapping[str, Vector] | None = None) -> dict[str, Score]:
+def unaided(env: Reach, seed: int, shifts: Mapping[str, Vector] | None = None) -> dict[str, TurnResult]:
     """Each arm's turn with no memory, or with one fixed x, y, z correction for each arm."""
     return {arm: _shifted(env, seed, arm, shifts[arm] if shifts else np.zeros(3)) for arm in env.arms}
 
 
-def _corrected(env: Reach, seed: int, arm: str, memory: Memory, corrections: Corrections) -> Score:
+def _corrected(env: Reach, seed: int, arm: str, memory: Memory, corrections: Corrections) -> TurnResult:
     rangefinder = Rangefinder()
     agent = Agent(
         ReachStandIn(),
@@ -79,7 +82,7 @@ def _corrected(env: Reach, seed: int, arm: str, memory: Memory, corrections: Cor
     return score
 
 
-def _shifted(env: Reach, seed: int, arm: str, shift: Vector) -> Score:
+def _shifted(env: Reach, seed: int, arm: str, shift: Vector) -> TurnResult:
     def act(observation: Observation, _: int) -> Any:
         hidden = {**observation, "hand": observation["hand"] - shift}
         return ReachStandIn().infer(hidden)["actions"][0] + np.append(shift, 0)
@@ -93,7 +96,7 @@ def _turn(
     arm: str,
     act: Callable[[Observation, int], Any],
     watch: Callable[[Observation, int], None],
-) -> Score:
+) -> TurnResult:
     observation, info = env.reset(seed=seed, options={"arm": arm})
     rounds, success, out_of_rounds = 0, False, False
     watch(observation, rounds)
@@ -101,4 +104,4 @@ def _turn(
         observation, _, success, out_of_rounds, _ = env.step(act(observation, rounds))
         rounds += 1
         watch(observation, rounds)
-    return Score(success, rounds, info["start"])
+    return TurnResult(success, rounds, info["start"])

@@ -15,15 +15,19 @@ _CIRCLE = np.column_stack([np.cos(_HEADINGS), np.sin(_HEADINGS), np.zeros_like(_
 
 
 class ReachStandIn:
-    """It goes to the sighting. After a miss, the ball lies on a circle around the hand, of the reported
-    radius, and it draws a point of that circle by how likely the sighting makes it."""
+    """Goes to where the camera puts the ball.
+
+    After a miss, the ball lies on a circle around the hand, of the reported radius. It draws a point of that
+    circle, favouring those near the camera's position.
+    """
 
     def infer(self, observation: Observation) -> dict[str, Any]:
+        """One action, under `actions`."""
         goal, (distance,) = np.asarray(observation["sighting"]), observation["distance"]
         if np.isfinite(distance):
             spots = np.append(observation["hand"][:2], goal[2]) + distance * _CIRCLE
             surprise = np.square(spots - goal).sum(axis=1) / (2 * _DOUBT**2)
-            # The reading's noise serves as the die, so that the reply depends on the observation alone.
-            die = np.random.default_rng(zlib.crc32(np.float32(distance).tobytes()))
-            goal = spots[np.argmax(die.gumbel(size=len(spots)) - surprise)]
+            # The reading's noise seeds the draw, so that the reply depends on the observation alone.
+            random = np.random.default_rng(zlib.crc32(np.float32(distance).tobytes()))
+            goal = spots[np.argmax(random.gumbel(size=len(spots)) - surprise)]
         return {"actions": np.append(goal, 1.0)[None]}

@@ -21,16 +21,18 @@ _SPEED, _TURN = 0.02, 0.12
 
 @dataclass(frozen=True)
 class Route:
-    """Poses, one a step, of x, y, z, yaw and grip. The first is where the hand is."""
+    """Poses of x, y, z, yaw and grip, one for each step. The first is where the hand is."""
 
     poses: Vector
 
     @property
     def end(self) -> Vector:
+        """The last pose."""
         end: Vector = self.poses[-1]
         return end
 
     def to(self, xy: Vector | None, z: float, yaw: float | None = None, steps: int | None = None) -> "Route":
+        """This route, and then a smooth straight move. An `xy` or `yaw` of None stays as it is."""
         x, y = self.end[:2] if xy is None else xy
         goal = np.array([x, y, z, self.end[3] if yaw is None else yaw, self.end[4]])
         needed = max(dist(goal[:3], self.end[:3]) / _SPEED, abs(goal[3] - self.end[3]) / _TURN)
@@ -38,21 +40,25 @@ class Route:
         return self._then(self.end + (goal - self.end) * share**2 * (3 - 2 * share))
 
     def over(self, xy: Vector, yaw: float | None = None) -> "Route":
+        """This route, and then a move to above `xy` at the travelling height."""
         return self.to(None, max(self.end[2], TRAVEL)).to(xy, TRAVEL, yaw)
 
     def grip(self, command: float, steps: int = 1) -> "Route":
+        """This route, and then a gripper command for some steps."""
         return self._then(np.tile([*self.end[:4], command], (steps, 1)))
 
     def wait(self, steps: int) -> "Route":
+        """This route, and then some steps of standing still."""
         return self.grip(self.end[4], steps)
 
     def loosened(self, share: float) -> "Route":
-        """The same, but that far along it the fingers give way for a moment."""
+        """This route, with the fingers loosened for a moment at `share` of its length."""
         poses, step = self.poses.copy(), 1 + int(share * len(self.poses))
         poses[step : step + 4, 4] = 0.4
         return replace(self, poses=poses)
 
     def actions(self) -> Vector:
+        """Seven joint angles and the grip for each step."""
         return np.array([[*joint_angles(*pose[:4]), pose[4]] for pose in self.poses[1:]])
 
     def _then(self, poses: Vector) -> "Route":
@@ -60,7 +66,7 @@ class Route:
 
 
 def joint_angles(x: float, y: float, z: float, yaw: float) -> list[float]:
-    """With its third and fifth joints at zero, a Panda is two links in an upright plane."""
+    """A Panda's joints for a hand that points down. With joints 3 and 5 at zero, it is a two-link arm."""
     turn = atan2(y - BASE[1], x - BASE[0])
     out, up = dist((x, y), BASE) - _WRIST_OUT, z + _WRIST_UP - _SHOULDER
     upper, lower = hypot(_UPPER_ARM, _ELBOW_OUT), hypot(_FOREARM, _ELBOW_OUT)

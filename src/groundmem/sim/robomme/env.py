@@ -22,9 +22,10 @@ _OUT_OF_REACH = 0.12
 
 
 class RoboMME:
-    """`step` takes seven joint angles and the gripper's command, and leaves the next `observation`.
+    """One episode of a RoboMME task.
 
-    An observation has the keys of the challenge interface, for one step. Its images are functions.
+    `observation` has the keys of the challenge interface for one step, and its images are functions. `over`
+    says whether the episode has ended, and `success` how.
     """
 
     def __init__(self, task: str, episode: int, split: str = "test", max_steps: int = 1300) -> None:
@@ -57,17 +58,19 @@ class RoboMME:
         self.step(_robomme("robomme_env.utils.reset_panda").get_reset_panda_param("action"))
 
     def step(self, action: ArrayLike) -> None:
+        """Run seven joint angles and the gripper's command, and update `observation`."""
         *_, info = self._env.step(np.asarray(action, dtype=float))
         self.steps += 1
         self.success = bool(info["success"])
         self.over = self.success or bool(info["fail"]) or self.steps >= self._max_steps
 
     def close(self) -> None:
+        """Free the simulator."""
         self._env.close()
 
     @property
     def subgoal(self) -> str:
-        """RoboMME's own. That never goes back, but this does: to the grasp, once the cube is lost."""
+        """RoboMME's own subgoal, except that this returns to the grasp once the cube is lost."""
         names, index = self._names, int(self._env.current_task_index)
         if names[index].startswith(_CARRYING) and not self.holding:
             return next(name for name in names[index::-1] if name.startswith("pick "))
@@ -75,6 +78,7 @@ class RoboMME:
 
     @property
     def holding(self) -> bool:
+        """Whether the fingers hold a cube."""
         return any(self._grasps(cube) for cube in getattr(self._env, "all_cubes", ()))
 
     @property
@@ -87,7 +91,7 @@ class RoboMME:
         return [*(task["name"] for task in self._env.task_list), "All tasks completed"]
 
     def _grasps(self, cube: Any) -> Any:
-        """RoboMME's own check, spared the cubes that are nowhere near. It takes most of a step's time."""
+        """RoboMME's own check, which is slow, skipped for cubes that are far from the hand."""
         near = dist(cube._objs[0].pose.p, self._env.agent.tcp._objs[0].pose.p) < _OUT_OF_REACH
         return near and self._is_grasping(cube)
 
@@ -111,7 +115,7 @@ class RoboMME:
 
 @cache
 def _unrendered(task: str) -> Any:
-    """The task's class, which tells an observer at just the point of a step where it would render."""
+    """A subclass of the task that calls its `observer` at the point of a step where it would render."""
 
     def get_obs(self: Any, *_: object, **__: object) -> dict[str, Any]:
         self.observer()

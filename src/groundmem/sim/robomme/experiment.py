@@ -25,21 +25,25 @@ class _Settings(Record, frozen=True):
     """The stand-in's."""
     policy: str | None = None
     """The address of an MME-VLA server, in the stand-in's place."""
+    robot: str = "robomme"
+    """A preset, or the path of a profile."""
 
 
-class Moment(NamedTuple):
+class RoboMMEStep(NamedTuple):
+    """The environment after a step, and the agent if the arm has one."""
+
     env: RoboMME
     agent: Agent | None
 
 
 def score(trial: Trial) -> Outcome:
-    """The trial's seed is the episode's number in its split."""
+    """Play a trial, whose seed is the episode's number in its split, and return RoboMME's judgement."""
     *_, (env, agent) = play(trial)
     rejected = sum(event.verdict == "failed" for event in agent.events) if agent else 0
     return Outcome(env.success, env.start, {"steps": env.steps, "rejected": rejected})
 
 
-def play(trial: Trial) -> Iterator[Moment]:
+def play(trial: Trial) -> Iterator[RoboMMEStep]:
     """Run an episode as the challenge's evaluator does, and pause after each step."""
     if trial.arm not in ARMS:
         raise StudyError(f"The arms are {', '.join(ARMS)}; not {trial.arm!r}.")
@@ -53,9 +57,10 @@ def play(trial: Trial) -> Iterator[Moment]:
         env = stack.enter_context(
             closing(RoboMME(trial.task, trial.seed, settings.split, settings.max_steps))
         )
-        agent = Agent(policy, "robomme", verify=_VERIFIERS[trial.arm]) if trial.arm in _VERIFIERS else None
+        verify = _VERIFIERS.get(trial.arm)
+        agent = Agent(policy, settings.robot, verify=verify) if verify else None
         steps = [env.observation]
-        yield Moment(env, agent)
+        yield RoboMMEStep(env, agent)
         while not env.over:
             request = challenge_request(env, steps)
             if trial.arm == "oracle":
@@ -64,11 +69,12 @@ def play(trial: Trial) -> Iterator[Moment]:
             for action in (agent or policy).infer(request)["actions"]:
                 env.step(action)
                 steps.append(env.observation)
-                yield Moment(env, agent)
+                yield RoboMMEStep(env, agent)
                 if env.over:
                     return
 
 
 def challenge_request(env: RoboMME, steps: list[dict[str, Any]]) -> dict[str, Any]:
+    """The request of the challenge interface that holds these steps' observations."""
     lists = {f"{key}_list": [step[key] for step in steps] for key in steps[0]}
     return {"task_goal": env.goals, "is_first_step": env.steps == 0, **env.intrinsics, **lists}

@@ -1,7 +1,7 @@
 """Images of past steps, rendered only when something looks at them.
 
-A step leaves nothing but poses. They are put into a copy of the scene that has no physics, so looking
-cannot disturb the episode.
+A step records only poses. To render, they are put into a copy of the scene that has no physics, so that
+rendering cannot disturb the episode.
 """
 
 from functools import cached_property
@@ -29,6 +29,8 @@ class _Body(NamedTuple):
 
 
 class LazyRenderer:
+    """Renders past steps of one RoboMME environment."""
+
     def __init__(self, env: Any) -> None:
         self._sapien = sapien = import_module("sapien")
         self._source = env.scene.sub_scenes[0]
@@ -50,6 +52,7 @@ class LazyRenderer:
         return {name: LazyView(self, name, sensor, poses) for name, sensor in self._sensors.items()}
 
     def render(self, view: "LazyView") -> tuple[Image, NDArray[np.int16]]:
+        """A view's RGB image, and its depth in millimetres."""
         camera = self._cameras[view.camera]
         camera.entity.pose = view.pose
         for entity in view.poses.keys() - self._bodies.keys():
@@ -65,9 +68,8 @@ class LazyRenderer:
                 body.look.visibility = 0.0
         self._scene.update_render()
         camera.take_picture()
-        return camera.get_picture("Color")[..., :3].copy(), -camera.get_picture("PositionSegmentation")[
-            ..., 2:3
-        ]
+        colour, position = camera.get_picture("Color"), camera.get_picture("PositionSegmentation")
+        return colour[..., :3].copy(), -position[..., 2:3]
 
     def _copy(self, entity: Any) -> _Body | None:
         render = self._sapien.render
@@ -106,10 +108,11 @@ class LazyView:
         self.intrinsic, self.extrinsic = sensor.get_intrinsic_matrix(), sensor.get_extrinsic_matrix()
 
     def rgb(self) -> Image:
+        """The image, rendered at the first call."""
         return self._rendered[0]
 
     def depth(self) -> NDArray[np.int16]:
-        """Millimetres."""
+        """The depth in millimetres, rendered at the first call."""
         return self._rendered[1]
 
     @cached_property

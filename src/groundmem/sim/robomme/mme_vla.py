@@ -12,13 +12,14 @@ _EXECUTED = 16
 
 
 class MmeVla(RemotePolicy):
-    """Takes the challenge interface's requests. For checkpoints that keep no frames: symbolic, or plain."""
+    """A policy on an MME-VLA server. Its checkpoint must be one that keeps no frames: symbolic, or plain."""
 
     def __init__(self, url: str) -> None:
         super().__init__(url)
         super().infer({"reset": True})
 
     def infer(self, observation: Observation) -> dict[str, Any]:
+        """Translate a request of the challenge interface, and return the actions to run."""
         joints, fingers = observation["joint_state_list"][-1], observation["gripper_state_list"][-1]
         message = {
             "observation/image": observation["front_rgb_list"][-1],

@@ -1,4 +1,4 @@
-"""What the stand-in can do. Each move is planned whole from one look, and so is its fault."""
+"""The stand-in's moves. Each is planned whole from one observation, together with its fault."""
 
 from functools import cached_property
 from math import dist, pi, tau
@@ -8,7 +8,7 @@ import numpy as np
 from groundmem.frame import Observation, Vector
 from groundmem.sim.faults import Faults
 from groundmem.sim.robomme.arm import BASE, OPEN, REACH, SHUT, TRAVEL, Route
-from groundmem.sim.robomme.stand_in_perception import DepthPerception, Thing
+from groundmem.sim.robomme.stand_in_perception import DepthPerception, Detection
 
 _HEIGHTS = {"target": 0.026, "bin": 0.09, "button": 0.06, "right-side target": 0.09, "left-side target": 0.09}
 """Of the hand, when it lets go or visits."""
@@ -19,6 +19,8 @@ _PRESS_STEPS, _HORIZON = 4, 14
 
 
 class Moves:
+    """The moves that can be made from one request. Each returns a `Route`."""
+
     def __init__(self, request: Observation, faults: Faults, random: np.random.Generator) -> None:
         self._request, self._faults, self.random = request, faults, random
         x, y, z, *_, yaw = request["eef_state_list"][-1]
@@ -27,17 +29,21 @@ class Moves:
 
     @cached_property
     def perception(self) -> DepthPerception:
+        """The things that show in the request's depth images."""
         return DepthPerception(self._request)
 
     @property
-    def full(self) -> bool:
+    def holding(self) -> bool:
+        """Whether the fingers are as far apart as a cube is wide."""
         return 0.02 < self.width <= 0.06
 
     def wait(self) -> Route:
+        """Stand still briefly."""
         return self.here.wait(4)
 
     def pick(self, colour: str) -> Route:
-        if self.full:
+        """Grasp and lift a cube of this colour. A cube of another colour is dropped first."""
+        if self.holding:
             return self.wait() if self.perception.holds(colour) else self.here.grip(OPEN, 8)
         cubes = [cube for cube in self.perception.cubes(colour) if dist(cube.xy, BASE) < REACH]
         if not cubes:
@@ -56,17 +62,19 @@ class Moves:
         )
 
     def put(self, name: str) -> Route:
-        """With shut fingers it goes through the motions even if they are empty, as a learned policy does."""
+        """Let go at the named place. Like a learned policy, it does so even if its shut fingers are empty."""
         if self.width > 0.06:
             return self.wait()
         there = self.here.to(None, _HEIGHTS["target"]) if name == "table" else self._carry(name)
         return there.wait(2).grip(OPEN, 6).to(None, TRAVEL + 0.03).wait(4) if there else self._look_again()
 
     def visit(self, name: str) -> Route:
+        """Move over the named place."""
         there = self._carry(name)
         return there.wait(4) if there else self._look_again()
 
     def press(self) -> Route:
+        """Press the button."""
         button = self.perception.fixture("button")
         if button is None:
             return self._look_again()
@@ -103,7 +111,7 @@ class Moves:
         clear = height > 0.05 or self.perception.room(np.vstack([spot, _fingers(spot, 0)])) > 0.035
         return clear and 0.3 < dist(spot, BASE) < REACH - 0.03
 
-    def _ease(self, grip: tuple[Thing, float]) -> float:
+    def _ease(self, grip: tuple[Detection, float]) -> float:
         """Room for the fingers comes first, then a short way and a small turn."""
         cube, yaw = grip
         room = min(self.perception.room(_fingers(cube.xy, yaw), cube), 0.025)

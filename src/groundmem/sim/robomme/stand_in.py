@@ -13,7 +13,7 @@ from groundmem.plans.number_words import NUMBER, ordinal, value
 from groundmem.sim.faults import Faults, SimulatorError
 from groundmem.sim.robomme.arm import Route
 from groundmem.sim.robomme.moves import Moves
-from groundmem.sim.robomme.stand_in_perception import COLOURS, Thing
+from groundmem.sim.robomme.stand_in_perception import COLOURS, Detection
 
 _PLACES = re.compile("(?:right|left)-side target|target|bin|table|button")
 _COLOUR = "|".join(COLOURS)
@@ -31,6 +31,7 @@ class StandIn:
         self._faults, self._seed = Faults.of(faults), seed
 
     def infer(self, request: Observation) -> dict[str, Any]:
+        """The joint angles and grip of one move, under `actions`."""
         if missing := {"task_goal", "front_depth_list", "front_camera_intrinsic"} - set(request):
             raise SimulatorError(f"The stand-in needs {', '.join(sorted(missing))} in each request.")
         luck = zlib.crc32(np.asarray(request["joint_state_list"]).tobytes())
@@ -52,13 +53,13 @@ def _obey(subgoal: str, moves: Moves) -> Route:
 
 
 def _guess(goal: str, moves: Moves) -> Route:
-    """The best that can be done with no memory: all that shows is used, and only when to stop is a guess."""
+    """The move to make without a subgoal. It uses all that is visible, and guesses only when to stop."""
     if goal.startswith("press"):
         return _guess_pass(goal, moves)
     if "-side" in goal:
         return _guess_swing(goal, moves)
     place = "bin" if " bin" in goal else "target"
-    if moves.full:
+    if moves.holding:
         return moves.put(place)
     colours = [c for n, c in re.findall(f"({NUMBER}|the) ({_COLOUR})", goal) for _ in range(_count(n))]
     if place == "bin":
@@ -76,7 +77,7 @@ def _guess(goal: str, moves: Moves) -> Route:
 def _guess_swing(goal: str, moves: Moves) -> Route:
     colour, hand = re.findall(_COLOUR, goal)[0], moves.here.end
     right, left = map(moves.perception.fixture, _SIDES)
-    if not moves.full:
+    if not moves.holding:
         put_down = any(_near(left, cube.xy, 0.04) for cube in moves.perception.cubes(colour))
         return moves.press() if put_down else moves.pick(colour)
     low = hand[2] < 0.12
@@ -97,7 +98,7 @@ def _guess_pass(goal: str, moves: Moves) -> Route:
     return moves.stop(steps) if fits else moves.here.wait(20)
 
 
-def _near(thing: Thing | None, xy: Any, within: float) -> bool:
+def _near(thing: Detection | None, xy: Any, within: float) -> bool:
     return thing is not None and dist(thing.xy, xy) < within
 
 

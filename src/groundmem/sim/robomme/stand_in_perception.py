@@ -16,14 +16,16 @@ _CELL, _EXTENT = 0.004, 0.48
 """The grid, in metres, on which points are joined into things. The arm's base lies beyond it."""
 
 
-class Thing(NamedTuple):
+class Detection(NamedTuple):
+    """A thing's centre and the height of its top in metres, and its heading in radians."""
+
     xy: Vector
     top: float
     yaw: float
 
 
 class DepthPerception:
-    """One step of a request. Only things that show whole are found, so that their centres are right."""
+    """Finds things in one step of a request. Only those that show whole are found."""
 
     def __init__(
         self, request: Observation, step: int = -1, cameras: Sequence[str] = ("front", "wrist")
@@ -33,12 +35,15 @@ class DepthPerception:
         self._points, self._z, self._rgb = points, points[:, 2], colours.astype(int)
 
     def holds(self, colour: str) -> bool:
+        """Whether a cube of this colour is between the fingers."""
         return bool((self._in_hand & self._pure(colour)).sum() > 200)
 
-    def cubes(self, colour: str) -> list[Thing]:
+    def cubes(self, colour: str) -> list[Detection]:
+        """The cubes of this colour."""
         return list(self._squares(self._pure(colour) & self._between(0.022, 0.095), 0.033, 0.06))
 
-    def fixture(self, name: str) -> Thing | None:
+    def fixture(self, name: str) -> Detection | None:
+        """The bin, the button or a target, by name. None if it does not show."""
         red, green, blue = self._rgb.T
         grey = np.ptp(self._rgb, axis=1) < 12
         if name == "bin":
@@ -52,13 +57,13 @@ class DepthPerception:
         side = self._points[:, 1] * (-1 if name == "right-side target" else 1) > 0
         return next(self._discs(side & (grey | self._pure("red")) & self._between(0.002, 0.0125)), None)
 
-    def mover(self) -> Thing | None:
+    def mover(self) -> Detection | None:
         """StopCube's cube, which may have any colour."""
         return next(
             self._squares(self._between(0.025, 0.045) & (np.ptp(self._rgb, axis=1) > 3), 0.025, 0.055), None
         )
 
-    def room(self, spots: Vector, besides: Thing | None = None) -> float:
+    def room(self, spots: Vector, besides: Detection | None = None) -> float:
         """How far these spots are from anything that stands on the table."""
         standing = self._points[self._between(0.014, 0.1), :2]
         if besides is not None:
@@ -72,17 +77,17 @@ class DepthPerception:
     def _between(self, low: float, high: float) -> Mask:
         return (low < self._z) & (self._z < high)
 
-    def _squares(self, chosen: Mask, least: float, most: float) -> Iterator[Thing]:
+    def _squares(self, chosen: Mask, least: float, most: float) -> Iterator[Detection]:
         for points in self._patches(chosen):
             centre, sides, degrees = cv2.minAreaRect(points[:, :2].astype(np.float32) * 1000)
             if least < min(sides) / 1000 and max(sides) / 1000 < most:
-                yield Thing(np.array(centre) / 1000, points[:, 2].max(), np.radians(degrees))
+                yield Detection(np.array(centre) / 1000, points[:, 2].max(), np.radians(degrees))
 
-    def _discs(self, chosen: Mask) -> Iterator[Thing]:
+    def _discs(self, chosen: Mask) -> Iterator[Detection]:
         for points in self._patches(chosen, gap=5):
             centre, radius = cv2.minEnclosingCircle(points[:, :2].astype(np.float32) * 1000)
             if 33 < radius < 44 and len(points) > 40:
-                yield Thing(np.array(centre) / 1000, points[:, 2].max(), 0.0)
+                yield Detection(np.array(centre) / 1000, points[:, 2].max(), 0.0)
 
     def _patches(self, chosen: Mask, gap: int = 3) -> Iterator[Vector]:
         points = self._points[chosen]
@@ -93,14 +98,14 @@ class DepthPerception:
         return (points[labels[cells] == label] for label in range(1, count))
 
 
-def developed(image: Any) -> Any:
-    """An image that may not have been rendered yet."""
+def rendered(image: Any) -> Any:
+    """An image, rendered first if it is still a function."""
     return image() if callable(image) else image
 
 
 def _cloud(request: Observation, camera: str, step: int) -> tuple[Vector, Vector]:
     """The points above the table, and their colours."""
-    rgb, depth = (developed(request[f"{camera}_{kind}_list"][step]) for kind in ("rgb", "depth"))
+    rgb, depth = (rendered(request[f"{camera}_{kind}_list"][step]) for kind in ("rgb", "depth"))
     extrinsic = request[f"{camera}_camera_extrinsic_list"][step]
     rows, columns = np.indices(depth.shape[:2]).reshape(2, -1) + 0.5
     rays = np.linalg.inv(request[f"{camera}_camera_intrinsic"]) @ [columns, rows, np.ones_like(rows)]

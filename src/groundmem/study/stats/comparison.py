@@ -1,4 +1,4 @@
-"""One arm against another: the pairing gate picks the test, and the other one is kept as a check."""
+"""Comparing two arms. A paired test governs if the trials are truly paired; the other is a check."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -55,6 +55,7 @@ class Comparison:
 
     @property
     def significant(self) -> bool:
+        """Whether the governing test rejects at `alpha`."""
         return self.governing_p < self.alpha
 
     @property
@@ -63,6 +64,7 @@ class Comparison:
         return self.paired_interval or self.interval
 
     def to_dict(self) -> dict[str, Any]:
+        """The comparison as values that JSON can hold."""
         plain = {part.name: getattr(self, part.name) for part in fields(self) if part.compare}
         return plain | {"significant": self.significant}
 
@@ -76,10 +78,14 @@ def compare(
     alpha: float = 0.05,
     sequential: bool = False,
 ) -> Comparison:
-    """Compare two arms by success, or by the graded measure `score`.
+    """Compare arm `a` with arm `b`. Raises StudyError if either has too few trials.
 
     Runs of many episodes are always compared as scores, since their episodes are not independent.
-    `sequential` takes the trials in the order given, and may be asked again as more come.
+
+    Args:
+        score: A graded measure to compare instead of success.
+        alpha: The error rate at which a difference is significant.
+        sequential: Use the test that may be repeated as more trials come. It takes them in the order given.
     """
     if not 0 < alpha < 1:
         raise StudyError(f"alpha is {alpha}. It must lie between 0 and 1.")
@@ -88,10 +94,10 @@ def compare(
     first, second = ([result for result in results if result.arm == arm] for arm in (a, b))
     graded = score is not None or any(result.curve for result in results)
     for arm, trials in ((a, first), (b, second)):
-        if len(trials) <= graded:
+        if len(trials) < (2 if graded else 1):
             raise StudyError(f"Arm {arm!r} has {len(trials)} trials with a {score or 'result'}. Run more.")
     pairs = pair(results, a, b)
-    paired, pairing = _gate(pairs, len(results))
+    paired, pairing = _pairing_gate(pairs, len(results))
     if lost := len(given) - len(results):
         pairing += f"; {lost} trials are left out, since they or their partners have no {score}"
     if graded and sequential:
@@ -101,7 +107,7 @@ def compare(
     else:
         found = _rates(first, second, pairs, paired, alpha)
     if sequential:
-        found = _in_sequence(found, pairs or _in_turn(first, second))
+        found = _as_sequential(found, pairs or _pair_in_order(first, second))
     return replace(found, pairs=len(pairs), pairing=pairing)
 
 
@@ -144,7 +150,7 @@ def recount(
     return recounts
 
 
-def _gate(pairs: _Pairs, trials: int) -> tuple[bool, str]:
+def _pairing_gate(pairs: _Pairs, trials: int) -> tuple[bool, str]:
     """Whether a paired test may govern, and why."""
     if not pairs:
         return False, "unpaired: the arms share no seeds"
@@ -198,7 +204,7 @@ def _rates(
     )
 
 
-def _in_turn(first: Sequence[Result], second: Sequence[Result]) -> _Pairs:
+def _pair_in_order(first: Sequence[Result], second: Sequence[Result]) -> _Pairs:
     """Without seeds, each task's nth trial of one arm meets its nth of the other."""
     waiting = {task: iter([b for b in second if b.task == task]) for task in {a.task for a in first}}
     pairs = [(a, b) for a in first if (b := next(waiting[a.task], None))]
@@ -207,7 +213,7 @@ def _in_turn(first: Sequence[Result], second: Sequence[Result]) -> _Pairs:
     return pairs
 
 
-def _in_sequence(fixed: Comparison, pairs: _Pairs) -> Comparison:
+def _as_sequential(fixed: Comparison, pairs: _Pairs) -> Comparison:
     differences = [a.success - b.success for a, b in pairs]
     noise = min(differences.count(1), differences.count(-1)) / len(pairs)
 

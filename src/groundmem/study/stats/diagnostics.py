@@ -13,6 +13,8 @@ from groundmem.study.trial import Result, pair
 
 @dataclass(frozen=True)
 class Estimate:
+    """The mean of a sample, with its interval."""
+
     count: int
     mean: float
     spread: float
@@ -23,7 +25,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Band:
-    """The pairs whose measure lies between `low` and `high`."""
+    """How two arms did on the pairs whose measure lies between `low` and `high`."""
 
     low: float
     high: float
@@ -35,6 +37,8 @@ class Band:
 
 @dataclass(frozen=True)
 class Correlation:
+    """Pearson's r between two arms, over their pairs of trials."""
+
     pairs: int
     r: float
     chance: float
@@ -42,7 +46,7 @@ class Correlation:
 
 
 def estimate(values: ArrayLike) -> Estimate:
-    """With Wilson's interval for successes and failures, and Student's for anything else."""
+    """A sample's mean, with Wilson's interval for successes and failures and Student's for anything else."""
     sample = np.asarray(values, dtype=np.float64)
     count, mean = len(sample), float(sample.mean())
     spread = float(sample.std(ddof=1)) if count > 1 else 0.0
@@ -53,6 +57,7 @@ def estimate(values: ArrayLike) -> Estimate:
 
 
 def by_arm(results: Sequence[Result], measure: str) -> dict[str, list[float]]:
+    """Each arm's values of a measure, from the trials that have it."""
     values: dict[str, list[float]] = {}
     for result in results:
         if (value := result.value(measure)) is not None:
@@ -61,7 +66,7 @@ def by_arm(results: Sequence[Result], measure: str) -> dict[str, list[float]]:
 
 
 def bands(results: Sequence[Result], a: str, b: str, measure: str) -> list[Band]:
-    """Who solves what in the lowest, middle and highest third of a measure, such as start distance."""
+    """Which arm solves the pairs in the lowest, middle and highest third of a measure."""
     rows = np.array(
         [
             (value, x.success - y.success)
@@ -83,7 +88,7 @@ def bands(results: Sequence[Result], a: str, b: str, measure: str) -> list[Band]
 
 
 def residual_correlation(results: Sequence[Result], a: str, b: str, measure: str) -> Correlation | None:
-    """Whether two arms stray from their own average on the same trials, as if they read the same cue."""
+    """Whether two arms deviate from their own means on the same trials. None with too few pairs."""
     pairs = pair([result for result in results if measure in result.measures], a, b)
     values = np.array([(x.measures[measure], y.measures[measure]) for x, y in pairs])
     if len(values) < 4 or not np.ptp(values, axis=0).all():

@@ -13,6 +13,8 @@ _MAX_SEQUENTIAL = 10_000
 
 @dataclass(frozen=True)
 class Forecast:
+    """What a hypothesis's planned trials can detect."""
+
     trials: int
     """Of each arm."""
     alpha: float
@@ -26,11 +28,12 @@ class Forecast:
 
     @property
     def underpowered(self) -> bool:
+        """Whether the chance of finding the minimum effect is under 80%."""
         return self.power is not None and self.power < power.ENOUGH_POWER
 
 
 def forecast(study: Study, claim: Hypothesis) -> Forecast:
-    """Assume that pairing buys nothing. Where layouts differ in difficulty, the true power is higher."""
+    """A hypothesis's power, if all seeds are equally hard. If they are not, the true power is higher."""
     trials, graded = len(study.trials(claim)) // len(claim.arms), study.is_graded(claim)
     spread = claim.spread or 1.0
 

@@ -15,6 +15,7 @@ Curve = Callable[[float], float]
 
 
 def z_power(rate_a: float, rate_b: float, trials_a: int, trials_b: int, alpha: float) -> float:
+    """The chance that the two-proportion z test rejects, given the arms' true rates."""
     (a, chance_a), (b, chance_b) = _binomial(trials_a, rate_a), _binomial(trials_b, rate_b)
     pooled = (a[:, None] + b) / (trials_a + trials_b)
     error = np.sqrt(pooled * (1 - pooled) * (1 / trials_a + 1 / trials_b))
@@ -23,7 +24,7 @@ def z_power(rate_a: float, rate_b: float, trials_a: int, trials_b: int, alpha: f
 
 
 def mcnemar_power(only_a: float, only_b: float, pairs: int, alpha: float) -> float:
-    """`only_a` and `only_b` are the chances that one arm alone solves a pair."""
+    """The chance that McNemar's test rejects, given how often each arm alone solves a pair."""
     if only_a + only_b == 0:
         return 0.0
     discordant, chance = _binomial(pairs, min(only_a + only_b, 1.0))
@@ -36,12 +37,13 @@ def mcnemar_power(only_a: float, only_b: float, pairs: int, alpha: float) -> flo
 
 
 def floor_power(rate: float, floor: float, trials: int, alpha: float) -> float:
+    """The chance that the floor test rejects, given the arm's true rate."""
     needed = trials * floor + stats.norm.isf(alpha) * np.sqrt(trials * floor * (1 - floor))
     return float(stats.binom.sf(np.floor(needed), trials, min(rate, 1.0)))
 
 
 def t_power(effect: float, error: float, freedom: float, alpha: float) -> float:
-    """`error` is the standard error of the difference."""
+    """The chance that a t test rejects. `error` is the standard error of the difference."""
     critical, shift = stats.t.isf(alpha / 2, freedom), effect / error
     return float(stats.nct.sf(critical, freedom, [shift, -shift]).sum())
 

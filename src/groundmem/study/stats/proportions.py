@@ -11,11 +11,14 @@ EXACT_BELOW = 25
 
 
 class Count(NamedTuple):
+    """Successes out of trials."""
+
     successes: int
     trials: int
 
     @property
     def rate(self) -> float:
+        """The share of trials that succeeded."""
         return self.successes / self.trials
 
 

@@ -17,6 +17,8 @@ _STAGES = (0, 3, 6, 10, 20, 40)
 
 
 class Stage(NamedTuple):
+    """First-try success over a range of episodes, without memory and with it."""
+
     episodes: tuple[int, int]
     """The first and the last, counted from 1."""
     none: float
@@ -25,6 +27,7 @@ class Stage(NamedTuple):
 
 
 def design(seeds: Sequence[int]) -> Study:
+    """The study of reaching with and without corrections. Each seed is another camera."""
     return Study(
         name="Reaching with a stand-in policy",
         arms={"none": {}, "recalled": {}},
@@ -36,6 +39,7 @@ def design(seeds: Sequence[int]) -> Study:
 
 
 def score(trial: Trial) -> Outcome:
+    """Play a run of episodes from an empty store. Its curve is whether each first try reached the ball."""
     env = Reach(trial.task, camera=replace(CAMERA, mount=trial.seed), lazy_images=True)
     seeds = np.random.default_rng(trial.seed).integers(2**31, size=trial.settings["episodes"]).tolist()
     with Memory(":memory:") as memory:
@@ -45,6 +49,7 @@ def score(trial: Trial) -> Outcome:
 
 
 def stages(results: Sequence[Result]) -> list[Stage]:
+    """The results, averaged over runs and over longer and longer ranges of episodes."""
     if crashed := next((result for result in results if result.flag), None):
         raise SimulatorError(f"{crashed.task}, seed {crashed.seed} {crashed.flag}: {crashed.note}")
     none, recalled = (np.array([r.curve for r in results if r.arm == arm]) for arm in ("none", "recalled"))

@@ -26,18 +26,22 @@ _ATTEMPTS = 3
 _GRACE = 2.0
 """Seconds that workers get to end by themselves."""
 _IN_FLIGHT = 2000
+"""The most trials that wait on a cluster at once."""
 _DIED = Outcome(False, flag=CRASHED, note=f"Its process died or timed out {_ATTEMPTS} times.")
 
 
-class Pool(Protocol):
+class Executor(Protocol):
+    """Something that runs trials: local processes, a cluster, or a person at a robot."""
+
     def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
-        """Each trial with its outcome, in the order in which they end."""
+        """Yield each trial with its outcome, in the order in which they end."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Stop the workers."""
 
 
-class Processes:
-    """Local workers. Even a single one is a process apart, so that a segfault cannot end the study."""
+class ProcessExecutor:
+    """Local worker processes. Even one worker is a separate process, so a segfault cannot end the study."""
 
     def __init__(self, job: Job, workers: int) -> None:
         if workers < 1:
@@ -46,10 +50,11 @@ class Processes:
         self._processes: dict[Connection, BaseProcess] = {}
 
     def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        """Yield each trial with its outcome, in the order in which they end."""
         waiting = deque((trial, 1) for trial in trials)
         busy: dict[Connection, tuple[Trial, int]] = {}
         while waiting or busy:
-            self._staff(min(self._workers, len(waiting) + len(busy)))
+            self._start_workers(min(self._workers, len(waiting) + len(busy)))
             for pipe in [pipe for pipe in self._processes if pipe not in busy][: len(waiting)]:
                 busy[pipe] = waiting.popleft()
                 with suppress(OSError):  # A dead worker shows below, as a closed pipe.
@@ -65,14 +70,15 @@ class Processes:
                     yield trial, _DIED
 
     def close(self) -> None:
+        """Ask the workers to exit, and kill those that do not."""
         for pipe in self._processes:
-            pipe.close()  # An idle worker takes this as the sign to tidy up and leave.
+            pipe.close()  # An idle worker exits when its pipe closes.
         deadline = time.monotonic() + _GRACE
         for pipe, process in list(self._processes.items()):
             process.join(max(0, deadline - time.monotonic()))
             self._stop(pipe)
 
-    def _staff(self, count: int) -> None:
+    def _start_workers(self, count: int) -> None:
         for pipe in [self._start() for _ in range(count - len(self._processes))]:
             try:
                 pipe.recv()
@@ -131,7 +137,7 @@ def _die_with_parent() -> None:
         os._exit(1)
 
 
-class Cluster:
+class RayExecutor:
     """A Ray cluster, whose nodes have groundmem and can import the trial function."""
 
     def __init__(self, job: Job, address: str) -> None:
@@ -147,6 +153,7 @@ class Cluster:
             raise StudyError(f"Cannot join a Ray cluster at {address}: {reason}") from error
 
     def run(self, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Outcome]]:
+        """Yield each trial with its outcome, in the order in which they end."""
         ray = self._ray
         task = ray.remote(max_retries=_ATTEMPTS - 1)(_answer)
         submitted = ((task.remote(self._job, trial), trial) for trial in trials)
@@ -166,4 +173,5 @@ class Cluster:
             running.update(islice(submitted, 1))
 
     def close(self) -> None:
+        """Leave the cluster, which goes on running."""
         self._ray.shutdown()

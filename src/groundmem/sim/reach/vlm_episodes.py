@@ -31,9 +31,10 @@ class Turn:
 def play(
     env: Reach, policy: VlmPolicy, seed: int, notebook: Notebook | None = None, *, read: bool = True
 ) -> dict[str, Turn]:
-    """Each arm's turn. The notebook gains a memory for each, unless its store is read-only.
+    """Play each arm's turn on one seed, and return the turns by arm.
 
-    With `read` off, episodes are written but the policy is shown no lessons.
+    The notebook gains a memory for each, unless its store is read-only. With `read` off, the policy is shown
+    no lessons.
     """
     turns = {arm: _turn(env, policy, seed, arm, notebook, read) for arm in env.arms}
     outcomes = {arm: turn.success for arm, turn in turns.items()}
@@ -52,7 +53,9 @@ def _turn(env: Reach, policy: VlmPolicy, seed: int, arm: str, notebook: Notebook
     tags = {"kind": "episode", "embodiment": "reach", "task": observation["prompt"], "arm": arm}
     if notebook is not None:
         # The hand always starts at home, so the situation lies in where the ball seems to be.
-        notebook.situate(experience, load_robot("reach").frame(observation), observation["sighting"].tolist())
+        notebook.encode_start(
+            experience, load_robot("reach").frame(observation), observation["sighting"].tolist()
+        )
         if read:
             notebook.recall(experience, tags)
     policy.reset()

@@ -1,6 +1,6 @@
-"""Episodes side by side, so that a local model answers a whole batch of prompts at a time.
+"""Playing episodes side by side, so that a local model answers a whole batch of prompts at a time.
 
-An episode costs milliseconds, and a reply seconds. So each episode is played from its start with the
+An episode costs milliseconds, and a reply seconds. So each episode is replayed from its start with the
 replies that it has had so far, until it asks for one more.
 """
 
@@ -27,12 +27,15 @@ class _Transcript:
         return reply
 
 
-def together(
+def play_in_batches(
     seeds: Iterable[int],
     play: Callable[[int, ChatModel], T],
     answer: Callable[[list[Sequence[Part]]], list[str]],
 ) -> dict[int, T]:
-    """What `play` returns for each seed. It must depend on nothing but the seed and the replies."""
+    """What `play` returns for each seed, when `answer` gives the model's replies to a batch of prompts.
+
+    `play` must depend on nothing but the seed and the replies.
+    """
     replies: dict[int, list[str]] = {seed: [] for seed in seeds}
     finished: dict[int, T] = {}
     while True:

@@ -1,4 +1,4 @@
-"""AdamW on an adapter, which a kill can interrupt. Checkpoints are safetensors, so no pickle is loaded."""
+"""AdamW on an adapter, with checkpoints to resume from. They are safetensors, so no pickle is loaded."""
 
 import time
 from collections import defaultdict
@@ -16,8 +16,8 @@ tensors = require("safetensors.torch", "train")
 SAVE_SECONDS = 60.0
 
 
-class Descent:
-    """The learning rate falls linearly to nothing, and gradients are clipped to length 1."""
+class Optimiser:
+    """Trains a network's unfrozen weights. The learning rate falls to 0, and gradients are clipped to 1."""
 
     def __init__(self, network: Any, learning_rate: float, seed: int, checkpoint: Path) -> None:
         self._network, self._rate, self._seed, self._checkpoint = network, learning_rate, seed, checkpoint
