@@ -170,10 +170,10 @@ def test_a_date_alone_spans_its_whole_day():
 
 def test_a_search_by_meaning_agrees_with_brute_force_through_its_shortlists():
     rng, sentences = np.random.default_rng(0), Sentences()
-    vectors = rng.normal(size=384) + rng.normal(size=(40, 384))[rng.integers(40, size=6000)]
+    vectors = rng.normal(size=384) + rng.normal(size=(30, 384))[rng.integers(30, size=12_000)]
     vectors = (vectors + rng.normal(size=vectors.shape)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    for rows in np.array_split(np.arange(6000), 3):
+    for rows in np.array_split(np.arange(12_000), 3):
         sentences.append(rows.tolist(), Codes.of(vectors[rows]).bytes)
     cosines = vectors @ vectors[0]
     ranked = [row for batch in sentences.nearest(vectors[0]) for row in batch]

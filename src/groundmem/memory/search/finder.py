@@ -16,6 +16,7 @@ RANKED_MATCHES = 500
 """Of the memories that match the words, so many of the last added are ranked. A common word has too many."""
 _FIRST_RADIUS, _LAST_RADIUS = 0.01, 500
 """Metres. A search near a place widens between these. Beyond the last, it reads every position."""
+_MARGIN, _MAX_GROWTH = 1.2, 4
 MAX_LOOKUPS = 5000
 """Texts that a search by meaning tries against its filter, before it lists those that pass."""
 _NEWEST = "time DESC, seq DESC"
@@ -43,7 +44,9 @@ class Finder:
             )
             if len(found) == self.count or reach == widest:
                 return found
-            reach = min(widest, reach * (2 if found else 4))
+            # On a floor, the number found grows with the square of the radius.
+            growth = _MARGIN * math.sqrt(self.count / len(found)) if found else _MAX_GROWTH
+            reach = min(widest, reach * min(growth, _MAX_GROWTH))
         return self._select(self._passing)
 
     def by_words(self, wanted: Sequence[str], *, every: bool) -> list[int]:

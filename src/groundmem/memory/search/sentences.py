@@ -14,7 +14,7 @@ from groundmem.memory.records import Floats
 
 MIN_COSINE = 0.3
 """Less alike than this, two texts are unrelated. "cup" scores 0.36 with a sentence about a mug."""
-_SHORTLIST, _TEXTS_A_PLACE = 1000, 250
+_SHORTLIST, _TEXTS_A_PLACE = 2500, 250
 """A first shortlist has at least so many places, and in a large store one for so many texts."""
 _TRUSTED = 8
 """Of a shortlist, the best one in so many is used before a longer one is drawn up."""
