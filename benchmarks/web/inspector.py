@@ -17,7 +17,7 @@ import numpy as np
 import groundmem as gm
 
 COUNT, SIZE, RUNS = 100_000, 384, 5
-PAGES = ["?page=1000", "?tag=scene%3D7&outcome=failure", "episodes", "decisions", "memory?id=m500"]
+PAGES = ["?page=1000", "?q=scene=7+outcome:failure", "?q=slipped", "episodes", "decisions", "memory?id=m500"]
 
 
 def fill(path: Path) -> None:
