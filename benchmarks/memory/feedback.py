@@ -6,6 +6,7 @@ Writes results/learning.json.
 """
 
 import json
+from bisect import bisect_left
 from pathlib import Path
 
 import numpy as np
@@ -63,17 +64,21 @@ def half_life_errors(fresh):
     return {"within_20_percent": np.mean(abs(errors) <= 0.2), "median_error": np.median(abs(errors)).round(3)}
 
 
-def shifts(rate):
-    """A class succeeds at `rate` for 1,000 outcomes, and then at 5%."""
+def false_alarms(rate, runs=2000):
+    """The share of runs of 1,000 outcomes at a steady rate in which a shift is flagged."""
     rng = np.random.default_rng(2)
-    alarms, delays = [], []
-    for _ in range(200):
-        calm, after = (rng.random(1000) < rate).tolist(), (rng.random(200) < 0.05).tolist()
-        alarms.append(find_shift(calm) is not None)
+    return np.mean([find_shift(rng.random(1000) < rate) is not None for _ in range(runs)])
+
+
+def delay(before, after, runs=100, longest=400):
+    """The median number of outcomes until a drop is flagged, after 400 at the earlier rate."""
+    rng, delays = np.random.default_rng(3), []
+    for _ in range(runs):
+        won = rng.random(400 + longest) < np.repeat([before, after], [400, longest])
         delays.append(
-            next(n for n in range(1, 200) if (find_shift(calm[-100:] + after[:n]) or 0) > 70 or n == 199)
+            bisect_left(range(longest), True, key=lambda n, won=won: bool(find_shift(won[: 400 + n])))
         )
-    return {"false_alarms_in_1000": np.mean(alarms), "median_outcomes_to_flag": np.median(delays)}
+    return np.median(delays)
 
 
 def main():
@@ -96,7 +101,11 @@ def main():
         }
     results["1,000 fits"] = half_life_errors(fresh=1.0)
     results["1,000 fits, a fifth of new memories fail"] = half_life_errors(fresh=0.8)
-    results |= {f"shift from {rate:.0%}": shifts(rate) for rate in (0.9, 0.7, 0.5)}
+    results["false alarms in 1,000 outcomes"] = {rate: false_alarms(rate) for rate in (0.3, 0.5, 0.7, 0.9)}
+    results["median outcomes to flag a drop"] = {
+        f"{before} to {after}": delay(before, after)
+        for before, after in [(0.9, 0.05), (0.7, 0.05), (0.5, 0.05), (0.9, 0.5), (0.5, 0.25)]
+    }
     print(text := json.dumps(results, indent=1))
     (Path(__file__).parents[1] / "results" / "learning.json").write_text(text + "\n")
 

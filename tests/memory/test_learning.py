@@ -141,6 +141,14 @@ def test_a_mild_shift_is_found_too():
     assert find_shift([1] * 100 + [0, 1, 1] * 40) == 100
 
 
+def test_a_drop_from_a_weak_start_is_found_and_steady_runs_raise_no_alarm():
+    rng = np.random.default_rng(5)
+    drops = [find_shift(rng.random(420) < np.repeat([0.5, 0.2], [300, 120])) for _ in range(50)]
+    assert np.mean([start is not None and abs(start - 300) < 50 for start in drops]) >= 0.85
+    alarms = [find_shift(rng.random(1000) < rate) for rate in (0.5, 0.7, 0.9) for _ in range(200)]
+    assert np.mean([start is not None for start in alarms]) < 0.01
+
+
 def test_after_a_run_of_failures_newer_memories_come_first(location, monkeypatch):
     monkeypatch.setattr(trials, "WINDOW", 40)
     with Memory(location, clock=itertools.count().__next__, scoring=MEANS) as memory:

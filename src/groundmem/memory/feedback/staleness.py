@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,17 @@ AGEING_EVIDENCE = 4.8
 after every outcome, so a usual 5% would be passed sooner or later."""
 IMPERFECTION_EVIDENCE = 2.7
 """The gain that shows that even new memories fail: one chance in 100 by luck."""
-SHIFT_EVIDENCE = 9.0
-"""A sum of log likelihood ratios. Chance takes each past it at most once in e^9, some 8,000, outcomes."""
-BEST_RATE = 0.9
-"""No class is trusted beyond this, so a shift takes at least five failures."""
-SHIFTS = ((0.2, 1.0), (0.6, 2.0))
-"""A hard shift and a mild one: the share of its successes that a class keeps, and by how many standard
-errors its rate before is taken low, so that a lucky start does not make ordinary failures look like one."""
+SHIFT_EVIDENCE = 10.0
+"""The log Bayes factor for two rates over one that counts as a shift. Under 1% of runs of 1,000 steady
+outcomes reach it, whatever their rate."""
+MIN_FAILURES = 5
+"""However good a record, a few failures in a row may share one passing cause."""
+BEFORE = 400
+"""How many outcomes tell the rate before a drop. Older ones may date from when it was still learning."""
+SPANS = np.unique(np.geomspace(MIN_FAILURES, 400, 28).round().astype(int))
+"""The numbers of latest outcomes that are compared with those before them. Short spans catch a hard drop
+early, and long ones a mild drop, or one from a weak start."""
+_LOG_FACTORIALS = np.array([math.lgamma(n + 1) for n in range(BEFORE + SPANS[-1] + 2)])
 
 
 def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> float | None:
@@ -55,34 +60,47 @@ def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> 
 
 
 def find_shift(successes: Sequence[float], ceilings: Sequence[float] | None = None) -> int | None:
-    """Where the latest drop in the success rate began, by Page's CUSUM test; None if there was none.
+    """Where the latest drop in the success rate began; None if there was none.
 
-    `ceilings` are the rates that age alone would allow.
+    After each failure, a Bayesian change-point test asks whether the latest outcomes have a lower rate than
+    those before. `ceilings` are the rates that age alone would allow.
     """
+    won, allowed = np.asarray(successes, int), np.ones(len(successes)) if ceilings is None else ceilings
     shift, start = None, 0
-    while alarms := [one for kind in SHIFTS if (one := _alarm(successes, ceilings, start, *kind))]:
-        step, shift = min(alarms)
-        start = step + 1
+    while found := _first_drop(won[start:], np.asarray(allowed[start:])):
+        shift = start = start + found
     return shift
 
 
-def _alarm(
-    successes: Sequence[float], ceilings: Sequence[float] | None, start: int, share: float, doubt: float
-) -> tuple[int, int] | None:
-    """The first step at which a drop to this share of the successes is evident, and where it began."""
-    run, evidence, won, usual, reassurance = start, 0.0, 0, 0.0, math.log(share)
-    for step in range(start, len(successes)):
-        if successes[step]:
-            evidence += reassurance
-            won += 1
-            continue
-        if evidence <= 0:
-            seen = step - start + 2
-            usual = (won + 1) / seen
-            usual = min(max(usual - doubt * math.sqrt(usual * (1 - usual) / (seen + 1)), 0), BEST_RATE)
-            run, evidence = step, 0.0
-        rate = min(usual, ceilings[step]) if ceilings else usual
-        evidence += math.log((1 - rate * share) / (1 - rate))
-        if evidence > SHIFT_EVIDENCE:
-            return step, run
-    return None
+def _first_drop(won: NDArray[np.int_], ceilings: NDArray[np.float64]) -> int | None:
+    wins, allowed = np.append(0, won.cumsum()), np.append(0, ceilings.cumsum())
+    ends = np.flatnonzero(won == 0)[:, None] + 1
+    alarms = (_evidence(wins, allowed, ends - SPANS, ends) > SHIFT_EVIDENCE).any(axis=1)
+    if not alarms.any():
+        return None
+    [end] = ends[alarms.argmax()]
+    starts = np.arange(max(0, end - SPANS[-1]), end)
+    return int(starts[_evidence(wins, allowed, starts, end).argmax()])
+
+
+def _evidence(
+    wins: NDArray[np.int_], allowed: NDArray[np.float64], start: Any, end: Any
+) -> NDArray[np.float64]:
+    """For a drop at each `start` that lasts to `end`, from the running sums of successes and ceilings."""
+    start = start.clip(0)
+    first = (start - BEFORE).clip(0)
+    tried_before, won_before = start - first, wins[start] - wins[first]
+    tried, won = end - start, wins[end] - wins[start]
+    apart = _marginal(tried_before, won_before) + _marginal(tried, won)
+    evidence = apart - _marginal(tried_before + tried, won_before + won)
+    # The same outcomes must be too few for what age allows, by their likelihood ratio.
+    rate = (won / tried).clip(1e-9, 1 - 1e-9)
+    ceiling = ((allowed[end] - allowed[start]) / tried).clip(rate, 1 - 1e-9)
+    beyond_age = won * np.log(rate / ceiling) + (tried - won) * np.log((1 - rate) / (1 - ceiling))
+    dropped = (won * tried_before < won_before * tried) & (tried - won >= MIN_FAILURES)
+    return np.where(dropped, np.minimum(evidence, beyond_age), 0)
+
+
+def _marginal(tried: NDArray[np.int_], won: NDArray[np.int_]) -> NDArray[np.float64]:
+    """The log probability of a run of outcomes, if beforehand every rate was as likely as any other."""
+    return _LOG_FACTORIALS[won] + _LOG_FACTORIALS[tried - won] - _LOG_FACTORIALS[tried + 1]
