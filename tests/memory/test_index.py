@@ -9,6 +9,7 @@ import pytest
 
 from groundmem.memory import Memory
 from groundmem.memory.admin import reports
+from groundmem.memory.index.boxes import BOX_ROWS, Boxes
 from groundmem.memory.index.quantize import Codes
 from groundmem.memory.index.row_filter import RowFilter
 
@@ -90,6 +91,45 @@ def test_clustered_keys_are_mostly_left_unread(store, monkeypatch):
         monkeypatch.setattr(Codes, "cosines", lambda *given: read.append(found := cosines(*given)) or found)
         memory.recall(keys[0])
     assert 0 < sum(map(len, read)) < ROWS / 5
+
+
+def test_a_key_and_a_state_together_leave_most_of_both_unread(store, monkeypatch):
+    path, keys = store
+    keys_read, states_read, cosines, read = [], [], Codes.cosines, Boxes.read
+    with Memory(path) as memory:
+        monkeypatch.setattr(
+            Codes, "cosines", lambda *given: keys_read.append(len(given[2])) or cosines(*given)
+        )
+        monkeypatch.setattr(Boxes, "read", lambda *given: states_read.append(len(given[1])) or read(*given))
+        memory.recall(keys[0], state=[0.1, 0.1, 0.9])
+    assert 0 < sum(keys_read) < ROWS / 5
+    assert 0 < BOX_ROWS * sum(states_read) < ROWS / 4
+
+
+STATES = {
+    "one home pose": lambda rng: np.full((ROWS, 3), 0.3),
+    "seven joints": lambda rng: rng.uniform(size=(ROWS, 7)),
+    "far from the origin": lambda rng: 1000 + rng.uniform(size=(ROWS, 2)),
+}
+
+
+@pytest.mark.parametrize("shape", STATES)
+def test_key_and_state_are_searched_as_by_brute_force_though_some_lack_either(shape):
+    rng = np.random.default_rng(0)
+    keys, states = clustered(rng, ROWS), STATES[shape](rng).astype(np.float32)
+    lacks = rng.choice(["key", "state", "nothing"], ROWS, p=[0.1, 0.1, 0.8])
+    with Memory(":memory:") as memory:
+        memory.add_many(
+            [None if lack == "key" else key for key, lack in zip(keys, lacks, strict=True)],
+            state=[None if lack == "state" else state for state, lack in zip(states, lacks, strict=True)],
+            id=list(map(str, range(ROWS))),
+        )
+        shares = []
+        for key, state in zip([*keys[:15], *-keys[:5]], states[-20:], strict=True):
+            nearness = np.exp(-np.linalg.norm(states - state, axis=1) / 0.1) * (lacks != "state")
+            scores = 0.4 * (keys @ key) * (lacks != "key") + 0.6 * nearness
+            shares.append(share_found(memory.recall(key, state=state), scores))
+        assert np.mean(shares) >= 0.99
 
 
 def test_cells_without_a_gates_value_are_passed_over_but_newcomers_are_not(store, monkeypatch):

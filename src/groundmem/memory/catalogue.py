@@ -143,9 +143,8 @@ class Catalogue:
 
     def card(self, id: str) -> Decision:
         self._cards.flush()
-        for row in reversed(self._cards.waiting.copy()):
-            if row[0] == id:
-                return cards.from_row(*row)
+        if waiting := self._cards.find(id):
+            return waiting
         with self._backend.reading() as session:
             for card in cards.select(session, "WHERE id = ?", _id(id)):
                 return card

@@ -14,7 +14,7 @@ from groundmem.errors import DuplicateError, StoreError
 from groundmem.memory import checks
 from groundmem.memory.admin import copying, upkeep
 from groundmem.memory.episodes import attempts
-from groundmem.memory.feedback import cards, trials
+from groundmem.memory.feedback import cards
 from groundmem.memory.queries import Queries
 from groundmem.memory.recall import abstention, gates, ranking
 from groundmem.memory.recall.gates import Gate, Query
@@ -212,9 +212,8 @@ class Memory(Queries):
             with self._backend.searching() as (session, index):
                 if key is not None:
                     Header.read(session).admit(self._encoder, len(key))
-                environments = trials.environments(session)
                 search, gate = Search(session, index, query), Gate(tags, unknowns=include_unknown)
-                found = search.shortlist(gate, size, min_successes, environments)
+                found, environments = search.shortlist(gate, size, min_successes), search.environments
                 evidence = ranking.gather_evidence(session, found, goal or "", environments)
                 if scoring.by_coverage:
                     level = abstention.level(session, query, [one.id for one in found])
@@ -231,9 +230,11 @@ class Memory(Queries):
             chosen, reason, refused = ranking.choose(candidates, scoring, k, min_successes, value)
             reason = mistake or reason
         where = gates.describe(tags)
+        # The card is written later, and by then the caller may have reused these arrays.
+        state, key = (None if vector is None else vector.copy() for vector in (state, key))
         recall = checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
         decision = Decision(*recall, weights=scoring.weights, passed_over=refused, fault=fault)
-        self._cards.waiting.append(cards.to_row(decision))
+        self._cards.add(decision)
         return decision
 
     def feedback(

@@ -65,21 +65,30 @@ def missing(id: object) -> StoreError:
 
 
 class CardBuffer:
-    """Cards on their way to the database. Those of a read-only store go no further than here."""
+    """Cards on their way to the database, packed only then. Those of a read-only store go no further."""
 
     def __init__(self, backend: Backend | None, keep: int | None) -> None:
-        self.waiting: deque[CardRow] = deque(maxlen=MAX_WAITING)
+        self._waiting: deque[Decision] = deque(maxlen=MAX_WAITING)
         self._backend = backend
         self._keep = keep
         self._flushing = threading.Lock()
 
+    def add(self, decision: Decision) -> None:
+        self._waiting.append(decision)
+
+    def find(self, id: str) -> Decision | None:
+        """A card that is still here, as the database would give it."""
+        found = (from_row(*to_row(one)) for one in self._waiting.copy() if one.id == id)
+        return next(found, None)
+
     def flush(self) -> None:
+        """Write all that are here."""
         with self._flushing:
-            if not (self._backend and self.waiting):
+            if not (self._backend and self._waiting):
                 return
-            rows = [self.waiting.popleft() for _ in range(len(self.waiting))]
+            decisions = [self._waiting.popleft() for _ in range(len(self._waiting))]
             try:
-                self._backend.submit("cards", rows, self._keep)
+                self._backend.submit("cards", list(map(to_row, decisions)), self._keep)
             except UnavailableError:
-                self.waiting.extendleft(reversed(rows))
+                self._waiting.extendleft(reversed(decisions))
                 raise

@@ -1,7 +1,7 @@
 """What feedback teaches. Each use of a memory is kept as a trial, and every estimate derives from those."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,8 +26,12 @@ class Evidence(NamedTuple):
     harms: float = 0.0
 
 
-def environments(session: Session) -> dict[str, Environment]:
-    rows = session.query("SELECT name, half_life, shifted_at, outcomes FROM environments")
+def environments(session: Session, names: Collection[str] | None = None) -> dict[str, Environment]:
+    """What outcomes have shown about each class, or about those with these names."""
+    among = "" if names is None else f"WHERE name IN ({marks(len(names))})"
+    rows = session.query(
+        f"SELECT name, half_life, shifted_at, outcomes FROM environments {among}", *names or ()
+    )
     return {name: Environment(*fields) for name, *fields in rows}
 
 
@@ -149,7 +153,7 @@ def refit(session: Session, environment: str) -> None:
         half_life = fit_half_life(ages[ordinary], successes[ordinary])
     else:
         # A shift that has slid to the window's far end can no longer be seen, but it still happened.
-        before = environments(session).get(environment)
+        before = environments(session, [environment]).get(environment)
         old = before.shifted_at if before and len(rows) == WINDOW else None
         shifted_at = old if old is not None and old < times[WINDOW // 2] else None
     session.query(

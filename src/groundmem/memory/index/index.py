@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from groundmem.memory.index import persist, search
+from groundmem.memory.index.boxes import Boxes
 from groundmem.memory.index.columns import DAMAGED, RETIRED, SELECT, STATUS, Columns, to_block
 from groundmem.memory.index.ivf import Cells
 from groundmem.memory.index.persist import BLOCK_ROWS, CELLS, Update
@@ -14,13 +15,18 @@ from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.storage.schema import Session, damaged
 
 MIN_KEYS_FOR_CELLS = 12_000
+MIN_STATES_FOR_BOXES = 8000
+UNBOXED_SHARE = 0.02
+"""When more of the rows than this are too new to be in a box, the boxes are made anew."""
 
 
 class Index:
-    """Not thread-safe, except for the work that `due` returns."""
+    """Not thread-safe, except for the work that `due` and `boxes_due` return."""
 
     columns: Columns
     cells: Cells | None
+    boxes: dict[int, Boxes]
+    """By the size of their states. They are quick to make, and so are not saved."""
     damaged: set[int]
     """The `seq` of each row that could not be read, and is not retired."""
     _epoch: int
@@ -29,6 +35,8 @@ class Index:
     """The `seq` of the last row loaded."""
     _indexed: int
     """How many rows the index had when it was last saved."""
+    _boxed: int
+    """How many rows there were when the boxes were made."""
     _lost: list[int]
     """Saved parts that were found missing or damaged."""
 
@@ -39,7 +47,8 @@ class Index:
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
         if not self.columns.size:
             return []
-        rows = search.nearest(self.columns, self.cells, query, RowFilter(self.columns, gate), count)
+        boxes = None if query.state is None else self.boxes.get(len(query.state))
+        rows = search.nearest(self.columns, self.cells, boxes, query, RowFilter(self.columns, gate), count)
         return list(self.columns["seq"][rows].tolist())
 
     def catch_up(self, session: Session) -> None:
@@ -90,6 +99,22 @@ class Index:
 
         return work
 
+    def boxes_due(self) -> Callable[[], None] | None:
+        """The work, if any, that would put the newest states in boxes."""
+        size = self.columns.size
+        if size - self._boxed < max(BLOCK_ROWS, UNBOXED_SHARE * size):
+            return None
+        columns, boxes, self._boxed = self.columns.view(), self.boxes, size
+
+        def work() -> None:
+            for name in (name for name in columns if name.startswith("state ")):
+                present = columns[f"has {name}"].take(columns["place"])
+                if np.count_nonzero(present) >= MIN_STATES_FOR_BOXES:
+                    states = columns[name].take(columns["place"], axis=0)
+                    boxes[states.shape[1]] = Boxes.of(states, present)
+
+        return work
+
     def adopt(self, update: Update) -> None:
         if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
             self._indexed, self._lost = size, []
@@ -109,9 +134,9 @@ class Index:
 
     def _restart(self, epoch: int) -> None:
         self.columns = Columns()
-        self.cells, self.damaged = None, set()
+        self.cells, self.boxes, self.damaged = None, {}, set()
         self._epoch = epoch
-        self._newest = self._revision = self._indexed = 0
+        self._newest = self._revision = self._indexed = self._boxed = 0
         self._lost = []
 
     def _load_block(self, session: Session, indexed: int, key_size: int | None) -> None:

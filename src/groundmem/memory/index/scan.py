@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,6 @@ from groundmem.memory.records import Floats
 
 Passes = Callable[[Rows | slice], Mask]
 
-POLLED = 400
-"""How many rows are tested to tell how wide a gate is. A wrong guess costs only time."""
 FEW = 2500
 """So many survivors are read sooner than a way round them is found."""
 GATHER_COST = 3
@@ -30,11 +28,19 @@ REACH = 4.2
 MAX_TIES = 400
 
 
+class Bonus(NamedTuple):
+    """The part of the score that a row's state gives."""
+
+    of: Callable[[Rows], Floats]
+    most: float
+    """No row that is still to be read has more."""
+
+
 class Scan:
     """The rows read so far that may be among the best. A row's score is weight * cosine + its bonus."""
 
     def __init__(
-        self, codes: Codes, key: Floats, count: int, weight: float = 1, bonus: Floats | None = None
+        self, codes: Codes, key: Floats, count: int, weight: float = 1, bonus: Bonus | None = None
     ) -> None:
         self.bar = -math.inf
         """What a row must score to be kept."""
@@ -47,20 +53,21 @@ class Scan:
         """The best, and those that rounding may have put just behind them."""
         return _untie(self._rows, self._scores, self._count, added)
 
-    def read(self, rows: Rows) -> Floats:
+    def read(self, rows: Rows, bonuses: Floats | None = None) -> Floats:
+        """Take these rows into account, and return their cosines. `bonuses` are theirs, if known."""
         cosines = self._codes.cosines(self._query, rows)
-        self._keep(rows, cosines)
+        self._keep(rows, cosines, bonuses)
         return cosines
 
-    def search(self, passes: Passes, cells: Cells | None, prints: Mapping[str, list[int]]) -> None:
-        """`prints` may tell which cells hold no row that passes."""
-        size = len(self._codes.scale)
-        survivors = size * np.count_nonzero(passes(_poll(size // 1024))) / POLLED if cells else 0
+    def search(
+        self, passes: Passes, survivors: float, cells: Cells | None, prints: Mapping[str, list[int]]
+    ) -> None:
+        """Find the best of about so many `survivors`. `prints` may tell which cells hold none of them."""
         if cells and survivors > FEW:
             self._walk(passes, cells, cells.may_hold(prints), survivors)
             return
         found = passes(slice(None)).nonzero()[0]
-        if GATHER_COST * len(found) > size:
+        if GATHER_COST * len(found) > len(self._codes.scale):
             self._keep(found, self._codes.sweep(self._query)[found])
         else:
             self.read(found)
@@ -75,10 +82,10 @@ class Scan:
         covered, centres, radii = len(cells.cell), cells.centres.sweep(self._query), cells.radii
         strays = np.concatenate([cells.loose, np.arange(covered, len(self._codes.scale))])
         strays = strays[passes(strays)]
-        bonus = 0.0 if self._bonus is None else float((self._bonus * passes(slice(None))).max())
+        bonus = 0.0 if self._bonus is None else self._bonus.most
         count = math.ceil(max(FIRST_ROUND, 2 * self._count) * len(unread) / survivors)
         count, promise, reach = max(count, cells.patience), centres + 0.2 * radii, math.inf
-        hopeful = unread
+        hopeful, best_cosines = unread, np.ones_like(radii)
         while 0 < min(count, len(hopeful)) <= MANY_CELLS * len(radii):
             if len(hopeful) > count:
                 hopeful = hopeful.take(promise.take(hopeful).argpartition(-count)[-count:])
@@ -91,24 +98,35 @@ class Scan:
                 rises = (cosines[sample] - centres.take(cell)) / radii.take(cell)
                 reach = max(1.1 * float(rises.max()), REACH * math.sqrt(rises @ rises / len(rises)))
             centres[hopeful] = np.nan
-            best_possible = self._weight * np.minimum(centres + reach * radii, 1) + bonus
-            hopeful = unread[best_possible.take(unread) >= self.bar]
+            best_cosines = np.minimum(centres + reach * radii, 1)
+            hopeful = unread[self._weight * best_cosines.take(unread) + bonus >= self.bar]
             count, strays = GROWTH * count, strays[:0]
         if len(hopeful):
-            self.read(cells.among(passes(slice(covered)).nonzero()[0], hopeful))
+            rows = cells.among(passes(slice(covered)).nonzero()[0], hopeful)
+            if self._bonus is not None:  # A state costs much less to read than a key.
+                best_possible = self._weight * best_cosines.take(cells.cell.take(rows)) + self._bonus.of(rows)
+                rows = rows[best_possible >= self.bar]
+            self.read(rows)
         if len(strays):
             self.read(strays)
 
-    def _keep(self, rows: Rows, cosines: Floats) -> None:
-        if not len(rows):
-            return
-        scores = cosines if self._bonus is None else self._weight * cosines + self._bonus[rows]
+    def _keep(self, rows: Rows, cosines: Floats, bonuses: Floats | None = None) -> None:
+        scores = cosines
+        if bonuses is not None:
+            scores = self._weight * cosines + bonuses
+        elif self._bonus is not None:
+            hopeful = (self._weight * cosines + self._bonus.most >= self.bar).nonzero()[0]
+            rows = rows[hopeful]
+            scores = self._weight * cosines[hopeful] + self._bonus.of(rows)
         if len(self._rows):
             kept = (scores >= self.bar).nonzero()[0]
             if not len(kept):
                 return
             rows = np.concatenate([self._rows, rows[kept]])
             scores = np.concatenate([self._scores, scores[kept]])
+            if self._bonus is not None:  # A row may be found by its state and again by its key.
+                rows, first = np.unique(rows, return_index=True)
+                scores = scores[first]
         if len(rows) >= self._count:
             kth = kth_best(scores, self._count)
             self.bar = kth - self._rounding(kth)
@@ -120,11 +138,6 @@ class Scan:
         """Three standard deviations of the codes' error, which shrinks with the distance between keys."""
         gap = min(max(1 - score, 0) / max(self._weight, 1e-9), 0.5)
         return self._weight * 1.25 * self._query.scale * math.sqrt(2 * gap + 0.01)
-
-
-@lru_cache(maxsize=8)
-def _poll(thousands: int) -> Rows:
-    return np.sort(np.random.default_rng(0).integers(1024 * thousands, size=POLLED))
 
 
 def top(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:

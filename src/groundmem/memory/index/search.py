@@ -4,56 +4,91 @@ from dataclasses import replace
 
 import numpy as np
 
+from groundmem.memory.index.boxes import Boxes
+from groundmem.memory.index.by_state import StateSearch
 from groundmem.memory.index.columns import Columns
 from groundmem.memory.index.ivf import Cells
 from groundmem.memory.index.quantize import Codes, Rows
 from groundmem.memory.index.row_filter import RowFilter
-from groundmem.memory.index.scan import FEW, Scan, top
+from groundmem.memory.index.scan import Bonus, Scan, top
 from groundmem.memory.recall.gates import Query
 from groundmem.memory.records import Floats
 
+NEAR_STATES = 300
+"""How many of the nearest states a search by key and state begins with."""
+_LEAST_EXPONENT = -80
+"""Below this, an exponential is a subnormal float32, which is slow."""
 TEST_QUERIES = 64
 TEST_NEIGHBOURS = 20
 TEST_MISSES = 1
 """Of 1,280. A sample this small must be held to more than the 99% that is promised."""
 
 
-def nearest(columns: Columns, cells: Cells | None, query: Query, row_filter: RowFilter, count: int) -> Rows:
+def nearest(
+    columns: Columns,
+    cells: Cells | None,
+    boxes: Boxes | None,
+    query: Query,
+    row_filter: RowFilter,
+    count: int,
+) -> Rows:
     """The best `count` of those that pass, and any too close behind to tell apart."""
-    key, added = query.key if "code" in columns else None, columns["added"]
-    if query.state is None or f"state {len(query.state)}" not in columns:
-        if key is None:
-            return np.empty(0, int)
-        scan = Scan(columns.codes, key, count)
-        scan.search(lambda rows: row_filter.passes(rows, "has key"), cells, row_filter.prints)
-        return scan.best(added)
-    mask = row_filter.passes(slice(None))
-    rows = (mask & columns[f"has state {len(query.state)}"]).nonzero()[0]
-    closeness = _closeness(columns[f"state {len(query.state)}"], rows, query.state, query.state_scale)
+    key, states = query.key if "code" in columns else None, None
+    if query.state is not None and f"state {len(query.state)}" in columns:
+        states = StateSearch(columns, boxes, query.state, row_filter)
     if key is None:
-        return top(rows, closeness, count, added)
-    bonus = np.zeros(len(mask), np.float32)
-    bonus[rows] = nearness = (1 - query.key_weight) * np.exp(closeness.clip(-80))
-    scan = Scan(columns.codes, key, count, query.key_weight, bonus)
-    # The near states first, whatever their images. Then only those that a perfect image could still lift.
-    near = top(rows, nearness, max(FEW // 2, count), added)
-    scan.read(near)
-    mask[near] = False
-    keyless = (mask & columns[f"has state {len(query.state)}"] & ~columns["has key"]).nonzero()[0]
-    scan.read(top(keyless, bonus[keyless], count, added))
-    mask &= columns["has key"] & (bonus >= scan.bar - query.key_weight)
-    scan.search(mask.__getitem__, cells, row_filter.prints)
-    return scan.best(added)
+        if states is None:
+            return np.empty(0, int)
+        rows, squares = states.nearest(count)
+        return top(rows, -squares, count, columns["added"])
+    if states is None:
+        scan = Scan(columns.codes, key, count)
+    else:
+        scan = _begun_by_state(columns, states, query, row_filter, count)
+    survivors = row_filter.survivors if cells else 0
+    scan.search(lambda rows: row_filter.passes(rows, "has key"), survivors, cells, row_filter.prints)
+    return scan.best(columns["added"])
+
+
+def _begun_by_state(
+    columns: Columns, states: StateSearch, query: Query, row_filter: RowFilter, count: int
+) -> Scan:
+    """A scan that has read the nearest states, whatever their keys. This is Fagin's threshold algorithm.
+
+    Every other row is farther than those, so it can win only by its key, and few cells hold keys that good.
+    """
+    assert query.key is not None
+
+    def bonuses(squares: Floats) -> Floats:
+        exponent = (np.sqrt(squares) / -query.state_scale).clip(_LEAST_EXPONENT)
+        return np.asarray((1 - query.key_weight) * np.exp(exponent))
+
+    wanted = max(NEAR_STATES, 2 * count)
+    near, squares = states.nearest(wanted)
+    if len(near) > 2 * wanted:  # Many start from the very same state.
+        nearest = squares.argpartition(wanted)[:wanted]
+        near, squares = near[nearest], squares[nearest]
+    theirs = bonuses(squares)
+    bonus = Bonus(
+        lambda rows: bonuses(states.distances(rows)), float(theirs.min()) if len(near) >= wanted else 0
+    )
+    scan = Scan(columns.codes, query.key, count, query.key_weight, bonus)
+    scan.read(near, theirs)
+    if scan.bar <= bonus.most:  # Then even a row without a key may be among the best.
+        keyless = row_filter.passes(slice(None), states.having) & ~columns["has key"]
+        scan.read(keyless.nonzero()[0])
+    return scan
 
 
 def calibrated(cells: Cells, codes: Codes, rng: np.random.Generator) -> Cells:
     """With the least patience at which the store's own keys find the neighbours that a full scan finds."""
     keyed, rows = codes.scale > 0, np.arange(len(codes.scale))
+    keys = np.count_nonzero(keyed)
 
     def neighbours(row: int, through: Cells | None) -> set[int]:
         scan, mask = Scan(codes, codes.take(np.array([row])).decode()[0], TEST_NEIGHBOURS), keyed.copy()
         mask[row] = False
-        scan.search(mask.__getitem__, through, {})
+        scan.search(mask.__getitem__, keys, through, {})
         return set(scan.best(rows).tolist())
 
     truth = {row: neighbours(row, None) for row in rng.choice(keyed.nonzero()[0], TEST_QUERIES).tolist()}
@@ -63,14 +98,3 @@ def calibrated(cells: Cells, codes: Codes, rng: np.random.Generator) -> Cells:
             break
         cells = replace(cells, patience=max(8, 3 * cells.patience))
     return cells
-
-
-def _closeness(states: Floats, rows: Rows, state: Floats, scale: float) -> Floats:
-    """-distance / scale, which still ranks states when they are too far for its exponential to."""
-    squares = np.empty(len(rows), np.float32)
-    for start in range(0, len(rows), 16384):
-        part = slice(start, start + 16384)
-        some = states[part] if len(rows) == len(states) else states.take(rows[part], axis=0)
-        offsets = np.subtract(some.T, state[:, None], order="C")
-        np.einsum("ij,ij->j", offsets, offsets, out=squares[part])
-    return np.divide(np.sqrt(squares, out=squares), -scale, out=squares)

@@ -1,13 +1,13 @@
 """How near a memory must be to count, judged by how near the stored ones lie to each other."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from statistics import median
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from groundmem.memory.recall.gates import Query
-from groundmem.memory.recall.shortlist import similarities
+from groundmem.memory.recall.shortlist import matrix
 from groundmem.memory.storage.schema import Session, marks
 
 SPACINGS = 3
@@ -25,16 +25,22 @@ def level(session: Session, query: Query, ids: Sequence[str]) -> float:
         return ALWAYS_NEAR
     ids = ids[:_SAMPLE]
     rows = session.query(f"SELECT key, state FROM memories WHERE id IN ({marks(len(ids))})", *ids)
-    nearest = [
-        max(np.delete(similarities(_as_query(query, *row), rows), own)) for own, row in enumerate(rows)
-    ]
+    alike = _pairwise(query, rows)
+    np.fill_diagonal(alike, -np.inf)
     # Similarity falls exponentially with distance, so a multiple of the distance is a power.
-    spaced = max(0.0, float(median(nearest))) ** SPACINGS
+    spaced = max(0.0, float(np.median(alike.max(axis=1)))) ** SPACINGS
     return min(spaced, ALWAYS_NEAR if query.key is None else ALWAYS_NEAR_WITH_A_KEY)
 
 
-def _as_query(like: Query, key: bytes | None, state: bytes | None) -> Query:
-    """A memory as a query, with those of its parts that `like` has too."""
-    own_key = np.frombuffer(key, "<f4") if key and like.key is not None else None
-    own_state = np.frombuffer(state, "<f4") if state and like.state is not None else None
-    return replace(like, key=None if own_key is None else own_key / np.linalg.norm(own_key), state=own_state)
+def _pairwise(query: Query, rows: list[Any]) -> NDArray[np.float64]:
+    """The similarity of each stored key and state with each other, in the parts that the query has."""
+    alike = np.zeros((len(rows), len(rows)))
+    if query.key is not None:
+        keys = matrix([key for key, _ in rows], query.key, absent=0.0)
+        keys = keys / np.linalg.norm(keys, axis=1, keepdims=True).clip(1e-30)
+        alike += query.key_weight * np.minimum(keys @ keys.T, 1)
+    if query.state is not None:
+        states = matrix([state for _, state in rows], query.state, absent=np.nan).astype(float)
+        distances = np.linalg.norm(states[:, None] - states, axis=2)
+        alike += (1 - query.key_weight) * np.nan_to_num(np.exp(distances / -query.state_scale))
+    return alike

@@ -17,6 +17,7 @@ DEFAULT_HALF_LIFE = 365 * 86400.0
 SUSPECT_STALENESS = 1.0
 """As much as similarity can span, so that any newer memory that fits comes first."""
 
+_LN_2 = math.log(2)
 _UNTRIED = Evidence()
 
 
@@ -54,9 +55,13 @@ def rank(
         utility = (PRIOR_TRIALS * utility + successes) / weight
         risk = (PRIOR_TRIALS * risk + harms) / weight
         uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
-        utility = min(1.0, utility + optimism * uncertainty)
-        staleness = math.log(2) / half_lives.get(environment, DEFAULT_HALF_LIFE) * max(0.0, now - time)
-        suspect = shift_after(neighbour, environments) is not None and successes < max(1, trials / 2)
+        if optimism:
+            utility = min(1.0, utility + optimism * uncertainty)
+        staleness = (
+            _LN_2 * (now - time) / half_lives.get(environment, DEFAULT_HALF_LIFE) if now > time else 0.0
+        )
+        shifted = environment in environments and shift_after(neighbour, environments) is not None
+        suspect = shifted and successes < max(1, trials / 2)
         staleness += SUSPECT_STALENESS * suspect
         score = (
             scoring.similarity * similarity
@@ -84,7 +89,7 @@ def choose(
     if not candidates:
         return (), "No memory passes the gates.", {}
     near = [one for one in candidates if one.similarity >= scoring.min_similarity]
-    nearest = max(candidates, key=lambda one: one.similarity)
+    nearest = max(candidates, key=attrgetter("similarity"))
     if not near or len(near) < scoring.min_support:
         reason = (
             f"Coverage is thin: {len(near)} of the {max(scoring.min_support, 1)} memories needed reach "

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from groundmem.memory.feedback import trials
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.records import Environment, Floats, Share
 from groundmem.memory.storage.schema import DAMAGE, Searchable, Session, marks
@@ -32,25 +33,29 @@ class Neighbour(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Search:
+    """One query, in one transaction."""
+
     session: Session
     index: Searchable
     query: Query
     damaged: set[int] = field(default_factory=set)
     """The `seq` of each memory that was left out because its row cannot be read."""
+    environments: dict[str, Environment] = field(default_factory=dict)
+    """What is known of the classes of the memories found so far."""
 
-    def shortlist(
-        self, gate: Gate, size: int, min_successes: int, environments: Mapping[str, Environment]
-    ) -> list[Neighbour]:
+    def shortlist(self, gate: Gate, size: int, min_successes: int) -> list[Neighbour]:
         """The nearest, with places kept for those that look-alikes must not crowd out."""
         found = self.neighbours(gate, size)
         if len(found) < size:
             return found
         kept = []
-        if sum(one.success == 1 for one in found) < min_successes:
+        if min_successes and sum(one.success == 1 for one in found) < min_successes:
             kept += self.neighbours(replace(gate, failures=False, unknowns=False), min_successes)
-        if shifts := [at for one in found if (at := shift_after(one, environments)) is not None]:
+        shifts = [shift_after(one, self.environments) for one in found] if self.environments else []
+        if any(at is not None for at in shifts):
+            latest = max(at for at in shifts if at is not None)
             kept += [one for one in found if one.success == 1][:min_successes]
-            kept += self.neighbours(replace(gate, since=max(shifts)), (size + 1) // 2)
+            kept += self.neighbours(replace(gate, since=latest), (size + 1) // 2)
         return list({one.id: one for one in kept + found}.values())[:size] if kept else found
 
     def neighbours(self, gate: Gate, count: int) -> list[Neighbour]:
@@ -63,7 +68,10 @@ class Search:
             f"WHERE seq IN ({marks(len(seqs))}) ORDER BY seq DESC",
             *seqs,
         )
-        return sorted(self._read(rows), key=attrgetter("similarity"), reverse=True)[:count]
+        found = sorted(self._read(rows), key=attrgetter("similarity"), reverse=True)[:count]
+        if names := {one.environment for one in found} - self.environments.keys():
+            self.environments.update(trials.environments(self.session, names))
+        return found
 
     def _read(self, rows: list[Any]) -> list[Neighbour]:
         try:
@@ -99,18 +107,19 @@ def similarities(query: Query, rows: list[Any]) -> list[float]:
     """Of the query with each row, which begins with a stored key and state."""
     total = np.zeros(len(rows))
     if query.key is not None:
-        keys = _matrix([row[0] for row in rows], query.key, absent=0.0)
+        keys = matrix([row[0] for row in rows], query.key, absent=0.0)
         lengths = np.sqrt(np.einsum("ij,ij->i", keys, keys))
         total += query.key_weight * np.minimum(keys @ query.key / np.maximum(lengths, 1e-30), 1)
     if query.state is not None:
-        offsets = _matrix([row[1] for row in rows], query.state, absent=math.inf) - query.state.astype(float)
+        offsets = matrix([row[1] for row in rows], query.state, absent=math.inf) - query.state.astype(float)
         total += (1 - query.key_weight) * np.exp(np.linalg.norm(offsets, axis=1) / -query.state_scale)
     if not np.isfinite(total).all():
         raise ValueError("a vector holds NaN")
     return total.tolist()
 
 
-def _matrix(stored: list[bytes | None], like: Floats, absent: float) -> Floats:
+def matrix(stored: list[bytes | None], like: Floats, absent: float) -> Floats:
+    """Stored vectors as rows. One that is missing or unlike `like` in size is filled with `absent`."""
     size = like.nbytes
     filled = [one if one and len(one) == size else np.full_like(like, absent).tobytes() for one in stored]
     return np.frombuffer(b"".join(filled), "<f4").reshape(len(stored), len(like))

@@ -113,8 +113,10 @@ class SQLite:
             file, index = self._current()
             with self._searching, file.reading() as session:
                 index.catch_up(session)
-                work = index.due()
+                work, boxing = index.due(), index.boxes_due()
             self._warm = True
+            if boxing:
+                boxing()
             if not work:
                 return
             done = work()

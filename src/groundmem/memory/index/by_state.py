@@ -1,0 +1,81 @@
+"""The states nearest to a query among the rows that pass a gate."""
+
+import math
+
+import numpy as np
+
+from groundmem.memory.index.boxes import BOX_ROWS, Boxes
+from groundmem.memory.index.columns import Columns
+from groundmem.memory.index.quantize import Rows
+from groundmem.memory.index.row_filter import RowFilter
+from groundmem.memory.index.scan import GATHER_COST, kth_best
+from groundmem.memory.records import Floats
+
+_AT_ONCE = 16384
+"""States compared at a time: few enough to stay in the cache."""
+_FIRST_ROUND = 2
+"""The first boxes that are read should hold this many times as many survivors as are wanted."""
+
+
+class StateSearch:
+    """One query's distances to the stored states of its size. Distances are squared throughout."""
+
+    def __init__(self, columns: Columns, boxes: Boxes | None, state: Floats, row_filter: RowFilter) -> None:
+        self._columns, self._boxes, self._state, self._filter = columns, boxes, state, row_filter
+        self._states = columns[f"state {len(state)}"]
+        self.having = f"has state {len(state)}"
+        """The column that says which rows have such a state."""
+
+    def nearest(self, count: int) -> tuple[Rows, Floats]:
+        """The nearest `count` survivors and any that tie with the last of them, with their distances."""
+        found = self._through(self._boxes, count) if self._boxes else None
+        if found is None:
+            rows = self._filter.passes(slice(None), self.having).nonzero()[0]
+            found = rows, self._measure(rows)
+        rows, squares = found
+        if len(rows) <= count:
+            return found
+        kept = (squares <= -kth_best(-squares, count)).nonzero()[0]
+        return rows[kept], squares[kept]
+
+    def distances(self, rows: Rows) -> Floats:
+        """Of any rows. One without such a state is infinitely far."""
+        return np.where(self._columns[self.having].take(rows), self._measure(rows), np.float32(np.inf))
+
+    def _through(self, boxes: Boxes, count: int) -> tuple[Rows, Floats] | None:
+        """The nearest boxes give a distance to beat, and then every box within it is read.
+
+        None if that would take longer than testing every row and reading the survivors.
+        """
+        survivors = self._filter.survivors
+        affordable = min(GATHER_COST * survivors, self._columns.size / 2) / BOX_ROWS
+        first = math.ceil(_FIRST_ROUND * count * self._columns.size / max(survivors, 1) / BOX_ROWS)
+        if first >= min(affordable / 2, len(boxes.members)):
+            return None
+        gaps, newest = boxes.gaps(self._state), self._columns["place"][boxes.covered :]
+        nearest = gaps.argpartition(first)[:first]
+        rows, squares = self._passing(*boxes.read(nearest, self._state))
+        if len(rows) < count:
+            return None
+        to_beat = -kth_best(-squares, count)
+        gaps[nearest] = np.nan
+        others = (gaps <= to_beat).nonzero()[0]
+        if len(others) > affordable:
+            return None
+        newest = newest[self._filter.passes(newest, self.having)]
+        more, their_squares = self._passing(*boxes.read(others, self._state, to_beat))
+        all_squares = np.concatenate([squares, their_squares, self._measure(newest)])
+        return np.concatenate([rows, more, newest]), all_squares
+
+    def _passing(self, added: Rows, squares: Floats) -> tuple[Rows, Floats]:
+        rows = self._columns["place"].take(added)
+        passing = self._filter.passes(rows)
+        return rows[passing], squares[passing]
+
+    def _measure(self, rows: Rows) -> Floats:
+        squares = np.empty(len(rows), np.float32)
+        for start in range(0, len(rows), _AT_ONCE):
+            part = slice(start, start + _AT_ONCE)
+            offsets = np.subtract(self._states.take(rows[part], axis=0).T, self._state[:, None], order="C")
+            np.einsum("ij,ij->j", offsets, offsets, out=squares[part])
+        return squares
