@@ -2,14 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from groundmem.errors import PlanError, StoreError
 from groundmem.models.chat import Chat
 from groundmem.plans.planner import MAX_TOKENS, LlmPlanner
+from groundmem.progress import LearnedVerifier, VlmVerifier, backed_by
 from groundmem.robot import Target, presets
+from groundmem.verifiers.registry import Verify
 
 Log = Annotated[
     Path, typer.Argument(help="An episode folder, LeRobot dataset, bag, HDF5 file, or a folder of them.")
@@ -40,6 +42,23 @@ PlannerUrl = Annotated[
 ]
 PlannerModel = Annotated[str | None, typer.Option("--planner-model", help="Its model, if it serves several.")]
 PlannerSees = Annotated[bool, typer.Option("--planner-sees", help="Show the planner the first image.")]
+VerifyMode = Annotated[
+    Literal["evidence", "attempts", "proprioception"],
+    typer.Option("--verify", help="What moves the pointer."),
+]
+VerifierFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--verifier", help="Weights from `verifier train`, to judge what the evidence leaves unknown."
+    ),
+]
+VerifierVlm = Annotated[
+    str | None,
+    typer.Option("--verifier-vlm", help="An OpenAI-compatible server, to judge what is still unknown."),
+]
+VerifierVlmModel = Annotated[
+    str | None, typer.Option("--verifier-vlm-model", help="Its model, if it serves several.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
@@ -60,6 +79,19 @@ def parse_planner(url: str | None, model: str | None, sees: bool) -> LlmPlanner 
     if url is None and (model or sees):
         raise PlanError("A planner's model or image needs its server too. Add --planner URL.")
     return None if url is None else LlmPlanner(Chat(url, model, max_tokens=MAX_TOKENS), sees=sees)
+
+
+def parse_verifiers(verify: Verify, weights: Path | None, url: str | None, model: str | None) -> Verify:
+    """What `verify=` takes: the named set, backed by the learned verifier and then the VLM if given."""
+    if model and not url:
+        raise PlanError("--verifier-vlm-model names a model on a server. Add --verifier-vlm URL.")
+    if not (weights or url):
+        return verify
+    if verify != "evidence":
+        flag = "--verifier" if weights else "--verifier-vlm"
+        raise PlanError(f"{flag} backs up the evidence, so it cannot go with --verify {verify}.")
+    learned = [LearnedVerifier.load(weights)] if weights else []
+    return backed_by(*learned, *([VlmVerifier(Chat(url, model))] if url else []))
 
 
 def parse_where(options: list[str] | None) -> dict[str, set[Any]]:

@@ -15,8 +15,13 @@ from groundmem.cli.options import (
     PlannerUrl,
     RobotName,
     Targets,
+    VerifierFile,
+    VerifierVlm,
+    VerifierVlmModel,
+    VerifyMode,
     parse_planner,
     parse_targets,
+    parse_verifiers,
 )
 from groundmem.errors import Error
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
@@ -46,6 +51,10 @@ def serve(
         Literal["subgoal", "sentence", "repeat"] | None,
         typer.Option(help="Tell the policy its subgoal, or a whole sentence, or leave its prompt alone."),
     ] = None,
+    verify: VerifyMode = "evidence",
+    verifier: VerifierFile = None,
+    verifier_vlm: VerifierVlm = None,
+    verifier_vlm_model: VerifierVlmModel = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Log verdicts and change nothing.")] = False,
     encoder: Annotated[
         str | None, _option("Learning", "A DINOv2 to key episodes by their first image.")
@@ -107,6 +116,7 @@ def serve(
         times=times,
         shadow=shadow,
         agent={
+            "verify": parse_verifiers(verify, verifier, verifier_vlm, verifier_vlm_model),
             "planner": parse_planner(planner, planner_model, planner_sees),
             "lessons": _lessons(encoder, vlm, vlm_model, lessons_key),
             "corrections": Corrections(checkpoint or "", calibration or "") if corrections else None,

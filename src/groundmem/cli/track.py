@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import typer
@@ -22,11 +22,15 @@ from groundmem.cli.options import (
     PlannerSees,
     PlannerUrl,
     Targets,
+    VerifierFile,
+    VerifierVlm,
+    VerifierVlmModel,
+    VerifyMode,
     parse_planner,
+    parse_verifiers,
 )
 from groundmem.cli.terminal import plain
-from groundmem.errors import PlanError
-from groundmem.progress import LearnedVerifier, Progress, backed_by
+from groundmem.progress import Progress
 from groundmem.progress.preflight import blind_spots
 
 _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
@@ -44,13 +48,10 @@ def track(
     every: Annotated[
         int, typer.Option(min=1, help="Use one frame in so many, as a sparse client would.")
     ] = 1,
-    verify: Annotated[
-        Literal["evidence", "attempts", "proprioception"], typer.Option(help="What moves the pointer.")
-    ] = "evidence",
-    verifier: Annotated[
-        Path | None,
-        typer.Option(help="Weights from `verifier train`, to judge what the evidence leaves unknown."),
-    ] = None,
+    verify: VerifyMode = "evidence",
+    verifier: VerifierFile = None,
+    verifier_vlm: VerifierVlm = None,
+    verifier_vlm_model: VerifierVlmModel = None,
     video: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Draw the boxes and verdicts into this MP4.")
     ] = None,
@@ -62,9 +63,7 @@ def track(
 
     videos = Videos(video) if video else None
     task = task_of(log, robot, instruction, plan, target, parse_planner(planner, planner_model, planner_sees))
-    if verifier and verify != "evidence":
-        raise PlanError(f"--verifier backs up the evidence, so it cannot go with --verify {verify}.")
-    verifiers = backed_by(LearnedVerifier.load(verifier)) if verifier else verify
+    verifiers = parse_verifiers(verify, verifier, verifier_vlm, verifier_vlm_model)
 
     def replay(episode: Episode) -> tuple[str, Progress]:
         progress = Progress(task.plan(episode), task.robot, task.targets, verifiers)
