@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 import torch
-from lerobot.common.control_utils import predict_action
 from lerobot.configs.types import FeatureType, PolicyFeature
+from lerobot.inference.sync import SyncInferenceEngine
 from lerobot.policies.act.configuration_act import ACTConfig
 from lerobot.policies.act.modeling_act import ACTPolicy
 from lerobot.policies.factory import make_pre_post_processors
@@ -37,17 +37,23 @@ planned, predict = [], policy.predict_action_chunk
 policy.predict_action_chunk = lambda batch: planned.append(batch["task"]) or predict(batch)
 
 
+features = {"action": {"dtype": "float32", "shape": (6,), "names": list("abcdef")}}
+engine = SyncInferenceEngine(
+    policy, preprocessor, postprocessor, features, list("abcdef"), "put the cube in the box", "cpu", "so101"
+)
+
+
 def step(gripper):
     observation = {
         "observation.state": np.array([1, 2, 3, 4, 5, gripper], np.float32),
         "observation.images.front": np.zeros((48, 64, 3), np.uint8),
     }
-    arguments = policy, torch.device("cpu"), preprocessor, postprocessor, False, "put the cube in the box"
-    return predict_action(observation, *arguments).tolist()
+    return engine.get_action(observation).tolist()
 
 
-actions = [step(gripper) for gripper in [35] * 5 + [10] * 20 + [35] * 30]
-for part in (policy, preprocessor, postprocessor):
-    part.reset()
-actions.append(step(35))
-print(json.dumps({"planned": planned, "actions": actions, "stored": [e.success for e in agent.memory]}))
+episodes = []
+for reset in (engine.reset, policy.reset, preprocessor.reset):
+    episodes.append([step(gripper) for gripper in [35] * 5 + [10] * 20 + [35] * 30])
+    reset()
+episodes.append([step(35)])
+print(json.dumps({"planned": planned, "episodes": episodes, "stored": [e.success for e in agent.memory]}))

@@ -20,7 +20,7 @@ Transition = dict[Any, Any]
 class SubgoalStep(ProcessorStep):  # type: ignore[misc]
     """First in the preprocessor: observes each step, and adds the current subgoal to the task.
 
-    An episode begins when the pipeline is reset or the task changes.
+    An episode begins when the pipeline or the policy is reset, or the task changes.
 
     Args:
         agent: needs no policy. `instruction`, `targets` and `times` are those of its `reset`.
@@ -36,15 +36,25 @@ class SubgoalStep(ProcessorStep):  # type: ignore[misc]
         *,
         times: int = 1,
     ) -> None:
-        self.agent, self._policy = agent, policy
+        self.agent, self._policy, self._clear_actions = agent, policy, policy.reset
         self._instruction, self._targets, self._times = instruction, targets, times
         self._task: str | None = None
         self._cue: tuple[int, bool] | None = None
         self.observation: Observation = {}
         """The latest, as arrays."""
+        self.awaits_action = False
+        """The policy is at work on that observation."""
 
     def attach(self, preprocessor: Any, postprocessor: Any) -> None:
-        """Put this step and its `HoldStep` where they see the robot's own units."""
+        """Put this step and its `HoldStep` where they see the robot's own units, and listen to resets."""
+
+        def reset_policy() -> None:
+            self._clear_actions()
+            if not self.awaits_action:  # Some policies reset themselves while they infer.
+                self._task = None
+
+        # Many loops reset only the policy, and a finished plan would then hold the next episode's arm.
+        self._policy.reset = reset_policy
         preprocessor.steps = [self, *preprocessor.steps]
         postprocessor.steps = [*postprocessor.steps, HoldStep(self)]
 
@@ -59,10 +69,11 @@ class SubgoalStep(ProcessorStep):  # type: ignore[misc]
             key: _array(value) for key, value in transition[TransitionKey.OBSERVATION].items()
         }
         agent.observe(self.observation)
+        self.awaits_action = True
         if agent.shadow:
             return transition
         if self._cue != (cue := (agent.pointer, agent.holding)):
-            self._policy.reset()
+            self._clear_actions()
             self._cue = cue
         key = agent.robot.prompt.keys[0]
         for name, text in agent.condition({key: task} if task else {}).items():
@@ -70,6 +81,7 @@ class SubgoalStep(ProcessorStep):  # type: ignore[misc]
         return {**transition, TransitionKey.COMPLEMENTARY_DATA: extra}
 
     def reset(self) -> None:
+        """LeRobot calls this between episodes. The last one is stored."""
         self.agent.reset()
         self._task = None
 
@@ -85,6 +97,7 @@ class HoldStep(ProcessorStep):  # type: ignore[misc]
 
     def __call__(self, transition: Transition) -> Transition:
         agent, action = self._subgoals.agent, transition[TransitionKey.ACTION]
+        self._subgoals.awaits_action = False
         if agent.holding:
             held = action.new_tensor(agent.hold(self._subgoals.observation))
             return {**transition, TransitionKey.ACTION: held.expand_as(action).clone()}
