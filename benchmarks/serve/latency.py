@@ -1,8 +1,9 @@
-"""What the proxy adds to a round trip with two 224x224 images, beside bare relays, in one run.
+"""What the proxy adds to a round trip with two 224x224 images, in each protocol.
 
 Usage: python -m benchmarks.serve.latency
 
-The policy answers at once. Client, policy, relays and proxy are processes of their own, and take turns.
+The policy answers at once. Client, policy and proxy are processes of their own. Calls straight to the policy
+and calls through the proxy take turns, an episode at a time.
 """
 
 import asyncio
@@ -12,131 +13,182 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import msgpack
 import numpy as np
-from websockets.asyncio.client import connect
+import zmq
 from websockets.asyncio.server import serve
-from websockets.sync.client import connect as connect_blocking
+from websockets.sync.client import connect
 
-ROUNDS, CALLS = 40, 50
+from groundmem.models import wire
+from tests.serve import groot_peers
+from tests.serve.peers import ACTIONS, envelope
+
+EPISODES, CALLS = 40, 50
 PLAIN = {"compression": None, "max_size": None}
 
 
-async def listen(handler):
-    async with serve(handler, "127.0.0.1", 0, **PLAIN) as server:
-        print(json.dumps({"port": server.sockets[0].getsockname()[1]}), flush=True)
-        await server.serve_forever()
+def announce(port):
+    print(json.dumps({"port": port}), flush=True)
 
 
-async def policy(client):
-    from groundmem.models import wire
+class OpenPI:
+    scheme, greeting, reply = "ws", wire.pack({}), wire.pack({"actions": ACTIONS})
+    pack = staticmethod(wire.pack)
 
-    reply = wire.pack({"actions": np.zeros((10, 8))})
-    await client.send(wire.pack({}))
-    async for _ in client:
-        await client.send(reply)
+    def serve(self):
+        async def policy(client):
+            if self.greeting:
+                await client.send(self.greeting)
+            async for _ in client:
+                await client.send(self.reply)
+
+        async def listen():
+            async with serve(policy, "127.0.0.1", 0, **PLAIN) as server:
+                announce(server.sockets[0].getsockname()[1])
+                await server.serve_forever()
+
+        asyncio.run(listen())
+
+    def caller(self, stack, port):
+        socket = stack.enter_context(connect(f"ws://127.0.0.1:{port}", proxy=None, **PLAIN))
+        if self.greeting:
+            socket.recv()
+        return lambda message: socket.send(message) or socket.recv()
 
 
-async def relay(client):
-    async with connect(sys.argv[2], **PLAIN) as upstream:
-        await client.send(await upstream.recv())
-        async for message in client:
-            await upstream.send(message)
-            await client.send(await upstream.recv())
+class VlaEval(OpenPI):
+    greeting, reply = None, envelope("action", {"actions": ACTIONS[0]}, 1)
+
+    def pack(self, observation):
+        return envelope("observation", observation, 1)
+
+
+class Groot:
+    scheme = "tcp"
+
+    def __init__(self, encoding):
+        self.encoding = encoding
+        actions = {"joint_velocity": ACTIONS[None, :, :7], "gripper_position": ACTIONS[None, :, 7:]}
+        self.reply = msgpack.packb([actions, {}], default=encoding)
+
+    def pack(self, observation):
+        data = groot_peers.get_action(observation, earlier_steps=0)
+        return msgpack.packb({"endpoint": "get_action", "data": data}, default=self.encoding)
+
+    def serve(self):
+        socket = zmq.Context.instance().socket(zmq.REP)
+        announce(socket.bind_to_random_port("tcp://127.0.0.1"))
+        while socket.recv():
+            socket.send(self.reply)
+
+    def caller(self, stack, port):
+        socket = stack.enter_context(zmq.Context.instance().socket(zmq.REQ))
+        socket.connect(f"tcp://127.0.0.1:{port}")
+        return lambda message: socket.send(message) or socket.recv()
+
+
+class Http(OpenPI):
+    scheme = "http"
+
+    def serve(self):
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                self.rfile.read(int(self.headers["Content-Length"]))
+                head = f"HTTP/1.0 200 OK\r\nContent-Length: {len(Http.reply)}\r\n\r\n"
+                self.wfile.write(head.encode() + Http.reply)
+
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        announce(server.server_port)
+        server.serve_forever()
+
+    def caller(self, stack, port):
+        def call(message):
+            with closing(HTTPConnection("127.0.0.1", port)) as connection:
+                connection.request("POST", "/infer", message)
+                return connection.getresponse().read()
+
+        return call
+
+
+PROTOCOLS = {
+    "openpi": OpenPI(),
+    "vla-eval": VlaEval(),
+    "groot, msgpack-numpy": Groot(groot_peers.as_nd),
+    "groot, npy": Groot(groot_peers.as_npy),
+    "robomme-http": Http(),
+}
 
 
 def start(stack, *arguments):
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE)
-    stack.callback(process.wait)
+    process = subprocess.Popen([sys.executable, "-m", *arguments], stdout=subprocess.PIPE)
+    stack.callback(process.communicate)
     stack.callback(process.terminate)
-    return f"ws://127.0.0.1:{json.loads(process.stdout.readline())['port']}"
+    return json.loads(process.stdout.readline())["port"]
 
 
 def episode(number):
     """An arm that moves with its gripper open, so that nothing is due to be verified."""
-    from groundmem.models import wire
-
     random = np.random.default_rng(number)
     front, wrist = random.integers(0, 256, (2, 224, 224, 3), np.uint8)
     for _ in range(CALLS + 1):
-        yield wire.pack(
-            {
-                "observation/exterior_image_1_left": front,
-                "observation/wrist_image_left": wrist,
-                "observation/joint_position": random.normal(0, 0.3, 7),
-                "observation/gripper_position": np.zeros(1),
-                "prompt": "put the block in the bowl",
-                "episode_id": number,
-            }
-        )
+        yield {
+            "observation/exterior_image_1_left": front,
+            "observation/wrist_image_left": wrist,
+            "observation/joint_position": random.normal(0, 0.3, 7),
+            "observation/gripper_position": np.zeros(1),
+            "prompt": "put the block in the bowl",
+            "episode_id": number,
+        }
 
 
-def measure(sockets):
-    seconds = {name: [] for name in sockets}
-    for number in range(ROUNDS):
-        first, *messages = episode(number)
-        for name, socket in sockets.items():
-            socket.send(first)
-            socket.recv()
-            for message in messages:
-                began = time.perf_counter()
-                socket.send(message)
-                reply = socket.recv()
-                seconds[name].append(time.perf_counter() - began)
-                assert isinstance(reply, bytes), reply
-    return {name: np.percentile(times, [50, 99]) * 1e3 for name, times in seconds.items()}
-
-
-def main():
+def measure(name, protocol):
+    """The median and the 99th percentile in ms, straight to the policy and through the proxy."""
     with ExitStack() as stack:
-        folder, upstream = (
-            stack.enter_context(tempfile.TemporaryDirectory()),
-            start(stack, __file__, "policy"),
-        )
-        proxy = [
-            "-m",
-            "groundmem",
-            "serve",
-            "--upstream",
-            upstream,
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        port = start(stack, __spec__.name, name)
+        upstream = "--upstream", f"{protocol.scheme}://127.0.0.1:{port}"
+        flags = (
             "--port",
             "0",
             "--robot",
             "droid",
+            "--memory",
+            f"{folder}/robot.mem",
+            "--rejoin",
+            "0",
             "--json",
-        ]
-        urls = {
-            "direct": upstream,
-            "bare relay": start(stack, __file__, "relay", upstream),
-            "tuned relay": start(stack, __file__, "tuned", upstream),
-            "proxy": start(stack, *proxy),
-            "proxy --memory": start(stack, *proxy, "--memory", f"{folder}/robot.mem"),
-            "proxy --deadline": start(stack, *proxy, "--deadline", "5"),
-        }
-        sockets = {name: stack.enter_context(connect_blocking(url, **PLAIN)) for name, url in urls.items()}
-        for socket in sockets.values():
-            socket.recv()
-        ms = measure(sockets)
-    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
-    print(f"{ROUNDS * CALLS} round trips each, in ms. The tuned relay keeps its heap, as the proxy does.")
-    print(f"{'':17}{'median':>8}{'p99':>8}{'added':>8}{'/ bare':>8}{'/ tuned':>8}")
-    for name, (median, p99) in ms.items():
-        row = (
-            median,
-            p99,
-            median - ms["direct"][0],
-            median / ms["bare relay"][0],
-            median / ms["tuned relay"][0],
         )
-        print(f"{name:17}" + "".join(f"{value:8.2f}" for value in row))
+        ports = port, start(stack, "groundmem", "serve", *upstream, *flags)
+        seconds = {protocol.caller(stack, port): [] for port in ports}
+        for number in range(EPISODES):
+            first, *messages = map(protocol.pack, episode(number))
+            for call, times in seconds.items():
+                call(first)
+                for message in messages:
+                    began = time.perf_counter()
+                    reply = call(message)
+                    times.append(time.perf_counter() - began)
+                    assert reply == protocol.reply, reply
+        return [np.percentile(times, [50, 99]) * 1e3 for times in seconds.values()]
+
+
+def main():
+    print(f"{EPISODES * CALLS} round trips each, in ms. The proxy has --memory.")
+    print(f"{'':21}{'direct':>8}{'p99':>8}{'proxy':>8}{'p99':>8}{'added':>8}")
+    for name, protocol in PROTOCOLS.items():
+        direct, proxy = measure(name, protocol)
+        row = *direct, *proxy, proxy[0] - direct[0]
+        print(f"{name:21}" + "".join(f"{value:8.2f}" for value in row), flush=True)
+    print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
 
 
 if __name__ == "__main__":
-    role = sys.argv[1] if len(sys.argv) > 1 else "client"
-    if role != "relay":
-        bytes(16 << 20)  # See groundmem.serve.proxy.
-    if role == "client":
-        main()
+    bytes(16 << 20)  # Keeps the heap, as groundmem.serve.proxy does.
+    if len(sys.argv) > 1:
+        PROTOCOLS[sys.argv[1]].serve()
     else:
-        asyncio.run(listen(policy if role == "policy" else relay))
+        main()

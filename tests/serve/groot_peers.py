@@ -41,12 +41,14 @@ def unpack(data, encoding):
     return msgpack.unpackb(data, object_hook=revive)
 
 
-def get_action(droid):
+def get_action(droid, earlier_steps=1):
     observation, options = {"video": {}, "state": {}, "language": {}}, {}
     for key, value in droid.items():
         if isinstance(value, np.ndarray):
             modality = "video" if value.ndim == 3 else "state"
-            observation[modality][key.removeprefix("observation/")] = np.stack([0 * value, value])[None]
+            observation[modality][key.removeprefix("observation/")] = np.stack(
+                [0 * value] * earlier_steps + [value]
+            )[None]
         elif key == "prompt":
             observation["language"]["annotation.language.language_instruction"] = [[value]]
         else:
