@@ -30,7 +30,7 @@ class _Listener(socket.socket):
             try:
                 return super().accept()
             except OSError as error:
-                if self.fileno() < 0:
+                if isinstance(error, TimeoutError) or self.fileno() < 0:
                     raise
                 note("error", logging.ERROR, message=f"Cannot take a new client: {error}.")
                 time.sleep(_RETRY)

@@ -7,6 +7,7 @@ here by hand, since msgpack-numpy would unpickle an array of objects.
 import io
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -27,6 +28,8 @@ from groundmem.serve.transports import zeromq
 from groundmem.serve.upstream import Message, Upstream
 
 _NPY_MARK = "__ndarray_class__"
+_NPY_PREFIX = 10
+"""Bytes before a .npy file's header. The last two are its length."""
 _PROMPT = "prompt"
 _SENSORS = {"video": 5, "state": 3}
 """The dimensions of each modality's arrays. The first two are the batch and the time."""
@@ -154,11 +157,17 @@ class _Arrays:
 
 def _read_npy(data: bytes) -> Any:
     """`np.load` would copy the array, and first allocate whatever size its header claims."""
-    file = io.BytesIO(data)
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, column_major, dtype = read_header(file)
-    array = wire.array(data, dtype.str, shape[::-1] if column_major else shape, offset=file.tell())
+    start = _NPY_PREFIX + int.from_bytes(data[_NPY_PREFIX - 2 : _NPY_PREFIX], "little")
+    shape, column_major, dtype = _read_npy_header(data[:start])
+    array = wire.array(data, dtype.str, shape[::-1] if column_major else shape, offset=start)
     return array.T if column_major else array
+
+
+@lru_cache(256)  # Parsing one is slow, and every call brings the same few.
+def _read_npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if npy.read_magic(file := io.BytesIO(header)) != (1, 0):
+        raise ValueError("only version 1 of .npy is read, which NumPy writes for every array of numbers")
+    return npy.read_array_header_1_0(file)
 
 
 def _field(message: Mapping[str, Any], *path: str) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
 """HTTP, with the paths of RoboMME's challenge. Each call comes on a new connection, so a host is a client."""
 
-import select
+import selectors
 import socket
 import threading
 import time
@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from functools import partial
 from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -25,6 +25,7 @@ IDLE = 600.0
 """Seconds of silence after which a client counts as gone."""
 _STALL = 60
 """Seconds for which a client may stall in the middle of a request."""
+_IDLE_THREADS = 3
 _MSGPACK = "application/msgpack"
 _METADATA, _RESET = b"", wire.pack({"reset": True})
 """The messages that have a path of their own. Any other is posted to /infer."""
@@ -32,9 +33,10 @@ _METADATA, _RESET = b"", wire.pack({"reset": True})
 
 def serve(listener: socket.socket, service: Service, protocols: Sequence[type[Dialogue]]) -> None:
     """Serve clients until the service is stopping."""
-    with _Server(listener, service, protocols[0]) as server:
-        while not service.stopping.is_set():
-            server.handle_request()
+    with listener:
+        listener.settimeout(GLANCE)
+        server = _Server(listener, service, protocols[0])
+        while not service.stopping.wait(GLANCE):
             server.dismiss(silent_since=time.monotonic() - IDLE)
     server.dismiss(silent_since=float("inf"))
 
@@ -74,8 +76,10 @@ class Channel:
 
     def receive(self, seconds: float) -> Message | None:
         """The response's body, or None if it does not begin in time."""
-        if not select.select([self._connection.sock], [], [], seconds)[0]:
-            return None
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._connection.sock, selectors.EVENT_READ)
+            if not selector.select(seconds):
+                return None
         try:
             with closing(self._connection), self._connection.getresponse() as response:
                 if (response.length or 0) > MAX_REPLY_BYTES:
@@ -102,15 +106,14 @@ class _Client:
         self.turn, self.heard = threading.Lock(), time.monotonic()
 
 
-class _Server(ThreadingHTTPServer):
-    timeout = GLANCE
+class _Server:
+    """Its threads wait for connections themselves, since starting one for each call would take too long."""
 
     def __init__(self, listener: socket.socket, service: Service, protocol: type[Dialogue]) -> None:
-        super().__init__(listener.getsockname(), _Handler, bind_and_activate=False)
-        self.socket.close()
-        self.socket, self.service, self._protocol = listener, service, protocol
+        self._listener, self.service, self._protocol = listener, service, protocol
         self._clients: dict[str, _Client] = {}
-        self._lock = threading.Lock()
+        self._lock, self._idle = threading.Lock(), 0
+        self._add_thread()
 
     def metadata(self) -> Message | None:
         """The policy server's. It is fetched without a key, so it makes no client."""
@@ -147,18 +150,31 @@ class _Server(ThreadingHTTPServer):
                     client.connection.close()
                     client.turn.release()
 
+    def _add_thread(self) -> None:
+        self._idle += 1
+        threading.Thread(target=self._take_calls, daemon=True).start()
+
+    def _take_calls(self) -> None:
+        while not self.service.stopping.is_set():
+            try:
+                connection, address = self._listener.accept()
+            except OSError:
+                continue
+            with self._lock:
+                self._idle -= 1
+                if not self._idle:
+                    self._add_thread()
+            with connection, suppress(OSError):  # The client may have gone.
+                _Handler(connection, address, self)  # type: ignore[arg-type]
+            with self._lock:
+                if self._idle >= _IDLE_THREADS:
+                    return
+                self._idle += 1
+
 
 class _Handler(BaseHTTPRequestHandler):
-    server: _Server
+    server: _Server  # type: ignore[assignment]
     timeout, disable_nagle_algorithm, wbufsize = _STALL, True, -1
-
-    def handle(self) -> None:
-        with suppress(OSError):  # The client has gone.
-            super().handle()
-
-    def finish(self) -> None:
-        with suppress(OSError):
-            super().finish()
 
     def do_GET(self) -> None:
         # The challenge's client never sends its key for the metadata.

@@ -35,11 +35,17 @@ _SILENT = logging.Logger("websockets", logging.CRITICAL)
 """The library would log a traceback for each port scan and lost connection."""
 
 
+class _Accepted(server.ServerConnection):
+    recv_bufsize = 1 << 20
+    """An observation is read at once, instead of in the library's pieces of 64 KiB."""
+
+
 def serve(listener: socket.socket, service: Service, protocols: Sequence[type[Dialogue]]) -> None:
     """Serve clients until the service is stopping."""
     running = server.serve(
         lambda websocket: _Client(websocket, service).run(protocols),
         sock=listener,
+        create_connection=_Accepted,
         process_request=partial(_admit, service),
         max_size=service.max_bytes,
         compression=None,
