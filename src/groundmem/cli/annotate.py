@@ -10,8 +10,9 @@ import msgspec
 import typer
 
 from groundmem.cli.episodes import OUTCOMES, reporting, task_of
-from groundmem.cli.options import Instruction, Json, Log, OptionalRobot, PlanFile, Targets
+from groundmem.cli.options import Episodes, Instruction, Json, Log, OptionalRobot, PlanFile, Targets
 from groundmem.cli.terminal import plain, print_lines
+from groundmem.errors import LogError
 
 if TYPE_CHECKING:
     from groundmem.curate import Annotation
@@ -20,12 +21,16 @@ if TYPE_CHECKING:
 def annotate(
     log: Log,
     robot: OptionalRobot = None,
+    episodes: Episodes = None,
     out: Annotated[
         Path | None,
         typer.Option(help="A .csv file, or a new folder for a labelled copy of a LeRobot dataset."),
     ] = None,
     only_successes: Annotated[
         bool, typer.Option("--only-successes", help="Keep only episodes whose every subgoal was verified.")
+    ] = False,
+    next_success: Annotated[
+        bool, typer.Option("--next-success", help="Give the copy a next.success column, from the outcomes.")
     ] = False,
     instruction: Instruction = None,
     plan: PlanFile = None,
@@ -37,13 +42,16 @@ def annotate(
 ) -> None:
     """Cut demonstrations into subgoals, flag failed attempts, and write the labels and their vocabulary."""
     from groundmem import curate
-    from groundmem.logs import map_log
+    from groundmem.logs import find_log, map_log
 
-    task, outcomes = task_of(log, robot, instruction, plan, target), Counter[str]()
+    if next_success and out is None:
+        raise LogError("next.success is a column of a LeRobot copy. Give --out a new folder.")
+    found = find_log(log, episodes)
+    task, outcomes = task_of(found, robot, instruction, plan, target), Counter[str]()
     warned: set[str] = set()
 
     def kept() -> Iterator["Annotation"]:
-        for annotation in map_log(log, lambda episode: curate.annotate(episode, task, verify), report):
+        for annotation in map_log(found, lambda episode: curate.annotate(episode, task, verify), report):
             outcomes[OUTCOMES[annotation.success]] += 1
             for warning in sorted(set(annotation.warnings) - warned):
                 warned.add(warning)
@@ -61,7 +69,9 @@ def annotate(
             for _ in kept():
                 pass
             return
-        vocabulary = curate.write_labels(kept(), log, out, task.robot.prompt)
+        vocabulary = curate.write_labels(
+            kept(), found.path, out, task.robot.prompt, next_success=next_success
+        )
         if not as_json:
             written = outcomes["success"] if only_successes else outcomes.total()
             print(plain(f"Wrote {written} of {outcomes.total()} episodes to {out}, and {vocabulary}."))

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from groundmem.cli.episodes import reporting
-from groundmem.cli.options import Json, Log
+from groundmem.cli.options import Episodes, Json, Log
 from groundmem.cli.terminal import plain, print_lines
 
 
@@ -17,6 +17,7 @@ def calibrate(
     out: Annotated[Path, typer.Option(help="The profile to write. Its plot goes beside it.")] = Path(
         "robot.toml"
     ),
+    episodes: Episodes = None,
     gripper: Annotated[
         str | None,
         typer.Option(help="The gripper's signal, where the data cannot tell: a column, or 'state\\[6]'."),
@@ -28,9 +29,12 @@ def calibrate(
 ) -> None:
     """Find the gripper's signal, polarity and thresholds and the cameras, and write a profile and a plot."""
     from groundmem import curate
+    from groundmem.logs import find_log
 
     with reporting() as report:
-        calibration = curate.calibrate(log, gripper=gripper, open_at=open_at, on_error=report)
+        calibration = curate.calibrate(
+            find_log(log, episodes), gripper=gripper, open_at=open_at, on_error=report
+        )
         plot, backup = calibration.save(out)
         findings = calibration.findings
         if as_json:

@@ -14,7 +14,7 @@ from groundmem.errors import Error
 
 if TYPE_CHECKING:
     from groundmem.curate import Task
-    from groundmem.logs.reading import OnError
+    from groundmem.logs.reading import Log, OnError
     from groundmem.plans import Planner
     from groundmem.robot import Robot
 
@@ -36,7 +36,7 @@ def reporting() -> Iterator["OnError"]:
 
 
 def task_of(
-    log: Path,
+    log: "Log",
     robot: str | None,
     instruction: str | None,
     plan: Path | None,
@@ -51,7 +51,7 @@ def task_of(
     return Task(_calibrated(log) if robot is None else load_robot(robot), wanted, places, planner)
 
 
-def _calibrated(log: Path) -> "Robot":
+def _calibrated(log: "Log") -> "Robot":
     from groundmem.curate import calibrate
 
     calibration = calibrate(log, on_error=lambda _: None)  # A bad episode is reported when its turn comes.

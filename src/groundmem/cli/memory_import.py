@@ -6,7 +6,7 @@ import msgspec
 import typer
 
 from groundmem.cli.episodes import OUTCOMES, reporting, task_of
-from groundmem.cli.options import Instruction, Json, Log, OptionalRobot, PlanFile, Targets
+from groundmem.cli.options import Episodes, Instruction, Json, Log, OptionalRobot, PlanFile, Targets
 from groundmem.cli.terminal import plain
 
 
@@ -16,6 +16,7 @@ def memory_import(
         str, typer.Option(help="The store to fill: a file, which is made if need be, or a URL.")
     ],
     robot: OptionalRobot = None,
+    episodes: Episodes = None,
     instruction: Instruction = None,
     plan: PlanFile = None,
     target: Targets = None,
@@ -27,14 +28,17 @@ def memory_import(
     """Store a log's episodes, labelled by their verdicts. Run it again to resume; none is stored twice."""
     from groundmem.curate import import_episode
     from groundmem.lessons import Dinov2, Lessons
-    from groundmem.logs import map_log
+    from groundmem.logs import find_log, map_log
     from groundmem.memory import Memory
 
-    task = task_of(log, robot, instruction, plan, target)
+    found = find_log(log, episodes)
+    task = task_of(found, robot, instruction, plan, target)
     lessons = Lessons(encoder=Dinov2(encoder)) if encoder else None
     with reporting() as report:
         # Asked for first, so that a mistyped log leaves no empty store behind.
-        imports = map_log(log, lambda episode: import_episode(episode, task, store, lessons=lessons), report)
+        imports = map_log(
+            found, lambda episode: import_episode(episode, task, store, lessons=lessons), report
+        )
         added = known = 0
         with Memory(memory) as store:
             for imported in imports:

@@ -14,7 +14,13 @@ from groundmem.robot import Target, presets
 from groundmem.verifiers.registry import Verify
 
 Log = Annotated[
-    Path, typer.Argument(help="An episode folder, LeRobot dataset, bag, HDF5 file, or a folder of them.")
+    Path,
+    typer.Argument(
+        help="An episode folder, LeRobot or RLDS dataset, bag, HDF5 file, a folder of them, or hf://owner/dataset."
+    ),
+]
+Episodes = Annotated[
+    str | None, typer.Option("--episodes", help="Only these episodes, counted from 0, as in 0-9,15,40-.")
 ]
 RobotName = Annotated[
     str, typer.Option("--robot", help=f"A profile's file, or a preset: {', '.join(presets())}.")

@@ -2,8 +2,9 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import msgspec
 import typer
@@ -11,8 +12,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from groundmem.cli.episodes import reporting, task_of
+from groundmem.cli.episodes import OUTCOMES, reporting, task_of
+from groundmem.cli.meter import Meter
 from groundmem.cli.options import (
+    Episodes,
     Instruction,
     Json,
     Log,
@@ -30,8 +33,10 @@ from groundmem.cli.options import (
     parse_verifiers,
 )
 from groundmem.cli.terminal import plain
-from groundmem.progress import Progress
-from groundmem.progress.preflight import blind_spots
+from groundmem.errors import Error, LogError
+
+if TYPE_CHECKING:
+    from groundmem.curate.tracking import Summary, Tracked
 
 _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
 
@@ -39,6 +44,7 @@ _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
 def track(
     log: Log,
     robot: OptionalRobot = None,
+    episodes: Episodes = None,
     instruction: Instruction = None,
     plan: PlanFile = None,
     planner: PlannerUrl = None,
@@ -55,40 +61,57 @@ def track(
     video: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Draw the boxes and verdicts into this MP4.")
     ] = None,
+    workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that share the episodes.")] = 1,
     as_json: Json = False,
 ) -> None:
-    """Replay recorded episodes through the progress loop, and print each verdict."""
+    """Replay recorded episodes through the progress loop, print each verdict, and sum up."""
+    from groundmem.curate.tracking import Replay, Summary
     from groundmem.curate.videos import Videos
-    from groundmem.logs import Episode, map_log
+    from groundmem.logs import find_log
+    from groundmem.logs.workers import map_in_workers
 
+    verifiers = partial(parse_verifiers, verify, verifier, verifier_vlm, verifier_vlm_model)
+    verifiers()  # One error now, not one for each episode.
+    if video and workers > 1:
+        raise LogError("--video draws one episode after another. Leave out --workers.")
     videos = Videos(video) if video else None
-    task = task_of(log, robot, instruction, plan, target, parse_planner(planner, planner_model, planner_sees))
-    verifiers = parse_verifiers(verify, verifier, verifier_vlm, verifier_vlm_model)
+    found = find_log(log, episodes)
+    task = task_of(
+        found, robot, instruction, plan, target, parse_planner(planner, planner_model, planner_sees)
+    )
+    replay, summary, total = Replay(task, every, verifiers, videos), Summary(), found.count()
 
-    def replay(episode: Episode) -> tuple[str, Progress]:
-        progress = Progress(task.plan(episode), task.robot, task.targets, verifiers)
-        for blind_spot in blind_spots(progress, next(episode.frames(task.robot))):
-            print(plain(f"warning: {episode.name}: {blind_spot}"), file=sys.stderr)
-        progress.replay(episode.frames(task.robot, every))
-        if videos:
-            videos.write(episode, progress)
-        return episode.name, progress
+    def unread(error: Error) -> None:
+        with meter.step():
+            report(error)
 
     with reporting() as report:
-        for name, progress in map_log(log, replay, report):
-            (_print_json if as_json else _print_timeline)(name, progress)
+        with Meter(total) as meter:
+            for tracked in map_in_workers(found, replay, min(workers, total), unread):
+                summary.add(tracked)
+                with meter.step():
+                    for warning in tracked.warnings:
+                        print(plain(f"warning: {tracked.episode}: {warning}"), file=sys.stderr)
+                    (_print_json if as_json else _print_timeline)(tracked)
+        if total > 1:
+            _print_summary(summary, total, sys.stderr if as_json else sys.stdout)
 
 
-def _print_json(name: str, progress: Progress) -> None:
-    events = msgspec.to_builtins(progress.events)
-    line = {"episode": name, "plan": progress.plan.texts, "events": events, "success": progress.success}
+def _print_json(tracked: "Tracked") -> None:
+    events = msgspec.to_builtins(tracked.events)
+    line = {
+        "episode": tracked.episode,
+        "plan": tracked.plan.texts,
+        "events": events,
+        "success": tracked.success,
+    }
     print(json.dumps(line), flush=True)
 
 
-def _print_timeline(name: str, progress: Progress) -> None:
-    plan, console = progress.plan, Console(highlight=False)
+def _print_timeline(tracked: "Tracked") -> None:
+    plan, console = tracked.plan, Console(highlight=False)
     table = Table("frame", "time", "subgoal", "verdict", "done", "why", box=None, header_style="dim")
-    for event in progress.events:
+    for event in tracked.events:
         table.add_row(
             str(event.frame),
             f"{event.time:.1f} s",
@@ -97,6 +120,21 @@ def _print_timeline(name: str, progress: Progress) -> None:
             f"{event.pointer}/{len(plan)}",
             Text(event.reason),
         )
-    console.print(Text.assemble((plain(name), "bold"), plain(f"  {plan.task}")), table)
-    left = f"next: {progress.subgoal.text}" if progress.subgoal else "the plan is complete"
-    console.print(Text(f"{progress.pointer.index} of {len(plan)} subgoals done; {left}\n"))
+    console.print(Text.assemble((plain(tracked.episode), "bold"), plain(f"  {plan.task}")), table)
+    left = f"next: {plan[tracked.done].text}" if tracked.done < len(plan) else "the plan is complete"
+    console.print(Text(plain(f"{tracked.done} of {len(plan)} subgoals done; {left}\n")))
+
+
+def _print_summary(summary: "Summary", total: int, file: TextIO) -> None:
+    outcomes = summary.outcomes
+    counts = f"{outcomes[True]} succeeded, {outcomes[False]} failed, {outcomes[None]} unknown"
+    errors = total - outcomes.total()
+    unread = f" {errors} more could not be tracked; see the errors above." if errors else ""
+    print(f"{outcomes.total()} episodes: {counts}.{unread}", file=file)
+    if summary.first:
+        print("Look at these first:", file=file)
+    width = max((len(tracked.episode) for tracked in summary.first), default=0)
+    for tracked in summary.first:
+        print(
+            plain(f"  {tracked.episode:{width}}  {OUTCOMES[tracked.success]}  {tracked.trouble}"), file=file
+        )

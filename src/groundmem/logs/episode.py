@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 from groundmem.errors import Error, LogError, ObservationError
 from groundmem.frame import Frame, Picture, Vector
 from groundmem.logs.clock import RATE_TOLERANCE
+from groundmem.logs.files import naming
 from groundmem.logs.limits import MAX_ROWS
 from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.tables import fold
 
+_IMAGE_FAULTS = (ObservationError, ValueError, LookupError, TypeError, RuntimeError)
 _log = logging.getLogger(__name__)
 
 
@@ -27,6 +29,28 @@ class Footage(Protocol):
     def __len__(self) -> int: ...
 
     def __getitem__(self, row: int, /) -> ArrayLike: ...
+
+
+@dataclass(frozen=True)
+class Images:
+    """Footage from two functions, which count its images and read one. Their faults name `source`."""
+
+    source: str
+    count: Callable[[], int]
+    read: Callable[[int], ArrayLike]
+
+    def __str__(self) -> str:
+        return self.source
+
+    def __len__(self) -> int:
+        with naming(self, *_IMAGE_FAULTS):
+            return self.count()
+
+    def __getitem__(self, row: int) -> ArrayLike:
+        if row >= len(self):
+            raise IndexError(row)
+        with naming(self, *_IMAGE_FAULTS):
+            return self.read(row)
 
 
 @dataclass(frozen=True)

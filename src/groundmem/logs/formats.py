@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache, partial
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import Protocol, cast
 
@@ -11,7 +12,7 @@ from groundmem.logs import folder
 from groundmem.logs.episode import Listed, Opener
 from groundmem.logs.files import counting_order, naming
 
-FORMATS = ("lerobot", "bag", "hdf5", "folder")
+FORMATS = ("lerobot", "rlds", "bag", "aloha", "hdf5", "folder")
 """Modules of this package, each a `Format`. The first that holds a path reads it."""
 
 
@@ -46,10 +47,10 @@ def known_formats() -> str:
     return ", ".join(format.NAME for format in formats()) + ", or a folder of them"
 
 
-def list_episodes(root: Path) -> Iterator[tuple[Path, Listed]]:
-    """Each episode under `root`, with the log that it lies in. Numbers run on from one log to the next."""
+def list_episodes(*roots: Path) -> Iterator[tuple[Path, Listed]]:
+    """Each episode under `roots`, with the log that it lies in. Numbers run on from one log to the next."""
     current, first, count = None, 0, 0
-    for place, found in _walk(root):
+    for place, found in chain.from_iterable(map(_walk, roots)):
         if place != current:
             current, first = place, count
         if isinstance(found, Listed):

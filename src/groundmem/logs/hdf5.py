@@ -4,64 +4,74 @@ Only observations and actions are offered. The simulator's states, rewards and s
 """
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from groundmem.errors import LogError, require
-from groundmem.logs.episode import Columns, Episode, Opener
+from groundmem.logs.episode import Columns, Episode, Flipped, Footage, Images, Opener
 from groundmem.logs.files import counting_order, naming, starts_with
+from groundmem.logs.limits import MAX_UNPACKED, MAX_VALUES, check_size
+from groundmem.text import decode
 
 NAME = "an HDF5 file"
 SUFFIXES = (".hdf5", ".h5")
 
 Group = Any
 
-_FAULTS = (KeyError, ValueError, TypeError, AttributeError, RuntimeError)
+FAULTS = (KeyError, ValueError, TypeError, AttributeError, RuntimeError)
 _OBJECT_POSES = ("object", "object-state")
 
 
-@dataclass(frozen=True)
-class _Images:
-    source: str
-    length: int
-    read: Callable[[int], Any]
-    upside_down: bool = False
-
-    def __str__(self) -> str:
-        return self.source
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, row: int) -> ArrayLike:
-        with naming(self, *_FAULTS):
-            image = np.asarray(self.read(row))
-        # OpenGL stores the bottom row first. The usual half turn would leave the scene mirrored.
-        return image[::-1] if self.upside_down else image
-
-
 def holds(path: Path) -> bool:
+    """Whether this is an HDF5 file."""
     return starts_with(path, b"\x89HDF\r\n\x1a\n")
 
 
+def open_file(path: Path) -> Group:
+    """The file's root group. It closes when nothing refers to it any more."""
+    return require("h5py", "logs").File(path, "r")
+
+
+def read_signals(source: object, arrays: Mapping[str, Any]) -> tuple[Columns, int]:
+    """Those of the `arrays` that have a number or a vector in each row, and their common length."""
+    signals = {key: array for key, array in arrays.items() if _is_signal(array, 1)}
+    lengths = {key: len(array) for key, array in signals.items()}
+    if len(set(lengths.values())) > 1:
+        raise LogError(f"{source} has signals of different lengths: {lengths}.")
+
+    def column(key: str) -> Any:
+        with naming(source, *FAULTS):
+            check_size(signals[key].size, MAX_VALUES, f"values of {key}")
+            return signals[key][()]
+
+    return Columns(signals, column), max(lengths.values(), default=0)
+
+
+def read_row(array: Any, row: int) -> NDArray[Any]:
+    """One image of an array of them."""
+    check_size(math.prod(array.shape[1:]), MAX_UNPACKED, "values for an image")
+    return np.asarray(array[row])
+
+
 def episodes(path: Path) -> Iterator[Opener]:
-    with naming(path, *_FAULTS):
-        file = require("h5py", "logs").File(path, "r")
+    """The file's demonstrations, in counting order."""
+    with naming(path, *FAULTS):
+        file = open_file(path)
         parent, read = (file["data"], _demonstration) if "data" in file else (file, _steps)
         names = sorted((name for name in parent if name.startswith(("demo", "episode"))), key=counting_order)
         if not names:
             raise LogError(
-                f"{path} has neither data/demo_N (robomimic, LIBERO) nor episode_N (RoboMME). "
-                f"It holds: {', '.join(list(parent)[:20]) or 'nothing'}."
+                f"{path} has neither data/demo_N (robomimic, LIBERO), episode_N (RoboMME) "
+                f"nor observations/qpos (ALOHA). It holds: {', '.join(list(parent)[:20]) or 'nothing'}."
             )
     for name in names:
-        yield partial(naming(f"{path} ({name})", *_FAULTS)(read), path, parent, name)
+        yield partial(naming(f"{path} ({name})", *FAULTS)(read), path, parent, name)
 
 
 def _demonstration(path: Path, data: Group, name: str) -> Episode:
@@ -71,24 +81,23 @@ def _demonstration(path: Path, data: Group, name: str) -> Episode:
     arrays = {key: array for key, array in demo["obs"].items() if key not in _OBJECT_POSES}
     if "actions" in demo:
         arrays["actions"] = demo["actions"]
-    signals = {key: array for key, array in arrays.items() if _is_signal(array, 1)}
-    lengths = {key: len(array) for key, array in signals.items()}
-    if len(set(lengths.values())) > 1:
-        raise LogError(f"{path} ({name}) has signals of different lengths: {lengths}.")
-    convention = data.attrs.get("macros_image_convention", "opengl" if "agentview_rgb" in arrays else "")
-    cameras = {
-        key: _Images(
-            f"{path} ({name}/obs/{key})", len(array), array.__getitem__, _text(convention) == "opengl"
-        )
+    signals, length = read_signals(f"{path} ({name})", arrays)
+    cameras: dict[str, Footage] = {
+        key: Images(f"{path} ({name}/obs/{key})", array.__len__, partial(read_row, array))
         for key, array in arrays.items()
         if _is_image(array, 1)
     }
+    convention = data.attrs.get("macros_image_convention", "opengl" if "agentview_rgb" in arrays else "")
+    if (
+        _text(convention) == "opengl"
+    ):  # The bottom row comes first. The usual half turn would mirror the scene.
+        cameras = {key: Flipped(footage, (0,)) for key, footage in cameras.items()}
     problem, environment = (json.loads(data.attrs.get(key, "{}")) for key in ("problem_info", "env_args"))
     return Episode(
         f"{path.stem}/{name}",
         path,
-        max(lengths.values(), default=0),
-        Columns(signals, naming(path, *_FAULTS)(lambda key: signals[key][()])),
+        length,
+        signals,
         cameras,
         instruction="".join(problem.get("language_instruction", "")).strip('" ') or None,
         rate=float(environment.get("env_kwargs", {}).get("control_freq") or 0) or None,
@@ -108,15 +117,17 @@ def _steps(path: Path, file: Group, name: str) -> Episode:
     places = {key: array.name.split("/", 3)[3] for key, array in arrays.items()}
 
     def image(key: str, row: int) -> Any:
-        return group[f"{steps[row]}/{places[key]}"][()]
+        array = group[f"{steps[row]}/{places[key]}"]
+        check_size(array.size, MAX_UNPACKED, "values for an image")
+        return array[()]
 
-    @naming(f"{path} ({name})", *_FAULTS)
+    @naming(f"{path} ({name})", *FAULTS)
     def column(key: str) -> ArrayLike:
         return _gather(group, [f"{step}/{places[key]}" for step in steps], arrays[key])
 
     signals = Columns((key for key, array in arrays.items() if _is_signal(array, 0)), column)
     cameras = {
-        key: _Images(f"{path} ({name}, {key})", len(steps), partial(image, key))
+        key: Images(f"{path} ({name}, {key})", steps.__len__, partial(image, key))
         for key, array in arrays.items()
         if _is_image(array, 0)
     }
@@ -128,6 +139,7 @@ def _steps(path: Path, file: Group, name: str) -> Episode:
 
 def _gather(group: Group, names: Sequence[str], like: Any) -> ArrayLike:
     """Many small datasets as rows. h5py's low level opens one several times faster than its high one."""
+    check_size(len(names) * like.size, MAX_VALUES, "values of a signal")
     if like.dtype.kind == "b":
         return [group[name][()] for name in names]
     h5py, shape, space = require("h5py", "logs"), like.shape, like.id.get_space()
@@ -148,4 +160,4 @@ def _is_image(array: Any, time_axes: int) -> bool:
 
 
 def _text(value: object) -> str:
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return decode(value) if isinstance(value, bytes) else str(value)

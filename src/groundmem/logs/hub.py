@@ -1,13 +1,16 @@
 """Datasets on the Hugging Face Hub. They go into huggingface_hub's cache, by its settings and login."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from glob import escape
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol, runtime_checkable
 
 from groundmem.errors import LogError, require
+from groundmem.logs.files import counting_order
 from groundmem.logs.formats import format_of, formats
 from groundmem.logs.selection import EVERY, Selection
 
@@ -58,20 +61,25 @@ class Address:
         return Path(self.repo, self.inner).name
 
 
-def fetch(address: Address, episodes: Selection) -> Path:
-    """Download these episodes, unless the cache has them, and return the log's local path."""
+def fetch(address: Address, episodes: Selection) -> tuple[Path, tuple[Path, ...]]:
+    """Download these episodes, unless the cache has them.
+
+    Returns the log's local path and, where it has no index, the files and folders that were chosen.
+    """
     prefix = escape(f"{address.inner}/") if address.inner else ""
     wanted = ["*"]
     if episodes != EVERY:
         wanted = [f"*{name}" for format in formats() if isinstance(format, Indexed) for name in format.INDEX]
-    patterns = [prefix + pattern for pattern in wanted] + ([escape(address.inner)] if address.inner else [])
+    # Every dataset has .gitattributes, so that something comes and the snapshot's folder exists.
+    patterns = [".gitattributes", *(prefix + pattern for pattern in wanted)]
+    if address.inner:
+        patterns.append(escape(address.inner))
     snapshot = _download(address, address.revision, patterns)
     path = snapshot / address.inner
-
     if episodes == EVERY or path.is_file():
         if not path.exists():
             raise LogError(f"{address} has no {address.inner or 'files'}.")
-        return path
+        return path, ()
 
     def download(files: Iterable[Path]) -> None:
         if names := [escape(file.relative_to(snapshot).as_posix()) for file in files if not file.exists()]:
@@ -79,25 +87,53 @@ def fetch(address: Address, episodes: Selection) -> Path:
 
     indexed: dict[Path, Indexed] = {}
     for place in [path, *path.rglob("*")]:
-        if place.is_dir() and isinstance(found_format := format_of(place), Indexed):
-            indexed[place] = found_format
-    if len(indexed) != 1:
+        if place.is_dir() and isinstance(found := format_of(place), Indexed):
+            indexed[place] = found
+    if len(indexed) > 1:
         inside = ", ".join(sorted(place.relative_to(snapshot).as_posix() for place in indexed)[:10])
-        found = f"several datasets ({inside})" if indexed else "no LeRobot or RLDS index of episodes"
-        raise LogError(f"{address} has {found}. Name one folder or file after it, or leave out --episodes.")
-    ((place, format),) = indexed.items()
-    format.fetch(place, episodes, download)
-    return path
+        raise LogError(f"{address} has several datasets ({inside}). Name one folder after it.")
+    for place, format in indexed.items():
+        format.fetch(place, episodes, download)
+        return path, ()
+
+    files = [
+        file for name in _file_names(address, snapshot.name) if path in (file := snapshot / name).parents
+    ]
+    recordings = _recordings(files)
+    chosen = tuple(recording for number, recording in enumerate(recordings) if number in episodes)
+    if not chosen:
+        raise LogError(f"{address} has none of the chosen episodes among its {len(recordings)} recordings.")
+    download(file for file in files if file in chosen or file.parent in chosen)
+    return path, chosen
+
+
+def _recordings(files: Sequence[Path]) -> list[Path]:
+    """The episode folders, bags and HDF5 files among a dataset's files, by their names, in reading order."""
+    folders = {
+        file.parent for file in files if file.name == "metadata.yaml" or file.stem.lower() == "signals"
+    }
+    suffixes = {suffix for format in formats() for suffix in format.SUFFIXES}
+    single = {file for file in files if file.suffix.lower() in suffixes and file.parent not in folders}
+    return sorted(folders | single, key=lambda path: list(map(counting_order, path.parts)))
 
 
 def _download(address: Address, revision: str | None, patterns: list[str]) -> Path:
+    with _hub(address) as hub:
+        options = {"repo_type": "dataset", "revision": revision, "allow_patterns": patterns}
+        return Path(hub.snapshot_download(address.repo, **options))
+
+
+def _file_names(address: Address, revision: str) -> list[str]:
+    with _hub(address) as hub:
+        return list(hub.list_repo_files(address.repo, repo_type="dataset", revision=revision))
+
+
+@contextmanager
+def _hub(address: Address) -> Iterator[ModuleType]:
+    """huggingface_hub, with its errors put as ours."""
     hub, errors = require("huggingface_hub", "logs"), require("huggingface_hub.errors", "logs")
     try:
-        return Path(
-            hub.snapshot_download(
-                address.repo, repo_type="dataset", revision=revision, allow_patterns=patterns
-            )
-        )
+        yield hub
     except errors.RepositoryNotFoundError as cause:
         raise LogError(
             f"{address} does not exist, or is private or gated. Check its name, or run `hf auth login`."

@@ -1,6 +1,8 @@
 """A log in any format, on disk or on the Hub, as a stream of episodes."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -28,6 +30,8 @@ class Log:
     episodes: Selection = EVERY
     name: str | None = None
     """For episodes' names, in place of the path's last part. The Hub's cache names folders by hashes."""
+    parts: tuple[Path, ...] = ()
+    """If there are any, only these files and folders under `path` are read."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -37,7 +41,7 @@ class Log:
     def listing(self) -> Iterator[tuple[Path, Listed]]:
         """The chosen episodes, unopened, and any damage that may have cost one of them."""
         count, found = 0, False
-        for place, listed in list_episodes(self.path):
+        for place, listed in list_episodes(*self.parts or [self.path]):
             count = max(count, listed.numbers.stop)
             if not listed.numbers or self.episodes.meets(listed.numbers):
                 found = True
@@ -46,6 +50,11 @@ class Log:
             raise LogError(f"{self.name or self} has none of the chosen episodes. Its last is {count - 1}.")
         if not found:
             raise LogError(f"{self.name or self} holds no episodes. Give {known_formats()}.")
+
+    def count(self) -> int:
+        """How many results and errors reading will give."""
+        with quietly():
+            return sum(1 for _ in self.listing())
 
     def attempt(self, place: Path, listed: Listed, work: Callable[[Episode], T]) -> T | Error:
         """What `work` makes of one episode of the listing, or the error that only this episode has."""
@@ -66,6 +75,18 @@ class Log:
         return "/".join([*place.relative_to(self.path).parts[:-1], episode.name])
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without the readers' warnings, for a second walk through a listing."""
+    logger = logging.getLogger(__package__)
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
 def find_log(source: str | PathLike[str], episodes: str | None = None) -> Log:
     """The log at a path, or at `hf://owner/dataset`, which is downloaded.
 
@@ -75,7 +96,8 @@ def find_log(source: str | PathLike[str], episodes: str | None = None) -> Log:
         return source
     chosen = EVERY if episodes is None else Selection.parse(episodes)
     if address := hub.Address.parse(fspath(source)):
-        return Log(hub.fetch(address, chosen), chosen, address.name)
+        root, parts = hub.fetch(address, chosen)
+        return Log(root, EVERY if parts else chosen, address.name, parts)
     path = Path(source).expanduser()
     if not path.exists():
         raise LogError(f"{path} does not exist. Give {known_formats()}, or hf://owner/dataset.")

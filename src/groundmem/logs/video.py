@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 
 from groundmem.errors import LogError
 from groundmem.frame import Image
+from groundmem.images import MAX_PIXELS
 from groundmem.logs.files import naming
 
 SUFFIXES = (".mp4", ".mkv", ".mov", ".avi", ".webm", ".m4v")
 
+# A playlist in a video's place must not make FFmpeg fetch what it lists.
+_OPTIONS = {"format_whitelist": "mov,matroska,avi", "max_pixels": str(MAX_PIXELS)}
 # Verifiers look a few seconds back. Keeping what was decoded on the way saves a return to the keyframe.
 _KEEP_FRAMES = 128
 _KEEP_PIXELS = 40_000_000
@@ -66,12 +69,14 @@ class Video:
         with naming(self, av.FFmpegError):
             if not self.path.stat().st_size:
                 raise LogError(f"{self} is empty. Copy the video again, or remove it to go without.")
-            # A playlist in a video's place must not make FFmpeg fetch what it lists.
-            container = av.open(str(self.path.absolute()), options={"format_whitelist": "mov,matroska,avi"})
+            container = av.open(str(self.path.absolute()), options=_OPTIONS)
         # PyAV's objects refer to each other, and would keep a decoder's buffers until a full collection.
         weakref.finalize(self, container.close)
         if not container.streams.video:
             raise LogError(f"{self} holds no video.")
+        codec = container.streams.video[0].codec_context
+        if codec and codec.width * codec.height > MAX_PIXELS:
+            raise LogError(f"{self} is over the limit of {MAX_PIXELS:,} pixels for a frame.")
         return container
 
     @cached_property

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import count, islice
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -75,7 +76,7 @@ class Calibration:
 
 
 def calibrate(
-    log: str | Path,
+    log: str | PathLike[str],
     *,
     gripper: str | None = None,
     open_at: End | None = None,

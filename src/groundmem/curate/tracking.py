@@ -1,0 +1,92 @@
+"""Replaying a log's episodes, and what a curator wants to know at the end."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from heapq import nsmallest
+
+from groundmem.curate.task import Task
+from groundmem.curate.videos import Videos
+from groundmem.logs import Episode
+from groundmem.progress import Event, Plan, Progress
+from groundmem.progress.preflight import blind_spots
+from groundmem.verifiers.registry import Verify
+
+_SHORTLIST = 10
+"""Episodes that a summary names."""
+
+
+@dataclass(frozen=True)
+class Tracked:
+    """One episode's replay."""
+
+    episode: str
+    plan: Plan
+    events: tuple[Event, ...]
+    done: int
+    """How many subgoals were achieved."""
+    success: bool | None
+    """None unless the verdicts settle it."""
+    warnings: tuple[str, ...]
+    """What could not be verified with this recording and profile."""
+
+    @property
+    def failures(self) -> int:
+        """How many attempts failed."""
+        return sum(event.verdict == "failed" for event in self.events)
+
+    @property
+    def trouble(self) -> str:
+        """The last verdict that fell short, or else the subgoal that got none."""
+        short = [event for event in self.events if event.verdict != "achieved"]
+        if self.done < len(self.plan) and not (short and short[-1].pointer == self.done):
+            return f"no verdict on {self.plan[self.done].text!r}"
+        if not short:
+            return "; ".join(caveat for event in self.events for caveat in event.caveats) or "not verified"
+        last = short[-1]
+        return f"frame {last.frame}, {self.plan[last.subgoal].text!r}: {last.reason}"
+
+
+@dataclass(frozen=True)
+class Replay:
+    """Called with an episode, it runs the progress loop over every `every`-th frame and returns a `Tracked`."""
+
+    task: Task
+    every: int
+    verifiers: Callable[[], Verify]
+    """Called once in each process, since a model cannot be sent from one to another."""
+    videos: Videos | None = None
+
+    @cached_property
+    def _verify(self) -> Verify:
+        return self.verifiers()
+
+    def __call__(self, episode: Episode) -> Tracked:
+        task = self.task
+        progress = Progress(task.plan(episode), task.robot, task.targets, self._verify)
+        warnings = tuple(blind_spots(progress, next(episode.frames(task.robot))))
+        progress.replay(episode.frames(task.robot, self.every))
+        if self.videos:
+            self.videos.write(episode, progress)
+        events, done = tuple(progress.events), progress.pointer.index
+        return Tracked(episode.name, progress.plan, events, done, progress.success, warnings)
+
+
+@dataclass
+class Summary:
+    """The outcomes so far, and the episodes to look at first."""
+
+    outcomes: Counter[bool | None] = field(default_factory=Counter)
+    first: list[Tracked] = field(default_factory=list)
+    """Failures, then unknown outcomes, then successes that needed retries. More failed attempts come first."""
+
+    def add(self, tracked: Tracked) -> None:
+        """Count one more episode."""
+        self.outcomes[tracked.success] += 1
+        if not tracked.success or tracked.failures:
+            self.first = nsmallest(_SHORTLIST, [*self.first, tracked], key=_urgency)
+
+
+def _urgency(tracked: Tracked) -> tuple[int, int, float]:
+    return (False, None, True).index(tracked.success), -tracked.failures, tracked.done / len(tracked.plan)
