@@ -11,7 +11,7 @@ from groundmem import curate
 from groundmem.curate.calibration.strokes import transitions
 from groundmem.logs import map_log, read_log
 from groundmem.progress import Progress
-from tests.logs import writers
+from tests.logs import rlds_writer, writers
 from tests.logs.writers import Recording, number_in
 
 BAG = {"gripper": "joint_states.position.finger", "position": "hand.point.x, hand.point.y, hand.point.z"}
@@ -32,6 +32,7 @@ FORMATS = {
     "robomme": (partial(writers.robomme, demonstration=3), "robomme"),
     "robomimic": (writers.robomimic, "libero"),
     "libero": (partial(writers.robomimic, libero=True), "libero"),
+    "rlds": (rlds_writer.rlds, "libero"),
     "rosbags mcap": (in_bag(writers.bag), "bag"),
     "rosbags sqlite3": (in_bag(writers.bag, storage="SQLITE3"), "bag"),
     "mcap package": (in_bag(writers.bare_mcap), "bag"),
@@ -50,7 +51,10 @@ def profile(layout):
     if layout == "lerobot":
         return gm.load_robot("robomme", signals={"command": "action"})
     robot, keys = gm.load_robot("robomme"), gm.load_robot(layout)
-    cameras = {name: replace(camera, keys=keys.cameras[name].keys) for name, camera in robot.cameras.items()}
+    cameras = {
+        name: replace(camera, keys=keys.cameras[name].keys, mirrored=keys.cameras[name].mirrored)
+        for name, camera in robot.cameras.items()
+    }
     gripper = replace(
         robot.gripper, command_open=keys.gripper.command_open, command_shut=keys.gripper.command_shut
     )

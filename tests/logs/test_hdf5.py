@@ -1,8 +1,9 @@
 import h5py
 import pytest
 
+import groundmem as gm
 from groundmem.errors import LogError
-from groundmem.logs import read_log
+from groundmem.logs import find_log, read_log
 from tests.logs import writers
 from tests.logs.writers import Recording, number_in
 
@@ -39,3 +40,21 @@ def test_another_layout_says_what_it_holds(tmp_path):
         file["weights"] = [1.0]
     with pytest.raises(LogError, match=r"neither data/demo_N.*It holds: weights"):
         list(read_log(tmp_path))
+
+
+@pytest.mark.parametrize("compress", [False, True], ids=["ACT", "Mobile ALOHA"])
+def test_aloha_gives_its_own_signals_and_images_in_their_own_colours(compress, tmp_path):
+    recording = Recording.numbered()
+    (episode,) = read_log(writers.aloha(tmp_path / "episode_0.hdf5", recording, compress))
+    frames = list(episode.frames(gm.load_robot("aloha")))
+    assert [frame.opening for frame in frames] == pytest.approx(recording.width / 0.08)
+    assert (frames[25].time, frames[25].joints[0]) == (0.5, 0.25)
+    assert [number_in(frame.image("wrist")) for frame in frames] == list(range(40))
+
+
+def test_a_cut_aloha_file_is_named_and_the_later_ones_keep_their_numbers(tmp_path):
+    cut, *_ = (writers.aloha(tmp_path / f"episode_{n}.hdf5", Recording.numbered(4)) for n in (2, 10, 11))
+    cut.write_bytes(cut.read_bytes()[:3000])
+    errors = []
+    assert [episode.name for episode in read_log(find_log(tmp_path, "0-1"), errors.append)] == ["episode_10"]
+    assert "episode_2.hdf5 cannot be read" in str(errors[0])

@@ -149,6 +149,21 @@ def robomme(path, *recordings, demonstration=0):
     return path
 
 
+def aloha(path, r, compress=False):
+    """As ACT's recorder writes it, and with `compress` as Mobile ALOHA's does. The right arm works."""
+    qpos, action = np.zeros((2, len(r), 14))
+    qpos[:, 7:10], qpos[:, 13], action[:, 13] = r.hand, r.width / 0.08, (r.command + 1) / 2
+    with h5py.File(path, "w") as file:
+        file.attrs["sim"], file.attrs["compress"] = False, compress
+        file["observations/qpos"], file["observations/qvel"], file["action"] = qpos, 0 * qpos, action
+        for name, film in (("cam_high", r.front), ("cam_right_wrist", r.wrist)):
+            if compress:
+                jpegs = [cv2.imencode(".jpg", image)[1] for image in film]  # RGB, taken for BGR.
+                film = [np.pad(jpeg, (0, max(map(len, jpegs)) - len(jpeg))) for jpeg in jpegs]
+            file[f"observations/images/{name}"] = film
+    return path
+
+
 def message(kind, *fields):
     header = ROS.types["std_msgs/msg/Header"](ROS.types["builtin_interfaces/msg/Time"](0, 0), "")
     made = ROS.types[kind](*fields) if kind.startswith("std_msgs") else ROS.types[kind](header, *fields)
