@@ -28,7 +28,8 @@ def test_an_openpi_client_may_speak_before_the_metadata(rig):
 
 
 @pytest.mark.parametrize(
-    "prompt", ["tidy the room", None, b"\xff", "put a " + "very " * 40 + "red block in the bowl"]
+    "prompt",
+    ["tidy the room", "fold the towel", None, b"\xff", "put a " + "very " * 40 + "red block in the bowl"],
 )
 def test_an_instruction_without_a_plan_passes_through_with_one_warning(rig, logged, prompt):
     ends, sent = rig(), {"prompt": prompt, "unknown": np.arange(3)}

@@ -146,6 +146,11 @@ class Agent:
         return self._planning is not None and not self._planning.passed_over
 
     @property
+    def left_to_a_person(self) -> list[str]:
+        """The plan's subgoals that no verifier can judge, and that wait for `confirm`."""
+        return list(self._episode.progress.left_to_a_person) if self._episode else []
+
+    @property
     def holding(self) -> bool:
         """Whether `infer` now holds the arm instead of asking the policy."""
         return (self.done or self.stuck or self.verifying or self.planning) and not self.shadow

@@ -45,7 +45,7 @@ class Region:
 class Spot(NamedTuple):
     time: float
     offset: tuple[float, ...]
-    """x and y from a target's centre, in its radii. Empty if nothing was seen."""
+    """x and y from a target's centre, in its radii, or a handle's position. Empty if nothing was seen."""
 
 
 class Scene:

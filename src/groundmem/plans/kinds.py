@@ -5,7 +5,7 @@ from typing import Literal
 from groundmem.errors import PlanError
 from groundmem.records import Record
 
-Need = Literal["grip", "target", "hand position", "moving object"]
+Need = Literal["grip", "target", "hand position", "moving object", "hand path", "hand orientation"]
 
 
 class Kind(Record, frozen=True):
@@ -37,6 +37,11 @@ def _shipped(path: str) -> str:
 
 _AT_TARGET: tuple[Need, ...] = ("target", "hand position")
 _MOVING: tuple[Need, ...] = ("target", "moving object")
+_TURN: tuple[Need, ...] = ("hand orientation",)
+_SWUNG = "the handle is pulled and let go, or the thing is seen to have moved"
+_SHUT = "the thing looks as it did before it was opened, or else as for an opening"
+_SWITCHED = "the target's light, or else the hand turns a knob and lets go"
+_TIPPED = "the hand tips what it holds over the target, and rights it"
 
 GRASP = Kind(
     "grasp",
@@ -55,6 +60,7 @@ PLACE = Kind(
     needs=("target",),
     evidence="the object that was let go is seen at rest at its place",
 )
+OTHER = Kind("other", _shipped("person:PersonVerifier"), evidence="a person, or a VLM verifier that you give")
 _ALL = (
     GRASP,
     PLACE,
@@ -71,6 +77,12 @@ _ALL = (
     Kind("push", _shipped("push:PushVerifier"), needs=_MOVING, evidence="it comes to rest at the target"),
     Kind("pass", _shipped("passing:PassVerifier"), needs=_MOVING, evidence="it is seen to cross the target"),
     Kind("arrival", _shipped("passing:ArrivalVerifier"), needs=_MOVING, evidence="its speed and its path"),
+    Kind("open", _shipped("fixtures.opening:OpenVerifier"), needs=("hand path",), evidence=_SWUNG),
+    Kind("close", _shipped("fixtures.closing:CloseVerifier"), needs=("hand path",), evidence=_SHUT),
+    Kind("turn_on", _shipped("fixtures.switching:TurnOnVerifier"), needs=_TURN, evidence=_SWITCHED),
+    Kind("turn_off", _shipped("fixtures.switching:TurnOffVerifier"), needs=_TURN, evidence=_SWITCHED),
+    Kind("pour", _shipped("fixtures.pouring:PourVerifier"), needs=_TURN, evidence=_TIPPED),
+    OTHER,
 )
 KINDS = {kind.name: kind for kind in _ALL}
 

@@ -6,10 +6,12 @@ from concurrent.futures import Future
 
 from groundmem.errors import LogError, PlanError
 from groundmem.frame import filmed
+from groundmem.perception.handles import note_pull
 from groundmem.perception.moving_object import extend_trail
 from groundmem.plans import Plan
 from groundmem.plans.kinds import Kind
 from groundmem.verifiers import Attempt, Verdict, Verifier
+from groundmem.verifiers.person import PersonVerifier
 from groundmem.verifiers.registry import Cascade, Verify, choose
 
 MAX_WAIT = 30.0
@@ -34,6 +36,10 @@ class Judge:
         self._futures: dict[tuple[object, ...], Future[Verdict]] = {}
         self.awaited: Future[Verdict] | None = None
         self.slow = False
+
+    def needs_person(self, kind: str) -> bool:
+        """Whether only `confirm` can pass a subgoal of this kind."""
+        return isinstance(self._verifiers[kind], PersonVerifier)
 
     def ask(self, attempt: Attempt, kind: Kind) -> Verdict:
         """The verdict on an attempt so far. Raises `VerdictPendingError` instead of waiting for it."""
@@ -91,6 +97,8 @@ def _perceive(attempt: Attempt, kind: Kind) -> None:
     scene, target = attempt.scene, attempt.subgoal.target
     if "moving object" in kind.needs:
         extend_trail(scene, target, (*attempt.before, *attempt.after))
+    if "hand path" in kind.needs:
+        note_pull(scene, target, attempt.after)
     if kind.opens == "release" and attempt.settled:
         carry, since = (
             filmed(attempt.before, scene.camera, at_most=3),

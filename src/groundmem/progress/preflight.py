@@ -22,6 +22,7 @@ def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
     by_load = front is not None and (robot.gripper.decisive or bool(robot.signals.command))
     if not by_wrist and not by_load and any("grip" in plan.kind(s).needs for s in plan.subgoals):
         yield "Grasps cannot be verified: that takes a hand camera's grip, or a fixed camera and a firm load."
+    yield from _of_other_steps(progress, frame)
     calibrated = front is not None and front.calibrated
     for kind, name in dict.fromkeys((plan.kind(s), s.target) for s in plan.subgoals):
         if "target" not in kind.needs:
@@ -35,3 +36,19 @@ def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
             yield f"{problem}: that takes the hand's position, and its own."
         elif target.position is not None and frame.position is None and not calibrated:
             yield f"{problem}: coordinates need a hand position or matrices."
+
+
+def _of_other_steps(progress: ProgressView, frame: Frame) -> Iterator[str]:
+    """Of the steps that are no pick, placement or move to a target."""
+    for text in dict.fromkeys(progress.left_to_a_person):
+        yield (
+            f"Nothing can judge {text!r}, so it waits for a person's agent.confirm(). "
+            "For a VLM to judge it, give verify=backed_by(VlmVerifier(chat))."
+        )
+    for subgoal in dict.fromkeys(progress.plan.subgoals):
+        needs, target = progress.plan.kind(subgoal).needs, progress.scene.target(subgoal.target)
+        has_light = target is not None and target.lights_up is not None
+        if "hand path" in needs and frame.position is None:
+            yield f"{subgoal.text!r} cannot be verified: that takes the hand's position."
+        if "hand orientation" in needs and progress.robot.rotation(frame) is None and not has_light:
+            yield f"{subgoal.text!r} cannot be verified: that takes the hand's orientation."

@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from groundmem.frame import Frame
+from groundmem.perception.grips import Grip
 from groundmem.perception.scene import Scene
 from groundmem.plans import Plan, Subgoal
 from groundmem.plans.kinds import Kind
@@ -45,6 +46,7 @@ class Progress(ProgressView):
         """What went wrong beside the verdicts, each once and in order."""
         self.scene = Scene(robot, targets or {})
         self._judge = Judge(verify, plan, self.faults.setdefault)
+        self.left_to_a_person = [s.text for s in plan.subgoals if self._judge.needs_person(s.kind)]
         self._state, self._evidence = state or State(), {}
         self._ended = self._concluding = self._hurried = False
         self._last_command: float | None = None
@@ -177,8 +179,14 @@ class Progress(ProgressView):
         index, verdict = self._ask(final=True)
         if verdict.outcome == "achieved" and kind.opens == "close":
             verdict = Verdict("unknown", "let go before the grasp was verified", verdict.evidence)
-        self._accept(index, verdict, achieved=verdict.outcome == "achieved")
+        if verdict.outcome != "achieved" and kind.opens == "close" and self._was_a_pull(kind):
+            self._record(Verdict("unknown", "a pull on a handle, and no try at a grasp"), self.pointer)
+        else:
+            self._accept(index, verdict, achieved=verdict.outcome == "achieved")
         self._state.attempt = None
+
+    def _was_a_pull(self, kind: Kind) -> bool:
+        return Grip(self._state.evidence(kind, self._concluding)[1], self.robot).is_pull
 
     def _watch(self, kind: Kind) -> None:
         state, rules, now = self._state, self.robot.rules, self._frame.time

@@ -18,6 +18,8 @@ class ProgressView:
     plan: Plan
     robot: Robot
     scene: Scene
+    left_to_a_person: list[str]
+    """The subgoals that no verifier can judge."""
     _state: State
     _evidence: dict[int, Frame]
 

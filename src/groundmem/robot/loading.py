@@ -10,7 +10,18 @@ from groundmem.records import check_version, convert, read_settings
 from groundmem.robot.profile import VERSION, Robot
 
 _PRESETS = Path(__file__).with_name("presets")
-_LISTS = {"keys", "latch", "gripper", "command", "position", "joints", "readings", "mirrored", "upside_down"}
+_LISTS = {
+    "keys",
+    "latch",
+    "gripper",
+    "command",
+    "position",
+    "joints",
+    "orientation",
+    "readings",
+    "mirrored",
+    "upside_down",
+}
 
 
 def presets() -> list[str]:

@@ -152,6 +152,9 @@ class Session:
         except PlanError as error:
             warn(f"Passing through. {error}")
             return None
+        if agent.left_to_a_person:  # No one can confirm a step through a proxy, so it could only get stuck.
+            warn(f"Passing through. Nothing can judge {agent.left_to_a_person[0]!r}.")
+            return None
         task = instruction.strip() if isinstance(instruction, str) else instruction.task
         note("episode_start", instruction=task, subgoals=len(agent.plan) if agent.plan else None)
         if settings.deadline is None:

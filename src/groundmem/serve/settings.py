@@ -1,7 +1,7 @@
 """What every connection of a proxy is set up with."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any
 from urllib.parse import urlsplit
@@ -100,6 +100,7 @@ class Settings:
             yield f"The {robot.name} profile has no hand position, so no lift or press can be verified."
         pictures = dict.fromkeys(robot.cameras, Picture(np.zeros((1, 1, 3))))
         frame = Frame(0.0, 1.0, position=np.zeros(3) if has_hand else None, pictures=pictures)
+        frame = replace(frame, orientation=np.zeros(3))
         plan = agent.plan or Plan("any task", (Subgoal("grasp", "pick it up"),))
         yield from blind_spots(Progress(plan, robot, self.targets), frame)
         if (gap := robot.stride / robot.rate) > robot.gripper.persistence and not robot.signals.batch_suffix:

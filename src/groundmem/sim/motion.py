@@ -60,6 +60,16 @@ class Hand:
             return self.hover()
         return self._reach(position, 0.0, _SHUT)
 
+    def work(self, start: Vector, end: Vector, is_done: bool) -> list[Vector]:
+        """Take hold at one x, y, z and yaw, move to another, and let go, as with a handle or a knob."""
+        if self._low and self.command[4] < _OPEN and not self.opening:
+            take_hold = [np.append(self.command[:4], _SHUT)]
+        elif is_done:
+            return self.hover()
+        else:
+            take_hold = [*self._reach(start[:3], start[3], _OPEN), np.append(start, _SHUT)]
+        return [*take_hold, np.append(end, _SHUT), *_grip_and_rise(end[:3], end[3], _OPEN)]
+
     def follow(self, route: list[Vector], steps: int) -> Vector:
         """The first `steps` commands along a route, which wait at its end."""
         legs, here = [], self.command

@@ -8,6 +8,7 @@ import numpy as np
 from groundmem.frame import Frame, filmed
 from groundmem.models.tracker import LucasKanade, Tracker
 from groundmem.perception.colours import held_colour
+from groundmem.perception.grips import is_level
 from groundmem.perception.point_motion import COHERENT, Ride, front_motion, ride
 from groundmem.robot import Gripper
 from groundmem.robot.target import Colour
@@ -36,7 +37,8 @@ def lifts(attempt: Attempt) -> float | None:
         return None
     lowest = min(path, key=lambda position: position[2])
     away = path[-1] - lowest
-    return float(max(away[2], np.linalg.norm(away) / 4)) / attempt.robot.rules.lift
+    carried = 0 if is_level(np.array(path)) else np.linalg.norm(away) / 4  # A pull on a handle is no carry.
+    return float(max(away[2], carried)) / attempt.robot.rules.lift
 
 
 def by_fingers(attempt: Attempt) -> Verdict | None:

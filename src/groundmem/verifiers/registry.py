@@ -7,9 +7,10 @@ from pkgutil import resolve_name
 from typing import Literal
 
 from groundmem.errors import PlanError
-from groundmem.plans.kinds import GRASP, KINDS, PLACE
+from groundmem.plans.kinds import GRASP, KINDS, OTHER, PLACE
 from groundmem.verifiers.base import Attempt, Verdict, Verifier
 from groundmem.verifiers.baselines import AnyClosing, AnyOpening, AnyStop, LiftAndLoad, ReleaseNotDrop
+from groundmem.verifiers.vlm import VlmVerifier
 
 Verify = Literal["evidence", "attempts", "proprioception"] | Mapping[str, Verifier]
 """A set by name, or your own verifiers by subgoal kind, laid over the default."""
@@ -42,9 +43,14 @@ class Cascade:
 
 
 def backed_by(*costly: Verifier) -> dict[str, Verifier]:
-    """For `verify=`: a grasp or a placement that the default leaves `unknown` goes to these in turn."""
+    """For `verify=`: a grasp or a placement that the default leaves `unknown` goes to these in turn.
+
+    A `VlmVerifier` among them also gets the steps that would otherwise wait for a person.
+    """
     default = choose("evidence")
-    return {kind.name: Cascade((default[kind.name], *costly)) for kind in (GRASP, PLACE)}
+    backed: dict[str, Verifier] = {k.name: Cascade((default[k.name], *costly)) for k in (GRASP, PLACE)}
+    vlm = next((verifier for verifier in costly if isinstance(verifier, VlmVerifier)), None)
+    return backed if vlm is None else {**backed, OTHER.name: vlm}
 
 
 def choose(verify: Verify) -> dict[str, Verifier]:

@@ -1,0 +1,51 @@
+"""The verifiers of a drawer and a stove, against the simulator's own account."""
+
+import pytest
+from msgspec.structs import replace
+
+import groundmem as gm
+from benchmarks.sim.cabinet import play
+from groundmem.sim import Faults
+from groundmem.sim.cabinet import TASKS
+
+ROBOT = gm.load_robot("cabinet")
+IMPATIENT = replace(ROBOT, rules=replace(ROBOT.rules, max_rejections=2))
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_true_subgoals_are_the_grammars(task):
+    texts = gm.parse_instruction(TASKS[task].instruction).texts
+    assert texts == [getattr(TASKS[task], step) for step in ("begin", "pick", "put", "end")]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_each_step_is_verified_when_nothing_goes_wrong(task):
+    success, agent = play(task, "verified", seed=0, faults=0.0)
+    assert [(event.verdict, event.unchecked) for event in agent.events] == [("achieved", ())] * 4
+    assert (success, agent.faults) == (True, [])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_missed_handle_or_knob_does_not_move_the_pointer(task):
+    success, agent = play(task, "verified", seed=0, faults=Faults(miss=1.0), robot=IMPATIENT)
+    assert [event.verdict for event in agent.events][:2] == ["failed", "failed"]
+    assert (success, agent.pointer) == (False, 0)
+
+
+@pytest.mark.parametrize(("task", "seed"), [("Drawer", 7), ("Stove", 7)])
+def test_verdicts_recover_where_counting_attempts_does_not(task, seed):
+    assert [play(task, arm, seed)[0] for arm in ("attempts", "verified")] == [False, True]
+
+
+def test_the_camera_alone_judges_fingers_that_cannot_tell():
+    robot = replace(ROBOT, gripper=replace(ROBOT.gripper, decisive=False))
+    success, agent = play("Drawer", "verified", seed=0, faults=0.0, robot=robot)
+    assert (success, agent.done) == (True, True)
+    assert agent.events[0].reason == "the hand has moved, and the drawer has changed"
+
+
+def test_a_pull_on_another_drawer_is_not_an_opening():
+    robot = replace(IMPATIENT, targets={"drawer": gm.Target(pixel=(60, 200), radius=12)})
+    _, agent = play("Drawer", "verified", seed=0, faults=0.0, robot=robot)
+    assert agent.events[0].reason == "the hand pulled something, but the drawer is as it was"
+    assert agent.pointer == 0
