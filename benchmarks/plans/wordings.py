@@ -1,8 +1,9 @@
 """How many instructions the grammar plans rightly, refuses and misreads, and how long it takes.
 
-    python -m benchmarks.plans.wordings PLANS.csv
+    python -m benchmarks.plans.wordings ../shared/data/instructions.csv
 
-The file has the columns `source`, `instruction` and `plan`. A plan is steps separated by `;`, and a step is
+The file has the columns `source`, `instruction` and `plan`. Without the last, its plans are the lines of
+public_plans.txt, which are model-labelled. A plan is steps separated by `;`, and a step is
 `kind|object|relation|target|second target`, without articles. `move` is a grasp and a placement. `<a/b>` is
 either spelling, ` OR ` separates plans that are equally right, and `none` says that no one plan is.
 """
@@ -54,7 +55,11 @@ def judge(planner: Callable[[str], gm.Plan], row: dict[str, str]) -> tuple[str, 
 
 
 def read_rows(path: str) -> list[dict[str, str]]:
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
+    rows = list(csv.DictReader(Path(path).read_text().splitlines()))
+    if "plan" in rows[0]:
+        return rows
+    plans = Path(__file__).with_name("public_plans.txt").read_text().splitlines()
+    return [{**row, "plan": plan} for row, plan in zip(rows, plans, strict=True)]
 
 
 def main(path: str) -> None:
