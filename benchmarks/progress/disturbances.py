@@ -1,10 +1,11 @@
 """Wrong verdicts on the RoboMME recordings under each disturbance, with and without the wrist camera.
 
-python -m benchmarks.progress.disturbances ../shared [NAME ...]
+python -m benchmarks.progress.disturbances ../shared [--only NAME ...] [--journal FILE]
 
 The folder holds disturb.py and data/robomme. Each wrong verdict is printed on standard error.
 """
 
+import argparse
 import json
 import runpy
 import sys
@@ -17,6 +18,8 @@ from groundmem.frame import Picture
 from groundmem.progress import Progress
 
 ROBOT = gm.load_robot("robomme")
+IDLE = 20
+"""Frames from any labelled grasp at which a closing is one on nothing, as for pressing the button."""
 CAMERAS = {"both cameras": ("front", "wrist"), "no wrist camera": ("front",)}
 
 
@@ -36,31 +39,52 @@ def grade(event, attempts):
     if event.verdict == "unknown":
         return "unknown"
     alike = [attempt for attempt in attempts if attempt["kind"] == event.kind]
-    if event.kind == "visit":  # It opens with its subgoal, long before the try that decides it.
-        meant = min(alike, key=lambda attempt: abs(attempt["end"] - event.frame))
-    else:
-        meant = min(alike, key=lambda attempt: max(attempt["start"] - event.start, event.start - attempt["end"]))
+    # A visit opens with its subgoal, long before the try that decides it.
+    frame = event.frame if event.kind == "visit" else event.start
+    apart = [max(attempt["start"] - frame, frame - attempt["end"]) for attempt in alike]
+    meant = alike[apart.index(min(apart))]
+    if event.kind == "grasp" and min(apart) > IDLE:
+        meant = {"start": frame, "achieved": False}
     if event.verdict == "failed":
         return "false failed" if meant["achieved"] else "right"
     since = [attempt for attempt in alike if meant["start"] < attempt["start"] <= event.frame]
     return "right" if any(attempt["achieved"] for attempt in [meant, *since]) else "false achieved"
 
 
-def main(shared, names):
-    tools, counts = runpy.run_path(str(shared / "disturb.py")), defaultdict(Counter)
-    for folder in sorted((shared / "data" / "robomme").iterdir()):
-        clean, attempts = tools["load"](folder), json.loads((folder / "truth.json").read_text())["attempts"]
-        plan, kinds = gm.parse_instruction(clean.about["instruction"]), {a["kind"] for a in attempts}
-        for name in names or tools["DISTURBANCES"]:
-            recording = tools["disturb"](clean, name)
-            images = {camera: cache(image) for camera, image in recording.cameras.items()}
-            for view, cameras in CAMERAS.items():
-                events = Progress(plan, ROBOT).replay(frames(recording, images, cameras))
-                for event in (event for event in events if event.kind in kinds):
-                    counts[name, view][outcome := grade(event, attempts)] += 1
-                    if outcome.startswith("false"):
-                        where = f"{name}, {view}, {folder.name}, frame {event.frame}"
-                        print(f"{where}: {event.kind} {outcome}, {event.reason}", file=sys.stderr)
+def grades(folder, names, tools):
+    """For each disturbance and set of cameras: the episode's name, those two, and its verdicts' grades."""
+    clean, attempts = tools["load"](folder), json.loads((folder / "truth.json").read_text())["attempts"]
+    plan, kinds = gm.parse_instruction(clean.about["instruction"]), {attempt["kind"] for attempt in attempts}
+    for name in names:
+        recording = tools["disturb"](clean, name)
+        images = {camera: cache(image) for camera, image in recording.cameras.items()}
+        for view, cameras in CAMERAS.items():
+            events = Progress(plan, ROBOT).replay(frames(recording, images, cameras))
+            graded = [(event, grade(event, attempts)) for event in events if event.kind in kinds]
+            for event, outcome in graded:
+                if outcome.startswith("false"):
+                    where = f"{name}, {view}, {folder.name}, frame {event.frame}"
+                    print(f"{where}: {event.kind} {outcome}, {event.reason}", file=sys.stderr)
+            yield folder.name, name, view, Counter(outcome for _, outcome in graded)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("shared", type=Path)
+    parser.add_argument("--only", nargs="+", help="These disturbances, and no others.")
+    parser.add_argument("--journal", type=Path, help="A file that lets a stopped run resume.")
+    given = parser.parse_args()
+    tools = runpy.run_path(str(given.shared / "disturb.py"))
+    rows = json.loads(given.journal.read_text()) if given.journal and given.journal.exists() else []
+    for folder in sorted((given.shared / "data" / "robomme").iterdir()):
+        done = {name for episode, name, *_ in rows if episode == folder.name}
+        if names := [name for name in given.only or tools["DISTURBANCES"] if name not in done]:
+            rows += grades(folder, names, tools)
+        if given.journal:
+            given.journal.write_text(json.dumps(rows))
+    counts = defaultdict(Counter)
+    for _, name, view, outcomes in rows:
+        counts[name, view].update(outcomes)
     report(counts)
 
 
@@ -75,4 +99,4 @@ def report(counts):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main()

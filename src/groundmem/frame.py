@@ -40,6 +40,11 @@ class Picture:
         """Height and width, unless it is made on demand. What is no image raises."""
         return None if callable(self._source) else _channels_last(self._source).shape[:2]
 
+    @property
+    def usable(self) -> bool:
+        """False in an attempt's frames if the camera was black, frozen or broken. Asking makes the image."""
+        return True
+
     @cached_property
     def rgb(self) -> Image:
         image = to_rgb(self._source() if callable(self._source) else self._source)
@@ -67,8 +72,12 @@ class Frame:
     """The hand's, as the robot reports it. `Robot.rotation` makes a matrix of it."""
 
     def image(self, camera: str) -> Image | None:
-        picture = self.pictures.get(camera)
-        return None if picture is None else picture.rgb
+        """That camera's image, or None if none came or it is not usable."""
+        return self.pictures[camera].rgb if self.shows(camera) else None
+
+    def shows(self, camera: str) -> bool:
+        """Whether that camera's image came and is usable."""
+        return camera in self.pictures and self.pictures[camera].usable
 
     def without_pictures(self) -> "Frame":
         return replace(self, pictures={})
@@ -93,9 +102,14 @@ def newest_marks(marks: Sequence[Mark], frame: int) -> list[Mark]:
 
 
 def filmed(frames: Sequence[Frame], camera: str | None, at_most: int) -> list[Frame]:
-    """Evenly spread frames that have this camera's image, the first and last among them."""
+    """Evenly spread frames with a usable image from this camera, the last and then the first among them."""
     having = [frame for frame in frames if camera in frame.pictures]
-    return [having[i] for i in np.linspace(0, len(having) - 1, min(at_most, len(having))).round().astype(int)]
+    while True:  # Only the chosen images are made and checked.
+        places = np.linspace(len(having) - 1, 0, min(at_most, len(having)))[::-1].round().astype(int).tolist()
+        unusable = {place for place in places if not having[place].shows(camera or "")}
+        if not unusable:
+            return [having[place] for place in places]
+        having = [frame for place, frame in enumerate(having) if place not in unusable]
 
 
 def to_rgb(source: ArrayLike) -> Image:

@@ -54,6 +54,7 @@ class Table:
         cv2.fillPoly(front, [np.int32([FRONT.project(point, front) for point in rim])], BLUE)
         if self.cloth is not None:
             cv2.rectangle(front, *self.cloth, GREY, -1)
+        cv2.circle(front, (int(128 + 200 * self.hand.sum()), 0), 8, GREY, -1)  # The arm's elbow.
         held = [self.hand] if self.opening == 0.5 else []
         for cube in self.cubes + held:
             cv2.circle(front, FRONT.project(cube, front).astype(int), 5, RED, -1)

@@ -127,7 +127,9 @@ def _frame(frame: saved.Frame) -> Frame:
 
 
 def _encoded(pictures: Mapping[str, Picture]) -> dict[str, bytes]:
-    return {camera: encode_image(picture.rgb, ".png") for camera, picture in pictures.items()}
+    return {
+        camera: encode_image(picture.rgb, ".png") for camera, picture in pictures.items() if picture.usable
+    }
 
 
 def _decoded(files: Mapping[str, bytes]) -> dict[str, Picture]:

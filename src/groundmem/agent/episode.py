@@ -123,7 +123,7 @@ class LiveEpisode:
 
     def note(self, events: list[Event]) -> list[Event]:
         """Log verdicts and faults, and tell the hooks."""
-        for message in self.progress.faults:
+        for message in list(self.progress.faults):  # A verifier's thread may add to them.
             self.fault(message)
         for event in events:
             log.info("frame %d: %s %s, %s", event.frame, event.kind, event.verdict, event.reason)

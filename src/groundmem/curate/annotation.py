@@ -89,6 +89,7 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
         _segments(_endings(events, plan, readings.opening, robot.gripper), episode.length, plan, task)
     )
     unverified = _NO_CAMERA in warnings or any("target" in event.unchecked for event in events)
+    warnings += tuple(progress.faults)
     return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)
 
 

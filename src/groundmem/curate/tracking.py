@@ -70,7 +70,7 @@ class Replay:
         if self.videos:
             self.videos.write(episode, progress)
         events, done = tuple(progress.events), progress.pointer.index
-        return Tracked(episode.name, progress.plan, events, done, progress.success, warnings)
+        return Tracked(episode.name, progress.plan, events, done, progress.success, warnings + tuple(progress.faults))
 
 
 @dataclass

@@ -21,7 +21,7 @@ def extend_trail(scene: Scene, name: str | None, frames: Iterable[Frame]) -> Non
         return
     trail = scene.trails.setdefault(str(name), [])
     for frame in frames:
-        if scene.camera in frame.pictures and (not trail or frame.time >= trail[-1].time + _SPACING):
+        if (not trail or frame.time >= trail[-1].time + _SPACING) and frame.shows(scene.camera):
             offsets = [tuple(_offset(scene, region, pixel).tolist()) for pixel in _movers(scene, frame)]
             trail.append(Spot(frame.time, min(offsets, key=lambda offset: hypot(*offset), default=())))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from groundmem.robot.target import TargetLike
 _FOUND, _GLIMPSED = 0.6, 0.4
 """The likeness that a sighting needs. Less will do for a target whose light will confirm it."""
 _UNCHANGED = 0.7
+_CLEARLY = 0.2
+"""Of likeness."""
 _METRES = 0.05
 _WIDTHS = 0.05
 """The radius of a target that gives none: in metres, or in image widths for a pixel."""
@@ -40,6 +43,12 @@ class Region:
         """How far beside its centre a point of the world lies."""
         assert self.position is not None
         return float(np.hypot(*(point - self.position)[:2])) / self.radius
+
+    def outside(self, radii: float) -> str:
+        """In words, how far beyond its edge something lies that is so many radii from its centre."""
+        if self.position is None:
+            return "just outside" if radii < 2 else "well outside"
+        return f"{max(100 * (radii - 1) * self.radius, 1):.0f} cm outside"
 
 
 class Spot(NamedTuple):
@@ -68,7 +77,7 @@ class Scene:
 
     def notice(self, frame: Frame) -> None:
         if len(self.first) < len(self.robot.cameras):
-            self.first = {**frame.pictures, **self.first}
+            self.first |= {n: p for n, p in frame.pictures.items() if n not in self.first and p.usable}
 
     @property
     def background(self) -> Image | None:
@@ -76,6 +85,16 @@ class Scene:
         if self._background is None and self.camera in self.first:
             self._background = self.first[self.camera].rgb.copy()
         return self._background
+
+    @cached_property
+    def sends_bgr(self) -> bool:
+        """Whether the targets' pictures fit the scene better with red and blue swapped."""
+        background, fits = self.background, np.zeros(2)
+        for target in self.targets.values():
+            if target.picture is not None and background is not None:
+                views = background, np.ascontiguousarray(background[..., ::-1])
+                fits += [max((seen.score for seen in _find(target, view)), default=0) for view in views]
+        return bool(fits[1] > fits[0] + _CLEARLY)
 
     def image(self, frame: Frame) -> Image:
         image, first = frame.pictures[self.camera].rgb, self.first[self.camera].rgb

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from groundmem.frame import Frame
 from groundmem.perception.grips import Grip
+from groundmem.perception.camera_health import CameraHealth
 from groundmem.perception.scene import Scene
 from groundmem.plans import Plan, Subgoal
 from groundmem.plans.kinds import Kind
@@ -47,6 +48,8 @@ class Progress(ProgressView):
         self.scene = Scene(robot, targets or {})
         self._judge = Judge(verify, plan, self.faults.setdefault)
         self.left_to_a_person = [s.text for s in plan.subgoals if self._judge.needs_person(s.kind)]
+        baseline = isinstance(verify, str) and verify != "evidence"  # These need no image to be made.
+        self._cameras = None if baseline else CameraHealth(robot, self.faults.setdefault)
         self._state, self._evidence = state or State(), {}
         self._ended = self._concluding = self._hurried = False
         self._last_command: float | None = None
@@ -151,6 +154,8 @@ class Progress(ProgressView):
 
     def _take(self, frame: Frame) -> None:
         state = self._state
+        if self._cameras is not None:
+            frame = self._cameras.checked(frame, self.scene.first)
         self.scene.notice(frame)
         state.change = state.gripper.update(frame.opening, frame.time, self.robot.gripper, frame.command)
         state.due = state.frames.offer(frame) or state.change is not None

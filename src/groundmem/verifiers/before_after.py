@@ -50,10 +50,9 @@ def ends(kind: Kind, frames: Sequence[Frame], delay: float, robot: Robot) -> tup
             if frame.position is None or start.position is None
             else (frame.position - start.position)[2]
         )
-        if waited >= delay and (
-            rise >= robot.rules.lift if kind.opens == "close" else waited <= _LATE * delay
-        ):
-            return start, frame
+        due = rise >= robot.rules.lift if kind.opens == "close" else waited <= _LATE * delay
+        if waited >= delay and due and all(map(frame.shows, cameras_of(robot))):
+            return (start, frame) if all(map(start.shows, cameras_of(robot))) else None
     return None
 
 

@@ -16,6 +16,8 @@ from groundmem.verifiers.base import Attempt, Verdict
 
 _TELLING = 1.5
 """Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
+_FIRM = 0.55
+"""Seconds that a load must last. A jammed object pops out sooner, and a reading may come late."""
 _FRONT_MOTION = 0.008
 """Of the image's width."""
 
@@ -43,9 +45,12 @@ def lifts(attempt: Attempt) -> float | None:
 
 def by_fingers(attempt: Attempt) -> Verdict | None:
     """What lift and load settle or hold up, before any camera is asked."""
-    latest = [*attempt.before, *attempt.after][-2:]
-    if len(latest) == 2 and all(loaded(frame, attempt.robot.gripper) is False for frame in latest):
+    latest = [frame for frame in (*attempt.before, *attempt.after) if frame.opening is not None][-2:]
+    shut = [loaded(frame, attempt.robot.gripper) is False for frame in latest]
+    if shut == [True, True] or (any(shut) and attempt.final):
         return Verdict("failed", "the fingers shut on nothing", latest[-1:])
+    if any(shut):
+        return Verdict("unknown", "the fingers may have shut on nothing", latest[-1:])
     lift = lifts(attempt)
     if not attempt.after and _mostly_gripping(attempt) and (lift is None or lift >= 1):
         return Verdict("unknown", "the fingers have not come to rest", latest[-1:])
@@ -80,7 +85,11 @@ class GraspVerifier:
         if verdict := by_fingers(attempt):
             return verdict
         verdict = self._by_sight(attempt)
-        return replace(verdict, colour=_colour(attempt)) if verdict.outcome == "achieved" else verdict
+        colour = _colour(attempt) if verdict.outcome == "achieved" else None
+        if colour not in (None, attempt.subgoal.colour) and attempt.scene.sends_bgr:
+            reason = f"{verdict.reason}; its colour was not checked, since the cameras seem to send BGR"
+            return replace(verdict, reason=reason, unchecked=("identity",))
+        return replace(verdict, colour=colour)
 
     def _by_sight(self, attempt: Attempt) -> Verdict:
         wrist = filmed(attempt.after, attempt.robot.hand_camera, at_most=5)
@@ -93,7 +102,8 @@ class GraspVerifier:
             if rides[-1].carried:
                 return Verdict("achieved", "the object rides with the hand", (clip[0], clip[-1]))
         load = loaded(attempt.after[-1], attempt.robot.gripper)
-        if load and self._rose(attempt, front):
+        firm = attempt.final or attempt.after[-1].time - attempt.after[0].time >= _FIRM
+        if load and firm and self._rose(attempt, front):
             return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
         behind = rides[0].left >= COHERENT and not any(seen.riding for seen in rides)
         if behind and not load and (attempt.final or (lifts(attempt) or 0) > 2):

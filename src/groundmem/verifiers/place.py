@@ -6,12 +6,13 @@ good, and strictly for a surface, where a retry costs little.
 """
 
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from groundmem.frame import Frame, Vector
+from groundmem.frame import Frame, Vector, filmed
+from groundmem.perception.camera_health import repeats
 from groundmem.perception.object_change import ObjectChange
 from groundmem.perception.point_motion import spread
 from groundmem.perception.scene import Region
@@ -105,16 +106,18 @@ def _before_it_lands(attempt: Attempt, region: Region) -> _Belief:
 
 def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     scene, name = attempt.scene, attempt.subgoal.target
-    carry, since = (
-        [f for f in frames if scene.camera in f.pictures] for frames in (attempt.before, attempt.after)
-    )
+    carry, since = filmed(attempt.before, scene.camera, at_most=1), _latest_views(attempt)
     if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
-        return _Belief(None, "too few front images came")
+        return _Belief(None, "the scene camera gave too few usable images")
     now = since[-1]
     if spread([scene.image(carry[-1]), scene.image(now)]).max() < 20:
-        return _Belief(None, "the front image does not change")
+        return _Belief(None, "the scene camera's image does not change")
+    # A camera may freeze while the object falls. That shows only once the arm has moved on.
+    same = repeats(scene.image(since[0]), scene.image(now))
+    if same and any(scene.camera in frame.pictures and frame.time > now.time for frame in attempt.after):
+        return _Belief(None, "no new image has come")
     change = ObjectChange(scene, scene.background, attempt.before, region)
-    arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in change.arrivals(since[-2:][0], now)]
+    arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in change.arrivals(since[0], now)]
     aim = _aim(attempt, region)
     if aim is not None and aim < _SQUARELY and attempt.subgoal.recoverable is False and not attempt.dropped:
         arrivals = [arrival for arrival in arrivals if arrival[0] < _BOUNCE]
@@ -124,7 +127,15 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
             return _Belief(None, "the object is still moving")
         if offset <= 1:
             return _Belief(1.0, f"the object rests at the {name}")
-        return _Belief(0.0, f"the object rests {offset:.1f} radii from the {name}")
+        if same and not (_waited_long(attempt) or attempt.final):
+            return _Belief(None, "no new image has come")
+        return _Belief(0.0, f"the object rests {region.outside(offset)} the {name}")
+    return _unseen(attempt, region, change, now)
+
+
+def _unseen(attempt: Attempt, region: Region, change: ObjectChange, now: Frame) -> _Belief:
+    """The camera works, and shows the object nowhere."""
+    name, aim = attempt.subgoal.target, _aim(attempt, region)
     if not _waited_long(attempt) and not attempt.final:
         return _Belief(None, "the object is not in sight")
     if not _for_good(attempt, region) and change.bare(now, 0, _MIDDLE) > _EMPTY:
@@ -134,6 +145,12 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
     if 1 < aim < _RIM and _for_good(attempt, region):
         return _by_rim(attempt, change, now)
     return _by_release(attempt, region)
+
+
+def _latest_views(attempt: Attempt) -> list[Frame]:
+    """The last two frames since the release that the scene camera shows."""
+    showing = (frame for frame in reversed(attempt.after) if frame.shows(attempt.scene.camera))
+    return list(islice(showing, 2))[::-1]
 
 
 def _by_rim(attempt: Attempt, change: ObjectChange, now: Frame) -> _Belief:
@@ -150,7 +167,7 @@ def _by_release(attempt: Attempt, region: Region) -> _Belief:
     if aim is None:
         return _Belief(None, "neither a hand position nor camera matrices tie the release to the target")
     if aim > 1:
-        return _Belief(0.0, f"let go {aim:.1f} radii from the {name}")
+        return _Belief(0.0, f"let go {region.outside(aim)} the {name}")
     if _set_down(attempt, region):
         return _Belief(_SET_DOWN, f"set down at the {name}")
     return _Belief(_LET_FALL, f"let go over the {name}, and not seen outside it")

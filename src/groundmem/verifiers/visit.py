@@ -48,7 +48,7 @@ class VisitVerifier:
         if attempt.dropped:
             return Verdict("failed", "the object was lost on the way", (now,))
         if not empty and 1 < radii[-1] < min(_MEANT, radii.max() - 1) and at_rest(path):
-            return Verdict("failed", f"the hand stopped {radii[-1]:.1f} radii from the {name}", (now,))
+            return Verdict("failed", f"the hand stopped {region.outside(radii[-1])} the {name}", (now,))
         return Verdict("unknown", f"the hand has not come over the {name}")
 
 
@@ -70,7 +70,7 @@ def _miss(offsets: Vector, radius: float, headroom: float) -> float:
 
 def _lit(scene: Scene, region: Region, frame: Frame, colour: Colour) -> bool | None:
     """None if the target cannot be seen. An object of that colour beside it covers one side only."""
-    if scene.camera not in frame.pictures or region.pixel is None or region.reach is None:
+    if not frame.shows(scene.camera) or region.pixel is None or region.reach is None:
         return None
     first, image = scene.first[scene.camera].rgb, scene.image(frame)
     if (hand := scene.pixel(frame.position)) is not None:
