@@ -50,7 +50,7 @@ class Tracked:
 
 @dataclass(frozen=True)
 class Replay:
-    """Called with an episode, it runs the progress loop over every `every`-th frame and returns a `Tracked`."""
+    """Called with an episode, it runs the progress loop over every `every`-th frame."""
 
     task: Task
     every: int
@@ -70,7 +70,9 @@ class Replay:
         if self.videos:
             self.videos.write(episode, progress)
         events, done = tuple(progress.events), progress.pointer.index
-        return Tracked(episode.name, progress.plan, events, done, progress.success, warnings + tuple(progress.faults))
+        return Tracked(
+            episode.name, progress.plan, events, done, progress.success, warnings + tuple(progress.faults)
+        )
 
 
 @dataclass
@@ -79,7 +81,7 @@ class Summary:
 
     outcomes: Counter[bool | None] = field(default_factory=Counter)
     first: list[Tracked] = field(default_factory=list)
-    """Failures, then unknown outcomes, then successes that needed retries. More failed attempts come first."""
+    """Failures, then unknown outcomes, then successes with retries. More failed attempts come first."""
 
     def add(self, tracked: Tracked) -> None:
         """Count one more episode."""

@@ -52,7 +52,7 @@ def _results(log: Log, work: Callable[[Episode], T], workers: int) -> Iterator[T
 
 @contextmanager
 def _share_of_threads(workers: int) -> Iterator[None]:
-    """Libraries read these settings when they load, so a process must start with them. The user's own stay."""
+    """Libraries read these settings as they load, so a process starts with them. The user's own stay."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     unset = [name for name in _THREAD_SETTINGS if name not in os.environ]
     os.environ.update(dict.fromkeys(unset, str(max(1, cores // workers))))

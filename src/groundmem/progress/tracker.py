@@ -7,8 +7,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from groundmem.frame import Frame
-from groundmem.perception.grips import Grip
 from groundmem.perception.camera_health import CameraHealth
+from groundmem.perception.grips import Grip
 from groundmem.perception.scene import Scene
 from groundmem.plans import Plan, Subgoal
 from groundmem.plans.kinds import Kind

@@ -103,4 +103,4 @@ def _evidence(
 
 def _marginal(tried: NDArray[np.int_], won: NDArray[np.int_]) -> NDArray[np.float64]:
     """The log probability of a run of outcomes, if beforehand every rate was as likely as any other."""
-    return _LOG_FACTORIALS[won] + _LOG_FACTORIALS[tried - won] - _LOG_FACTORIALS[tried + 1]
+    return np.asarray(_LOG_FACTORIALS[won] + _LOG_FACTORIALS[tried - won] - _LOG_FACTORIALS[tried + 1])

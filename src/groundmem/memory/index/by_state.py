@@ -30,8 +30,8 @@ class StateSearch:
         """The nearest `count` survivors and any that tie with the last of them, with their distances."""
         found = self._through(self._boxes, count) if self._boxes else None
         if found is None:
-            rows = self._filter.passes(slice(None), self.having).nonzero()[0]
-            found = rows, self._measure(rows)
+            passing = self._filter.passes(slice(None), self.having).nonzero()[0]
+            found = passing, self._measure(passing)
         rows, squares = found
         if len(rows) <= count:
             return found

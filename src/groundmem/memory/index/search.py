@@ -83,7 +83,7 @@ def _begun_by_state(
 def calibrated(cells: Cells, codes: Codes, rng: np.random.Generator) -> Cells:
     """With the least patience at which the store's own keys find the neighbours that a full scan finds."""
     keyed, rows = codes.scale > 0, np.arange(len(codes.scale))
-    keys = np.count_nonzero(keyed)
+    keys = int(np.count_nonzero(keyed))
 
     def neighbours(row: int, through: Cells | None) -> set[int]:
         scan, mask = Scan(codes, codes.take(np.array([row])).decode()[0], TEST_NEIGHBOURS), keyed.copy()

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from groundmem.frame import Vector
 from groundmem.sim.cabinet.stand_in import SCENE_SHAPE, Scene
 from groundmem.sim.cabinet.world import TASKS, CabinetWorld
-from groundmem.sim.faults import Faults, Saboteur, SimulatorError
+from groundmem.sim.faults import FaultInjector, Faults, SimulatorError
 from groundmem.sim.interface import Sensors, Step, action_space, checked
 from groundmem.sim.rendering import Snapshot
 from groundmem.sim.world import HOME, RATE
@@ -54,7 +54,7 @@ class Cabinet(gymnasium.Env[dict[str, Any], Vector]):
             np.random.default_rng, self.np_random.integers(2**63, size=4)
         )
         self._world = CabinetWorld(self._task, setting)
-        self._saboteur = Saboteur(self._faults, self._world.arm, luck)
+        self._injector = FaultInjector(self._faults, self._world.arm, luck)
         self._shortfall = _Shortfall(self._faults.misplace, effort)
         self._command = self._before = np.array(HOME)
         self._steps = self._steps_of_success = 0
@@ -65,7 +65,7 @@ class Cabinet(gymnasium.Env[dict[str, Any], Vector]):
         world = self._world
         at_fixture = world.held in ("handle", "knob") and self._command[4] == 0
         command = self._shortfall.disturb(self._command, at_fixture)
-        world.step(self._saboteur.disturb(command, world.carried or at_fixture))
+        world.step(self._injector.disturb(command, world.carried or at_fixture))
         self._steps += 1
         self._steps_of_success = self._steps_of_success + 1 if world.success else 0
         terminated = self._steps_of_success >= _LINGER
