@@ -101,6 +101,26 @@ def newest_marks(marks: Sequence[Mark], frame: int) -> list[Mark]:
     return [mark for mark in drawable if mark.frame == newest[mark.label, mark.camera]]
 
 
+def spread_over(frames: Sequence[Frame], at_most: int) -> list[Frame]:
+    """Frames with images that are evenly spread in time, the first and last among them."""
+    having = [frame for frame in frames if frame.pictures]
+    return [having[place] for place in evenly([frame.time for frame in having], at_most)]
+
+
+def evenly(times: Sequence[float], at_most: int) -> list[int]:
+    """The places of evenly spread ones among rising times, the first and last among them."""
+    if len(times) <= at_most:
+        return list(range(len(times)))
+    nearest = np.abs(np.linspace(times[0], times[-1], at_most)[:, None] - np.array(times)).argmin(axis=1)
+    return sorted(set(nearest.tolist()))
+
+
+def crop(image: Image, box: Sequence[float]) -> Image:
+    """At least one pixel. The box is left, top, right and bottom, as fractions of the image."""
+    left, top, right, bottom = (np.clip(box, 0, 0.999) * np.tile(image.shape[1::-1], 2)).astype(int)
+    return image[top : max(bottom, top) + 1, left : max(right, left) + 1]
+
+
 def filmed(frames: Sequence[Frame], camera: str | None, at_most: int) -> list[Frame]:
     """Evenly spread frames with a usable image from this camera, the last and then the first among them."""
     having = [frame for frame in frames if camera in frame.pictures]

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from concurrent.futures import Future
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from groundmem.agent import checkpoint
+from groundmem.agent.demonstrations import pictures_in
 from groundmem.agent.episode import Hook, LiveEpisode
 from groundmem.agent.hold import Hold
 from groundmem.agent.hooks import CorrectionHook, RecallHook
@@ -18,14 +20,16 @@ from groundmem.frame import Observation
 from groundmem.lessons import Corrections, Lessons, Preamble
 from groundmem.memory import Decision, Memory, checks
 from groundmem.models.chat import Chat
+from groundmem.models.detector import Detector
 from groundmem.plans.planner import Planner, as_planner
 from groundmem.plans.planning import Planning, first_image
 from groundmem.plans.prompts import Conditioning, warn_of_default_template
 from groundmem.progress import Event, Plan, Progress
+from groundmem.progress.attempts import State
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
 from groundmem.robot.target import TargetLike
-from groundmem.verifiers.registry import Verify, choose
+from groundmem.verifiers.registry import Verify, choose, default_detector
 
 _PATIENCE = 1.5
 """Seconds that ending an episode waits for its last verdict and its write. Both then go on unwatched."""
@@ -51,6 +55,7 @@ class Agent:
         planner: plans what the grammar refuses. An OpenAI-compatible server's URL, a `Chat`, or a `Planner`.
         strict: raise for an instruction that has no plan, even in shadow or repeat mode. Those otherwise warn
             once, and pass the episode through.
+        detector: finds things by name, in place of the one that the profile names. That one is loaded now.
     """
 
     def __init__(
@@ -66,6 +71,7 @@ class Agent:
         corrections: Corrections | None = None,
         planner: Planner | Chat | str | None = None,
         strict: bool = False,
+        detector: Detector | None = None,
     ) -> None:
         self.policy, self.robot, self._shadow = policy, load_robot(robot), shadow
         if policy is not None and not callable(getattr(policy, "infer", policy)):
@@ -84,6 +90,7 @@ class Agent:
             raise LessonError(f"The profile uses {lessons.key!r}. Give the lessons a key of their own.")
         choose(verify)
         self._verify, self._planner, self._strict = verify, as_planner(planner), strict
+        self.detector = detector or default_detector(self.robot, verify)
         self._has_lessons = lessons is not None
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory = isinstance(memory, str | PathLike)
@@ -303,7 +310,7 @@ class Agent:
 
     def resume(self, path: str | PathLike[str]) -> None:
         """Carry on from `save`, in this process or another. Any other episode is stored first."""
-        episode = checkpoint.load(Path(path), self.robot, self._verify)
+        episode = checkpoint.load(Path(path), self.robot, self._progress)
         if self._episode is not None and self._episode.experience.id != episode.experience.id:
             self._end_and_wait(None, interrupted=True)
         episode.hooks, episode.shadow = self._hooks, self.shadow
@@ -334,8 +341,15 @@ class Agent:
         lenient = (self.shadow or self.robot.prompt.mode == "repeat") and not self._strict
         if (plan := planning.poll(lenient)) is None:
             return None
-        progress = Progress(plan, self.robot, targets, self._verify)
-        return LiveEpisode(progress, hooks=self._hooks, shadow=self.shadow)
+        return LiveEpisode(self._progress(plan, targets), hooks=self._hooks, shadow=self.shadow)
+
+    def _progress(
+        self, plan: Plan, targets: Mapping[str, TargetLike] | None, state: State | None = None
+    ) -> Progress:
+        examples = None if self.memory is None else partial(pictures_in, self.memory, self.robot)
+        return Progress(
+            plan, self.robot, targets, self._verify, detector=self.detector, examples=examples, state=state
+        )
 
     def _take_in_plan(self, planning: Planning) -> None:
         if episode := self._planned(planning, self._next[0]):

@@ -1,6 +1,6 @@
 """An episode in a file, so that a restart need not lose count."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,9 +23,10 @@ from groundmem.progress import Progress
 from groundmem.progress.attempts import State
 from groundmem.records import check_version
 from groundmem.robot import Robot, Target
-from groundmem.verifiers.registry import Verify
 
 T = TypeVar("T")
+Follow = Callable[[Plan, Mapping[str, Target], State], Progress]
+"""Makes the progress loop that goes on from a saved state."""
 
 
 def save(episode: LiveEpisode, path: Path) -> None:
@@ -45,6 +46,7 @@ def save(episode: LiveEpisode, path: Path) -> None:
     fields |= {"state": progress.state, "first": _encoded(scene.first), "trails": scene.trails}
     fields |= {
         "history": [*map(_saved_frame, frames)],
+        "approach": [*map(_saved_frame, progress.state.approach)],
         "backlog": [*map(_saved_frame, progress.state.backlog)],
     }
     fields |= {name: getattr(episode, name) for name in ("clock", "trace", "experience", "corrector")}
@@ -58,7 +60,7 @@ def save(episode: LiveEpisode, path: Path) -> None:
         raise Error(f"Cannot write {path}: {cause.strerror}.") from cause
 
 
-def load(path: Path, robot: Robot, verify: Verify) -> LiveEpisode:
+def load(path: Path, robot: Robot, follow: Follow) -> LiveEpisode:
     try:
         fields = msgspec.msgpack.decode(path.read_bytes(), type=dict)
         check_version(fields, saved.VERSION, path, Error)
@@ -67,21 +69,20 @@ def load(path: Path, robot: Robot, verify: Verify) -> LiveEpisode:
         file = msgspec.convert(fields, saved.Episode)
         if file.robot != robot.name:
             raise Error(f"{path} was saved for the robot {file.robot}, and this one is {robot.name}.")
-        return _restored(file, robot, verify)
+        return _restored(file, follow)
     except OSError as cause:
         raise Error(f"Cannot read {path}: {cause.strerror}.") from cause
     except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError) as cause:
         raise Error(f"{path} is not an episode that Agent.save wrote, or it is cut short: {cause}") from cause
 
 
-def _restored(file: saved.Episode, robot: Robot, verify: Verify) -> LiveEpisode:
+def _restored(file: saved.Episode, follow: Follow) -> LiveEpisode:
     state = _as(State, file.state)
     state.backlog.extend(map(_frame, file.backlog))
+    state.approach.extend(map(_frame, file.approach))
     state.frames.extend(map(_frame, file.history))
     state.frames.latest = state.frames[-1] if state.frames else None
-    progress = Progress(
-        _as(Plan, file.plan), robot, _as(dict[str, Target], file.targets), verify, state=state
-    )
+    progress = follow(_as(Plan, file.plan), _as(dict[str, Target], file.targets), state)
     progress.scene.first, progress.scene.trails = (
         _decoded(file.first),
         _as(dict[str, list[Spot]], file.trails),

@@ -20,10 +20,16 @@ _PLAIN = Lessons(min_successes=0, images=0)
 
 
 class Recorder(Hook):
-    """Keeps what an episode's memory will need while it runs, and stores it afterwards."""
+    """Keeps what an episode's memory will need while it runs, and stores it afterwards.
 
-    def __init__(self, memory: Memory, tags: Mapping[str, Any], lessons: Lessons | None) -> None:
+    `demonstrations` says that its episodes are recordings, which are trusted to handle what they name.
+    """
+
+    def __init__(
+        self, memory: Memory, tags: Mapping[str, Any], lessons: Lessons | None, demonstrations: bool = False
+    ) -> None:
         checks.tags(tags)
+        self._origin = {"demonstration": True} if demonstrations else {}
         self.notebook, self._tags = Notebook(memory, lessons or _PLAIN), tags
 
     def begin(self, episode: LiveEpisode, frame: Frame) -> None:
@@ -77,7 +83,7 @@ class Recorder(Hook):
             checks.storable(summary(progress)),
             progress.success if success is None and not cut_off else success,
             "verifier" if success is None else "environment",
-            trace.document(progress),
+            trace.document(progress) | self._origin,
             trace.images,
             trace.telling_frames(progress.events),
         )

@@ -131,6 +131,7 @@ class State(Record, frozen=True):
     events: list[Event]
     change: str | None = None
     due: bool = False
+    put_down: float = 0.0
 
 
 class Clock(Record, frozen=True):
@@ -219,6 +220,7 @@ class Episode(Record, frozen=True):
     corrector: Corrector
     backlog: list[Frame] = []  # noqa: RUF012
     """Frames that came while a verdict was pending. That verdict is asked for again."""
+    approach: list[Frame] = []  # noqa: RUF012
 
 
 def _flatten_progress(episode: dict[str, Any]) -> None:

@@ -61,6 +61,9 @@ def track(
     video: Annotated[
         Path | None, typer.Option(dir_okay=False, help="Draw the boxes and verdicts into this MP4.")
     ] = None,
+    memory: Annotated[
+        str | None, typer.Option(help="A store whose demonstrations show what named things look like.")
+    ] = None,
     workers: Annotated[int, typer.Option(min=1, max=256, help="Processes that share the episodes.")] = 1,
     as_json: Json = False,
 ) -> None:
@@ -69,17 +72,20 @@ def track(
     from groundmem.curate.videos import Videos
     from groundmem.logs import find_log
     from groundmem.logs.workers import map_in_workers
+    from groundmem.memory import Memory
 
     verifiers = partial(parse_verifiers, verify, verifier, verifier_vlm, verifier_vlm_model)
     verifiers()  # One error now, not one for each episode.
     if video and workers > 1:
         raise LogError("--video draws one episode after another. Leave out --workers.")
+    if memory:
+        Memory(memory, read_only=True).close()
     videos = Videos(video) if video else None
     found = find_log(log, episodes)
     task = task_of(
         found, robot, instruction, plan, target, parse_planner(planner, planner_model, planner_sees)
     )
-    replay, summary, total = Replay(task, every, verifiers, videos), Summary(), found.count()
+    replay, summary, total = Replay(task, every, verifiers, videos, memory), Summary(), found.count()
 
     def unread(error: Error) -> None:
         with meter.step():

@@ -17,7 +17,7 @@ from groundmem.progress.preflight import blind_spots
 from groundmem.records import Record
 from groundmem.robot import Gripper
 from groundmem.verifiers.base import Answer
-from groundmem.verifiers.place import PlaceVerifier
+from groundmem.verifiers.by_name.place import NamedPlaceVerifier
 
 Evidence = Literal["evidence", "proprioception"]
 
@@ -57,8 +57,8 @@ class _OrByRelease:
     """A live run stops at a placement that cannot be judged. Labels go on, and say so."""
 
     def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
-        if attempt.scene.target(attempt.subgoal.target) is not None:
-            return PlaceVerifier().judge(attempt)
+        if attempt.scene.vision or attempt.scene.is_pointed_out(attempt.subgoal.target):
+            return NamedPlaceVerifier().judge(attempt)
         if attempt.dropped:
             return Verdict("failed", "dropped")
         return Verdict(

@@ -38,7 +38,7 @@ def import_episode(
     new = id not in memory
     if new:
         progress = Progress(task.plan(episode), task.robot, task.targets)
-        recorder = Recorder(memory, tags or {}, lessons)
+        recorder = Recorder(memory, tags or {}, lessons, demonstrations=True)
         lived = LiveEpisode(progress, experience=Experience(id, time=episode.date), hooks=[recorder])
         for frame in episode.frames(task.robot):
             lived.update(frame)

@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property, partial
 from heapq import nsmallest
 
+from groundmem.agent.demonstrations import pictures_in
 from groundmem.curate.task import Task
 from groundmem.curate.videos import Videos
 from groundmem.logs import Episode
+from groundmem.memory import Memory
+from groundmem.perception.by_name.examples import Pictures
 from groundmem.progress import Event, Plan, Progress
 from groundmem.progress.preflight import blind_spots
 from groundmem.verifiers.registry import Verify
@@ -57,14 +60,24 @@ class Replay:
     verifiers: Callable[[], Verify]
     """Called once in each process, since a model cannot be sent from one to another."""
     videos: Videos | None = None
+    memory: str | None = None
+    """A store whose demonstrations show what named things look like."""
 
     @cached_property
     def _verify(self) -> Verify:
         return self.verifiers()
 
+    @cached_property
+    def _examples(self) -> Pictures | None:
+        if self.memory is None:
+            return None
+        return cache(partial(pictures_in, Memory(self.memory, read_only=True), self.task.robot))
+
     def __call__(self, episode: Episode) -> Tracked:
         task = self.task
-        progress = Progress(task.plan(episode), task.robot, task.targets, self._verify)
+        progress = Progress(
+            task.plan(episode), task.robot, task.targets, self._verify, examples=self._examples
+        )
         warnings = tuple(blind_spots(progress, next(episode.frames(task.robot))))
         progress.replay(episode.frames(task.robot, self.every))
         if self.videos:

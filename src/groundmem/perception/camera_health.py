@@ -1,7 +1,7 @@
 """Cameras that go black, freeze, get bumped or see the light change.
 
-A fixed camera's image is brought back to the position and light of its first. An image that shows nothing,
-or shows an earlier time, is not `usable`. As always, nothing is done to an image until something looks at it.
+Unless its camera is on a hand, an image is brought back to the position and light of the first. One that
+shows nothing, or shows an earlier time, is not `usable`. Nothing is done to an image until it is looked at.
 """
 
 from collections import deque
@@ -56,7 +56,7 @@ class CameraHealth:
         last = self._poses[-1] if self._poses else None
         if last is None or (frame.time - last.time >= _LAG / 3 and _moved(last, frame)):
             self._poses.append(frame)
-        fixed = self._robot.cameras_on("fixed")
+        fixed = frame.pictures.keys() - self._robot.cameras_on("hand")
         pictures = {
             name: _Checked(name, picture, first.get(name), elsewhere.get(name), name in fixed, self._report)
             for name, picture in frame.pictures.items()
@@ -142,7 +142,7 @@ class _Checked(Picture):
             # What is overexposed is at least as bright as it was at first.
             image = np.where(image < _CLIPPED, relit, np.maximum(relit, first))
         if bumped:
-            self._say("has been bumped, so its images are shifted back")
+            self._say("has been moved, so its images are shifted back")
             image = _moved_back(image, shift.round(), first)
         return image
 

@@ -1,6 +1,6 @@
 """The scene of one episode: how the scene camera first saw it, and where its targets are now."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
@@ -13,6 +13,9 @@ from msgspec.structs import replace
 from groundmem.errors import ObservationError, PlanError
 from groundmem.frame import Frame, Image, Picture, Vector, to_rgb
 from groundmem.images import decode_image
+from groundmem.models.detector import Detector
+from groundmem.perception.by_name.examples import Pictures
+from groundmem.perception.by_name.vision import UNNAMED, Vision
 from groundmem.perception.template_match import ALL_SIZES, SIMILAR_SIZES, Sighting, find, likeness
 from groundmem.robot import Robot, Target
 from groundmem.robot.target import TargetLike
@@ -61,6 +64,8 @@ class Scene:
     def __init__(self, robot: Robot, targets: Mapping[str, TargetLike]) -> None:
         self.robot = robot
         self.targets = {_fold(name): _loaded(t) for name, t in {**robot.targets, **targets}.items()}
+        self.vision: Vision | None = None
+        """Finds what nobody pointed out, once `look_for` has given it a detector."""
         self.first: dict[str, Picture] = {}
         """Each camera's first picture."""
         self.trails: dict[str, list[Spot]] = {}
@@ -75,7 +80,20 @@ class Scene:
         self._sightings: dict[str, Sighting | None] = {}
         self._hidden: set[str] = set()
 
+    def look_for(self, names: Iterable[str], detector: Detector, examples: Pictures | None = None) -> None:
+        """Find these things by their names. A target of that name may give other words, or a picture."""
+        targets = {name: self.target(name) or Target(text=name) for name in (*names, UNNAMED)}
+
+        def pictures(name: str) -> Sequence[Sequence[Image]]:
+            given = targets[name].picture
+            return [[given]] if given is not None else examples(name) if examples else []
+
+        words = {name: target.text or name for name, target in targets.items()}
+        self.vision = Vision(detector, self.robot, words, pictures)
+
     def notice(self, frame: Frame) -> None:
+        if self.vision is not None and frame.pictures and not self.first:
+            self.vision.prefetch(frame)
         if len(self.first) < len(self.robot.cameras):
             self.first |= {n: p for n, p in frame.pictures.items() if n not in self.first and p.usable}
 
@@ -114,6 +132,10 @@ class Scene:
 
     def target(self, name: str | None) -> Target | None:
         return self.targets.get(_fold(name or ""))
+
+    def is_pointed_out(self, name: str | None) -> bool:
+        """Whether a position, a pixel or a picture was given for this name."""
+        return (target := self.target(name)) is not None and target.pointed_out
 
     def region(self, name: str | None) -> Region | None:
         """Where a target was last known to be."""

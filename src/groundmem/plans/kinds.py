@@ -29,6 +29,8 @@ class Kind(Record, frozen=True):
     """At the end of a plan it only says "finished", so a repeated plan has it once."""
     evidence: str = "the verifier that you give"
     """What the default verifier goes by, in words for `groundmem plan`."""
+    finds_by_name: bool = False
+    """With a detector, the default verifier needs nothing to be pointed out."""
 
 
 def _shipped(path: str) -> str:
@@ -45,20 +47,22 @@ _TIPPED = "the hand tips what it holds over the target, and rights it"
 
 GRASP = Kind(
     "grasp",
-    _shipped("grasp:GraspVerifier"),
+    _shipped("by_name.grasp:NamedGraspVerifier"),
     "close",
     "fills",
     needs=("grip",),
     evidence="the fingers rest on something, and it rises with the hand",
+    finds_by_name=True,
 )
 PLACE = Kind(
     "place",
-    _shipped("place:PlaceVerifier"),
+    _shipped("by_name.place:NamedPlaceVerifier"),
     "release",
     "empties",
     "grasp",
     needs=("target",),
     evidence="the object that was let go is seen at rest at its place",
+    finds_by_name=True,
 )
 OTHER = Kind("other", _shipped("person:PersonVerifier"), evidence="a person, or a VLM verifier that you give")
 _ALL = (

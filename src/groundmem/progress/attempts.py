@@ -5,13 +5,18 @@ from collections import deque
 from dataclasses import dataclass, field
 from math import inf
 
-from groundmem.frame import Frame
+from groundmem.frame import Frame, spread_over
 from groundmem.plans.kinds import Kind
 from groundmem.progress.event import Event
 from groundmem.progress.frame_buffer import FrameBuffer
 from groundmem.progress.gripper_events import Change, GripperMachine
 from groundmem.progress.pointer import Pointer
 from groundmem.robot import Robot
+
+_APPROACH = 7
+"""Frames that are kept of the way to an object."""
+_AT_ONCE = 1.0
+"""Seconds after a release within which a closing has no approach of its own."""
 
 
 @dataclass
@@ -45,15 +50,28 @@ class State:
     """What the gripper did in the current frame, until that has been acted on."""
     due: bool = False
     """The current frame has yet to be judged."""
+    put_down: float = 0.0
+    """When the last object that was let go had settled."""
 
     def __post_init__(self) -> None:
         self.frames = FrameBuffer()
         """The current frame and those before it."""
+        self.approach: list[Frame] = []
+        """A few frames from the way to the object of the last closing."""
         self.backlog = deque[Frame]()
         """Frames that came while a verdict was pending."""
 
     def open_at_closing(self, frame: Frame, robot: Robot) -> None:
-        self.frames.forget_before(frame.time - robot.gripper.persistence)
+        """Open the attempt of a kind that waits for the fingers to close."""
+        began = frame.time - robot.gripper.persistence
+        # A hand that closes again at once has hidden the object all along, so the earlier approach serves.
+        if not self.approach or frame.time - self.put_down > _AT_ONCE:
+            known = {f.time: f for f in (*self.approach, *self.frames) if f.time < began}
+            earlier = [known[time] for time in sorted(known)]
+            # The scene before an earlier object was put down would show that one leaving too.
+            since = [f for f in earlier if f.time >= self.put_down]
+            self.approach = spread_over(since or earlier[-1:], _APPROACH)
+        self.frames.forget_before(began)
         start = self.frames[0] if self.frames else frame
         self.attempt = OpenAttempt(start.time, start.index, frame.time + robot.rules.patience)
 
@@ -64,7 +82,7 @@ class State:
             held = [earlier for earlier in self.frames if earlier.time <= held_until and earlier is not frame]
             start = held[-1] if held else frame
             self.attempt = OpenAttempt(start.time, start.index, frame.time + robot.rules.patience)
-            self.attempt.dropped = self.let_go == "drop"
+            self.attempt.dropped, self.put_down = self.let_go == "drop", frame.time + robot.rules.settle
         elif kind.opens == "start":
             deadline = frame.time + robot.rules.timeout
             self.attempt = self.attempt or OpenAttempt(frame.time, frame.index, deadline)

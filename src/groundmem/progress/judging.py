@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from dataclasses import replace
 
 from groundmem.errors import LogError, PlanError
-from groundmem.frame import filmed
+from groundmem.frame import Frame, filmed
 from groundmem.perception.handles import note_pull
 from groundmem.perception.moving_object import extend_trail
 from groundmem.plans import Plan
@@ -34,6 +35,7 @@ class Judge:
             raise PlanError(f"No verifier judges {sorted(unknown)}; the kinds are {kinds}.")
         self._own = set() if isinstance(verify, str) else set(verify)
         self._futures: dict[tuple[object, ...], Future[Verdict]] = {}
+        self._last_looks: dict[tuple[object, ...], Frame] = {}
         self.awaited: Future[Verdict] | None = None
         self.slow = False
 
@@ -44,6 +46,7 @@ class Judge:
     def ask(self, attempt: Attempt, kind: Kind) -> Verdict:
         """The verdict on an attempt so far. Raises `VerdictPendingError` instead of waiting for it."""
         self._futures = {key: future for key, future in self._futures.items() if key[0] == attempt.id}
+        self._last_looks = {key: frame for key, frame in self._last_looks.items() if key[0] == attempt.id}
         self.awaited, verifier, began = None, self._verifiers[kind.name], time.monotonic()
         self._guarded(lambda: _perceive(attempt, kind))
         if isinstance(verifier, Cascade):
@@ -68,6 +71,8 @@ class Judge:
 
     def _ask_once(self, verifier: Verifier, attempt: Attempt) -> Verdict:
         key = attempt.id, attempt.subgoal, id(verifier)
+        if key in self._last_looks:
+            attempt = replace(attempt, last_look=self._last_looks[key])
         answer = self._futures.get(key) or self._guarded(lambda: verifier.judge(attempt))
         if isinstance(answer, Future):
             self._futures[key] = answer
@@ -78,8 +83,9 @@ class Judge:
         if not isinstance(answer, Verdict) or answer.outcome not in ("achieved", "failed", "unknown"):
             self._report(f"A {type(verifier).__name__} answered {answer!r:.80}, which is no Verdict.")
             return Verdict("unknown", "the verifier gave no verdict")
-        if answer.ask_again:
+        if answer.ask_again and attempt.after:
             self._futures.pop(key, None)
+            self._last_looks[key] = attempt.after[-1]
         return answer
 
     def _guarded(self, call: Callable[[], object]) -> object:

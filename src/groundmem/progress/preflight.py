@@ -20,16 +20,24 @@ def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
     front, wrist = robot.cameras.get(robot.scene_camera or ""), robot.cameras.get(robot.hand_camera or "")
     by_wrist = wrist is not None and wrist.grip is not None
     by_load = front is not None and (robot.gripper.decisive or bool(robot.signals.command))
-    if not by_wrist and not by_load and any("grip" in plan.kind(s).needs for s in plan.subgoals):
+    by_name = scene.vision is not None
+    if not (by_wrist or by_load or by_name) and any("grip" in plan.kind(s).needs for s in plan.subgoals):
         yield "Grasps cannot be verified: that takes a hand camera's grip, or a fixed camera and a firm load."
     yield from _of_other_steps(progress, frame)
+    yield from _of_targets(progress, frame)
+
+
+def _of_targets(progress: ProgressView, frame: Frame) -> Iterator[str]:
+    plan, scene = progress.plan, progress.scene
+    front = progress.robot.cameras.get(scene.camera)
     calibrated = front is not None and front.calibrated
     for kind, name in dict.fromkeys((plan.kind(s), s.target) for s in plan.subgoals):
         if "target" not in kind.needs:
             continue
         target, problem = scene.target(name), f"The {kind.name} at {name!r} cannot be verified"
         if target is None or not target.pointed_out:
-            yield f"{problem}: no such target is given."
+            if not (scene.vision and kind.finds_by_name):
+                yield f"{problem}: no such target is given."
         elif "hand position" in kind.needs and (
             frame.position is None or (target.position is None and not calibrated)
         ):

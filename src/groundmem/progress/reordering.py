@@ -16,6 +16,11 @@ def judge_in_any_order(
     kind = plan.kind(plan[index])
     others = plan.alternatives(index) if pointer.resume is None else []
     others = [other for other in others if plan.kind(plan[other]).opens == kind.opens]
+    if kind.hand == "fills" and (verdict.wrong_object or "identity" in verdict.unchecked):
+        for other in (other for other in others if plan[other].object != plan[index].object):
+            instead = ask(plan[other])
+            if instead.outcome == "achieved" and (verdict.wrong_object or not instead.unchecked):
+                return other, instead
     if kind.hand == "fills":
         return _by_colour(plan, [index, *others], verdict)
     for other in others if verdict.outcome != "achieved" else []:

@@ -7,6 +7,8 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from groundmem.frame import Frame
+from groundmem.models.detector import Detector
+from groundmem.perception.by_name.examples import Pictures
 from groundmem.perception.camera_health import CameraHealth
 from groundmem.perception.grips import Grip
 from groundmem.perception.scene import Scene
@@ -23,7 +25,7 @@ from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
 from groundmem.verifiers import Attempt, Verdict
 from groundmem.verifiers.base import Answer
-from groundmem.verifiers.registry import Verify
+from groundmem.verifiers.registry import Verify, default_detector
 
 
 class Progress(ProgressView):
@@ -31,6 +33,8 @@ class Progress(ProgressView):
 
     While a verdict is pending, new frames wait in a backlog, so a late verdict has the same effect as a
     prompt one. Each step below can be run again from its start, which is how it goes on after the wait.
+
+    `detector` finds things by name, in place of the profile's. `examples` gives pictures of named things.
     """
 
     def __init__(
@@ -40,12 +44,17 @@ class Progress(ProgressView):
         targets: Mapping[str, TargetLike] | None = None,
         verify: Verify = "evidence",
         *,
+        detector: Detector | None = None,
+        examples: Pictures | None = None,
         state: State | None = None,
     ) -> None:
         self.plan, self.robot = plan, robot
         self.faults: dict[str, None] = {}
         """What went wrong beside the verdicts, each once and in order."""
         self.scene = Scene(robot, targets or {})
+        if _needs_names(plan, self.scene) and (detector := detector or default_detector(robot, verify)):
+            names = (name for s in plan.subgoals for name in (s.object, s.target, s.second_target))
+            self.scene.look_for(filter(None, names), detector, examples)
         self._judge = Judge(verify, plan, self.faults.setdefault)
         self.left_to_a_person = [s.text for s in plan.subgoals if self._judge.needs_person(s.kind)]
         baseline = isinstance(verify, str) and verify != "evidence"  # These need no image to be made.
@@ -175,14 +184,17 @@ class Progress(ProgressView):
             self._cut_short(self.kind)
         if change == "close" and self.kind and self.kind.opens == "close":
             state.open_at_closing(self._frame, self.robot)
+            if self.scene.vision is not None and state.approach:
+                self.scene.vision.prefetch(state.approach[len(state.approach) // 2])
         elif change != "close" and self._carrying:
             state.let_go = state.let_go or change
         state.change = None
 
     def _cut_short(self, kind: Kind) -> None:
         """The gripper has reversed, so the open attempt gets its final verdict."""
+        late = self.verifying  # Such a verifier is not asked at every frame, so it may see the lift only now.
         index, verdict = self._ask(final=True)
-        if verdict.outcome == "achieved" and kind.opens == "close":
+        if verdict.outcome == "achieved" and kind.opens == "close" and not late:
             verdict = Verdict("unknown", "let go before the grasp was verified", verdict.evidence)
         if verdict.outcome != "achieved" and kind.opens == "close" and self._was_a_pull(kind):
             self._record(Verdict("unknown", "a pull on a handle, and no try at a grasp"), self.pointer)
@@ -267,10 +279,13 @@ class Progress(ProgressView):
         attempt, kind = self._state.attempt, self.kind
         assert attempt is not None and kind is not None
         before, after = self._state.evidence(kind, self._concluding)
+        approach = tuple(self._state.approach)
 
         def ask(subgoal: Subgoal) -> Verdict:
             flags = attempt.dropped, final, self._carrying
-            asked = Attempt(subgoal, self.scene, before, after, *flags, attempt.id, self._concluding)
+            asked = Attempt(
+                subgoal, self.scene, before, after, *flags, attempt.id, self._concluding, approach
+            )
             return self._judge.ask(asked, self.plan.kind(subgoal))
 
         return judge_in_any_order(self.plan, self.pointer, ask)
@@ -309,3 +324,9 @@ class Progress(ProgressView):
         if self.plan.carrying(pointer.index) is None:
             state.let_go = None
         state.pointer, state.quiet_since = pointer, frame.time
+
+
+def _needs_names(plan: Plan, scene: Scene) -> bool:
+    """Whether a verifier would have something to find by its name."""
+    subgoals = [subgoal for subgoal in plan.subgoals if plan.kind(subgoal).finds_by_name]
+    return any(s.object or (s.target and not scene.is_pointed_out(s.target)) for s in subgoals)

@@ -66,6 +66,8 @@ class Robot(Record, frozen=True):
     version: int = VERSION
     preset: str | None = None
     """The preset that it is, or extends. Profiles of one preset recall each other's episodes."""
+    detector: bool | str = True
+    """What finds things by name: the default model, none, or another OWL model by its name or folder."""
 
     def __post_init__(self) -> None:
         cameras = {

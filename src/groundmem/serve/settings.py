@@ -88,12 +88,12 @@ class Settings:
     def rehearse(self) -> Iterator[str]:
         """What cannot be verified even if every signal of the profile comes. A wrong setting raises."""
         robot = self.robot
-        judging = {name: self.agent[name] for name in ("verify", "planner") if name in self.agent}
+        judging = {name: self.agent[name] for name in ("verify", "planner", "detector") if name in self.agent}
         agent = Agent(dict, robot, shadow=self.shadow, strict=True, **judging)
         if self.instruction is not None:
             agent.reset(self.instruction, self.targets, times=self.times)
             agent.wait()
-        elif not self.targets and not robot.targets:
+        elif not (self.targets or robot.targets or agent.detector):
             yield "No placement or press can be verified, since no target is given. Add --target."
         has_hand = bool(robot.signals.position or (robot.kinematics and robot.signals.joints))
         if not has_hand:
@@ -101,8 +101,9 @@ class Settings:
         pictures = dict.fromkeys(robot.cameras, Picture(np.zeros((1, 1, 3))))
         frame = Frame(0.0, 1.0, position=np.zeros(3) if has_hand else None, pictures=pictures)
         frame = replace(frame, orientation=np.zeros(3))
-        plan = agent.plan or Plan("any task", (Subgoal("grasp", "pick it up"),))
-        yield from blind_spots(Progress(plan, robot, self.targets), frame)
+        plan = agent.plan or Plan("any task", (Subgoal("grasp", "pick it up", object="thing"),))
+        verify = judging.get("verify", "evidence")
+        yield from blind_spots(Progress(plan, robot, self.targets, verify, detector=agent.detector), frame)
         if (gap := robot.stride / robot.rate) > robot.gripper.persistence and not robot.signals.batch_suffix:
             yield (
                 f"The client sends a frame every {gap:.2f} s, so a quicker slip or regrasp is missed. "

@@ -40,6 +40,20 @@ class Attempt:
     """The same each time that this try is asked about."""
     cut_off: bool = False
     """The episode has ended, perhaps before the fingers had moved. `after` holds at least the last frame."""
+    approach: Sequence[Frame] = ()
+    """A few frames from before the fingers closed on this object, spread over the way to it."""
+    last_look: Frame | None = None
+    """The last frame of `after` when this verifier last answered `ask_again`."""
+
+    @property
+    def frames(self) -> tuple[Frame, ...]:
+        """All of its evidence, oldest first."""
+        return (*self.approach, *self.before, *self.after)
+
+    def showing(self, marks: Sequence[Mark]) -> list[Frame]:
+        """The frames that these marks are on, for a verdict's evidence."""
+        frames = {frame.index: frame for frame in self.frames}
+        return [frames[index] for index in sorted({mark.frame for mark in marks} & frames.keys())]
 
     @property
     def robot(self) -> Robot:
@@ -84,6 +98,8 @@ class Verdict:
     """Where the things that it speaks of show in those frames."""
     ask_again: bool = False
     """For an `unknown` that a future gives: later frames may settle it, so the verifier is asked again."""
+    wrong_object: bool = False
+    """For a `failed`: another thing was taken. Where the order is open, a later subgoal may want that one."""
 
 
 class Verifier(Protocol):

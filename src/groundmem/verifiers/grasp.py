@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from math import dist
 
 import numpy as np
 
@@ -39,8 +40,9 @@ def lifts(attempt: Attempt) -> float | None:
         return None
     lowest = min(path, key=lambda position: position[2])
     away = path[-1] - lowest
-    carried = 0 if is_level(np.array(path)) else np.linalg.norm(away) / 4  # A pull on a handle is no carry.
-    return float(max(away[2], carried)) / attempt.robot.rules.lift
+    # A pull on a handle is no carry. What is taken from a height may only go down.
+    carried = 0 if is_level(np.array(path)) else max(dist(lowest, path[-1]), dist(path[0][:2], path[-1][:2]))
+    return float(max(away[2], carried / 4)) / attempt.robot.rules.lift
 
 
 def by_fingers(attempt: Attempt) -> Verdict | None:

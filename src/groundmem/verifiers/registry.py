@@ -7,7 +7,10 @@ from pkgutil import resolve_name
 from typing import Literal
 
 from groundmem.errors import PlanError
+from groundmem.models.detector import Detector
+from groundmem.perception.by_name.loading import load_detector
 from groundmem.plans.kinds import GRASP, KINDS, OTHER, PLACE
+from groundmem.robot import Robot
 from groundmem.verifiers.base import Attempt, Verdict, Verifier
 from groundmem.verifiers.baselines import AnyClosing, AnyOpening, AnyStop, LiftAndLoad, ReleaseNotDrop
 from groundmem.verifiers.vlm import VlmVerifier
@@ -51,6 +54,13 @@ def backed_by(*costly: Verifier) -> dict[str, Verifier]:
     backed: dict[str, Verifier] = {k.name: Cascade((default[k.name], *costly)) for k in (GRASP, PLACE)}
     vlm = next((verifier for verifier in costly if isinstance(verifier, VlmVerifier)), None)
     return backed if vlm is None else {**backed, OTHER.name: vlm}
+
+
+def default_detector(robot: Robot, verify: Verify) -> Detector | None:
+    """The profile's detector, if it has a camera and the default verifiers judge grasps or placements."""
+    given = verify if isinstance(verify, Mapping) else _SETS.get(verify, {})
+    used = any(isinstance(given.get(kind.name), Cascade | None) for kind in (GRASP, PLACE))
+    return load_detector(robot.detector) if used and robot.cameras else None
 
 
 def choose(verify: Verify) -> dict[str, Verifier]:

@@ -1,0 +1,53 @@
+"""What every camera is asked about a carry, whatever its mount."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from groundmem.perception.by_name.photo import Photo, Thing
+from groundmem.perception.by_name.phrase import Phrase
+
+
+class Lineup(NamedTuple):
+    """The things of one photo: the boxes that may be the carried thing, and those that cannot."""
+
+    carried: Sequence[Thing]
+    others: Sequence[Thing]
+    sure: bool = True
+    """False if `carried` is only what could not be ruled out."""
+
+
+@dataclass
+class View(ABC):
+    """One camera's photos, oldest first: of the approach, since the fingers closed, and since they let go.
+
+    `name` is that of the wanted object. It only settles ties, so the carried thing may be another.
+    """
+
+    name: Phrase
+    approach: Sequence[Photo]
+    carry: Sequence[Photo]
+    after: Sequence[Photo]
+
+    from_above: ClassVar[bool]
+    """Whether it looks down on things, so that left and behind mean nothing in it."""
+
+    @property
+    def references(self) -> list[Photo]:
+        """The photos of the approach that the detector reads. The arm hides something in each."""
+        return list(dict.fromkeys([self.approach[0], self.approach[len(self.approach) // 2]]))
+
+    @property
+    @abstractmethod
+    def carried(self) -> Thing | None:
+        """The thing that went with the hand, if one did."""
+
+    @property
+    @abstractmethod
+    def landed(self) -> Thing | None:
+        """The carried thing in the last photo, if it has been let go and shows."""
+
+    @abstractmethod
+    def lineups(self) -> list[Lineup]:
+        """For telling whether the carried thing is the named one."""

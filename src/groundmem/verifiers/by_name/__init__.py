@@ -1,0 +1,1 @@
+"""Grasps and placements of things that nobody pointed out. The work runs off the control thread."""

@@ -1,0 +1,122 @@
+"""Where one camera shows the carried thing to lie, against the subgoal's target."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from groundmem.frame import Mark
+from groundmem.models.detector import Floats
+from groundmem.perception.by_name import boxes, relations
+from groundmem.perception.by_name.fixed_view import FixedView
+from groundmem.perception.by_name.photo import Thing
+from groundmem.perception.by_name.phrase import Phrase
+from groundmem.perception.by_name.places import Place, places_named
+from groundmem.perception.by_name.view import View
+from groundmem.perception.by_name.vision import UNNAMED
+from groundmem.verifiers.base import Attempt
+
+_PLAIN, _MOST = 3.0, 4.0
+"""The support where no name leaves a doubt, and the most that one camera gives."""
+_FOUND, _ABSENT = -3.5, -10.0
+"""The score from which a thing may be what a name says, and the one given where there is no thing."""
+_INTENDED = 0.6
+"""The logit that a place gains because the thing was brought there."""
+_TWIN, _TWIN_GAIN = -0.5, 1.5
+"""The fit from which a place is what a name says, and what it gains then, since two may have one name."""
+_UNSEEN = 1.5
+"""The most support for a thing that was only seen above a container."""
+_WITHDRAWN = 1.2
+"""Seconds after the release from which a thing that does not show is hidden by more than the hand."""
+
+
+class Landing(NamedTuple):
+    support: float
+    """A logit that the relation holds. Near 0, the target is not known well enough to tell."""
+    marks: list[Mark]
+
+
+def find_landing(view: View, attempt: Attempt) -> Landing | None:
+    """None if this camera does not show the carried thing, or cannot tell the subgoal's relation."""
+    subgoal, fixed = attempt.subgoal, isinstance(view, FixedView)
+    if view.carried is None or not view.after or (subgoal.relation in relations.DIRECTIONS and not fixed):
+        return None
+    seen = _judged(view, attempt, view.landed, subgoal.relation) if view.landed else None
+    may_be_inside = subgoal.target and subgoal.relation in ("in", None) and not (seen and seen.support > 0)
+    return _inside(view, attempt, seen) if may_be_inside and isinstance(view, FixedView) else seen
+
+
+def _inside(view: FixedView, attempt: Attempt, seen: Landing | None) -> Landing | None:
+    """A container may hide what it holds. So a thing that shows nowhere is judged by where it was let go."""
+    falling = attempt.cut_off and attempt.elapsed < attempt.robot.rules.settle
+    if not falling:
+        if view.landed_plainly:
+            return seen
+        if not attempt.final and attempt.elapsed <= _WITHDRAWN:
+            return None
+        if view.landed and view.last_held and boxes.alike(view.landed.box, view.last_held.box):
+            return seen
+    above = _judged(view, attempt, view.last_held, "over") if view.last_held else None
+    return above._replace(support=float(np.clip(above.support, -_UNSEEN, _UNSEEN))) if above else seen
+
+
+def _judged(view: View, attempt: Attempt, thing: Thing, relation: str | None) -> Landing | None:
+    subgoal, vision = attempt.subgoal, attempt.scene.vision
+    assert vision is not None
+    marks = [thing.mark(subgoal.object or UNNAMED)]
+    name, given = vision.phrases.get(subgoal.target or ""), attempt.scene.region(subgoal.target)
+    if name is None or relation == "elsewhere" or (name.is_surface and not given):
+        moved = _moved(view, thing, relation, name)
+        return Landing(_PLAIN if moved else -_PLAIN, marks) if isinstance(view, FixedView) else None
+    targets = [target for target in (subgoal.target, subgoal.second_target) if target]
+    found = [_places(view, attempt, target, thing) for target in targets]
+    if not all(found):
+        return None
+    marks += [places[0].thing.mark(target) for target, places in zip(targets, found, strict=True)]
+    if relation == "between" and len(found) == 2:
+        return Landing(max(_between(thing, *found), _between(thing, *found[::-1])), marks)
+
+    def holds(box: Floats) -> bool:
+        return relations.holds(relation, thing.box, relations.part(box, name.side), view.from_above)
+
+    return Landing(min(_support(places, holds) for places in found), marks)
+
+
+def _moved(view: View, thing: Thing, relation: str | None, surface: Phrase | None) -> bool:
+    """For a placement that no box can stand for: "to the left", "to the top edge of the table"."""
+    assert view.carried is not None
+    start = view.carried.box
+    if not relations.displaced(start, thing.box):
+        return False
+    if surface is None and relation in relations.DIRECTIONS:
+        return relations.toward(relations.DIRECTIONS[relation], start, thing.box)
+    return surface is None or surface.side is None or relations.toward_side(surface.side, start, thing.box)
+
+
+def _between(thing: Thing, these: Sequence[Place], those: Sequence[Place]) -> float:
+    return _support(these, lambda box: relations.between(thing.box, box, those[0].thing.box))
+
+
+def _support(places: Sequence[Place], holds: Callable[[Floats], bool]) -> float:
+    """The lead of the best place for which the relation holds, over the best for which it does not."""
+    there = next((place for place in places if holds(place.thing.box)), None)
+    apart = (p for p in places if not (there and boxes.overlap(p.thing.box, there.thing.box) > 0.4))
+    elsewhere = next((place for place in apart if not holds(place.thing.box)), None)
+    here, away = (place.score if place else _ABSENT for place in (there, elsewhere))
+    lead = here - away + _INTENDED
+    if there and there.fit > _TWIN:
+        lead = max(lead, min(lead + _TWIN_GAIN, 1))
+    certainty = max(here - _FOUND, away - _FOUND, 0)
+    return float(np.clip(lead, -2 * certainty, certainty).clip(-_MOST, _MOST))
+
+
+def _places(view: View, attempt: Attempt, name: str, landed: Thing) -> list[Place]:
+    """What may be the target, best first. One that was pointed out is looked for in no other camera."""
+    scene, photo = attempt.scene, view.after[-1]
+    assert scene.vision is not None
+    if (region := scene.region(name)) is None:
+        return places_named(scene.vision.phrases[name], view, landed)
+    if region.pixel is None or region.reach is None or photo.camera != scene.camera:
+        return []
+    corners = np.array([region.pixel - region.reach, region.pixel + region.reach]) / photo.image.shape[1::-1]
+    return [Place(Thing(photo, corners.ravel().astype(np.float32)), 0.0, 0.0)]
