@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,8 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+# Most tests judge plain shapes or no images. Those of finding by name give their own detector.
+os.environ["GROUNDMEM_DETECTOR"] = "off"
 
 
 @pytest.fixture(scope="session")

@@ -103,7 +103,8 @@ def test_calibrate_finds_its_way_in_every_format(format, tmp_path):
     robot, (episode,) = curate.calibrate(log).robot, read_log(log)
     found = transitions(episode.read(robot), episode.clock(robot), robot.gripper)
     assert [(transition.row, transition.change) for transition in found] == [(24, "close"), (64, "release")]
-    assert episode.read(robot).position[30] == pytest.approx([0.3, 0, 0.3])
+    if format[0] is not rlds_writer.rlds:  # Its state has no names, and could as well be joints.
+        assert episode.read(robot).position[30] == pytest.approx([0.3, 0, 0.3])
     assert [robot.cameras[name].mount for name in episode.views(robot)] == ["fixed", "hand"]
 
 

@@ -55,6 +55,7 @@ class Recording:
         film = np.zeros((length, 64, 64, 3), np.uint8)
         film[:, :32] = (255 * bits).repeat(8, axis=1)[:, None, :, None]
         film[:, 32:, :32] = (200, 30, 30)
+        film[:, 56:60, 4::8] = film[:, 56:60, 5::8] = 255  # A background, by which a camera is fixed.
         hand = np.column_stack([(rows + first) / 100, rows * 0, rows / 100])
         return cls(
             "put the cube in the bin", hand, np.where(closed, 0.037, 0.08), 1 - 2.0 * closed, film, film

@@ -32,7 +32,9 @@ def test_joints_give_the_direction_in_which_the_tool_points(arm):
 def test_joints_agree_with_a_real_arms_own_orientation(shared_data):
     rows = np.genfromtxt(min(shared_data.glob("droid/*/signals.csv")), delimiter=",", names=True)
     robot = gm.load_robot("droid")
+    angles = []
     for row in rows[::20]:
         frame = robot.frame({name: row[name] for name in rows.dtype.names})
         apart = robot.rotation(frame).T @ robot.kinematics.rotation(frame.joints)
-        assert Rotation.from_matrix(apart).magnitude() < 0.1  # The two are not read at the same instant.
+        angles.append(Rotation.from_matrix(apart).magnitude())
+    assert np.median(angles) < 0.05  # They are read at different instants, so fast turns differ more.

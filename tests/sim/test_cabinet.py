@@ -45,7 +45,9 @@ def test_the_camera_alone_judges_fingers_that_cannot_tell():
 
 
 def test_a_pull_on_another_drawer_is_not_an_opening():
-    robot = replace(IMPATIENT, targets={"drawer": gm.Target(pixel=(60, 200), radius=12)})
+    front = replace(ROBOT.cameras["front"], size=None, intrinsic=None, extrinsic=None)
+    elsewhere = gm.Target(pixel=(230, 230), radius=8)
+    robot = replace(IMPATIENT, cameras={**ROBOT.cameras, "front": front}, targets={"drawer": elsewhere})
     _, agent = play("Drawer", "verified", seed=0, faults=0.0, robot=robot)
     assert agent.events[0].reason == "the hand pulled something, but the drawer is as it was"
     assert agent.pointer == 0

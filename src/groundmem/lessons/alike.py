@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from groundmem.errors import PlanError
 from groundmem.memory import Memory
 from groundmem.plans import Subgoal, parse_instruction
-from groundmem.plans.kinds import KINDS
+from groundmem.plans.kinds import KINDS, OTHER
 
 _STEM = 3
 """Letters that a word keeps in the plural, as "knife" does in "knives"."""
@@ -49,5 +49,5 @@ def _meaning(wording: str) -> tuple[Subgoal, ...] | str:
         plan = parse_instruction(wording)
     except PlanError:
         return " ".join(wording.casefold().split()).rstrip(".")
-    described = {name for name, kind in KINDS.items() if kind.verifier}
+    described = {name for name, kind in KINDS.items() if kind.verifier and kind is not OTHER}
     return tuple(replace(one, text="" if one.kind in described else one.text) for one in plan.subgoals)
