@@ -70,9 +70,7 @@ class Watch:
 
     def look(self, frames: Sequence[Frame]) -> Look | None:
         """At the first of these frames, with the next in which the hand is elsewhere. None without one."""
-        hands = [
-            (f, f.position) for f in frames if f.position is not None and f.shows(self._scene.camera)
-        ]
+        hands = [(f, f.position) for f in frames if f.position is not None and f.shows(self._scene.camera)]
         other = next((frame for frame, hand in hands if dist(hand, hands[0][1]) >= _APART), None)
         if other is None:
             return None

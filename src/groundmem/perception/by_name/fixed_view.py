@@ -22,6 +22,8 @@ _LEFT = 0.55
 """The share of a thing that must have given way to the surface behind it."""
 _STAYED = 0.4
 """A thing has stayed if less than this share of it has changed."""
+_STEADY, _RUNNER_UP = 4.0, 0.7
+"""The logits that a thing gains for having lain still, and loses for each that has left more plainly."""
 _ARRIVED, _ARRIVED_PLAINLY = -5.2, -2.5
 """The logits from which a new thing is taken for the carried one, and from which there is no doubt."""
 
@@ -32,6 +34,8 @@ class Departure(NamedTuple):
     """The share of it that has given way to the surface behind it."""
     moving: bool
     """It shows near its place, and is still on its way."""
+    steady: float
+    """From 0 to 1, how plainly it lay still during the approach, as an object does and the arm does not."""
 
 
 class Arrival(NamedTuple):
@@ -58,7 +62,10 @@ class FixedView(View):
         if not self.after:
             return next((one.thing for one in rivals if one.moving or not self._lies_still(one.thing)), None)
         # What the arm hides may seem to have left too, but it arrives nowhere.
-        scores = [self._arrival(one.thing, self.after[-1]).score - 0.7 * n for n, one in enumerate(rivals)]
+        scores = [
+            self._arrival(one.thing, self.after[-1]).score + _STEADY * one.steady - _RUNNER_UP * place
+            for place, one in enumerate(rivals)
+        ]
         return rivals[np.argmax(scores)].thing if rivals else None
 
     @cached_property
@@ -125,7 +132,13 @@ class FixedView(View):
             left = max(uncovered(thing, photo, pixels, self.arm.palette) for photo, pixels in fresh.items())
             moving = named and not self.after and is_moving(thing, self._later[0], self._later[-1])
             if moving or left > _LEFT:
-                yield Departure(thing, max(left, _LEFT), moving)
+                yield Departure(thing, max(left, _LEFT), moving, self._steadiness(thing))
+
+    def _steadiness(self, thing: Thing) -> float:
+        """It is enough to show in half of the other photos, since the hand hides it in the last."""
+        others = [photo for photo in self.approach if photo is not thing.photo]
+        same = sum(Change(thing.photo, [photo]).share_of(thing) < _STAYED for photo in others)
+        return min(2 * same / len(others), 1) if others else 1
 
     def _is_arm(self, thing: Thing) -> bool:
         return thing.is_robot(self.name) or self.arm.resembles(thing)
@@ -134,7 +147,13 @@ class FixedView(View):
         """Of boxes that have left alike, the plainest, the best named and the whole rather than a part."""
         thing = departure.thing
         size = np.log(boxes.area(thing.box))
-        return float(departure.left + 0.12 * thing.salience + 0.04 * thing.score(self.name) + 0.08 * size)
+        return float(
+            departure.left
+            + 0.1 * _STEADY * departure.steady
+            + 0.12 * thing.salience
+            + 0.04 * thing.score(self.name)
+            + 0.08 * size
+        )
 
     def _lies_still(self, source: Thing) -> bool:
         """Whether it was only pushed aside: it shows in one new place while the arm goes on."""

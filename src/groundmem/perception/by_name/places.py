@@ -16,6 +16,8 @@ _OUT_OF_VIEW = 1.5
 """The logit that a place loses for having been seen only on the approach, where it may be the same one."""
 _WHOLE_SCENE, _EACH_MEMBER = 2.0, 0.4
 """The logits that a box loses for spanning the image, and for each thing within it beyond two."""
+_CUT_OFF = 0.25
+"""The logit that a box loses for each edge of the image that it touches. Walls and floors do."""
 _NOWHERE = np.array([9, 9, 9.1, 9.1], np.float32)
 
 
@@ -42,7 +44,8 @@ def _sprawl(thing: Thing, landed: Thing) -> float:
     members = np.array([box for box in within if not boxes.alike(box, landed.box)]).reshape(-1, 4)
     count = len(boxes.distinct(members, boxes.area(members), 0.05, 6))
     spans = (thing.box[2:] - thing.box[:2]).max() > 0.93
-    return float(_WHOLE_SCENE * spans + _EACH_MEMBER * max(count - 2, 0))
+    cut = (thing.box[:2] < 0.015).sum() + (thing.box[2:] > 0.985).sum() if thing.fits else 0
+    return float(_WHOLE_SCENE * spans + _EACH_MEMBER * max(count - 2, 0) + _CUT_OFF * cut)
 
 
 def _in_last_photo(name: Phrase, view: View, landed: Thing) -> list[Place]:

@@ -48,6 +48,10 @@ class View(ABC):
     def landed(self) -> Thing | None:
         """The carried thing in the last photo, if it has been let go and shows."""
 
+    def rules_out(self, colour: str) -> bool:
+        """Whether this camera by itself shows that the carried thing has none of this colour."""
+        return False
+
     @abstractmethod
     def lineups(self) -> list[Lineup]:
         """For telling whether the carried thing is the named one."""

@@ -59,6 +59,16 @@ class WristView(View):
         best = max(self.after[-1].things, key=score, default=None)
         return best if best and score(best) > _AROUND else cloud
 
+    def rules_out(self, colour: str) -> bool:
+        """It sees the held thing close up, so it can if that has plainly another colour."""
+        if self.held is None or self.carried is None:
+            return False
+        own = [hue for hue in HUES if self.carried.share_of(hue) > _COLOURFUL]
+        trace = max(
+            colour_strength(self.held.photo.hsv[self.held.rim], colour), self.carried.share_of(colour)
+        )
+        return bool(own) and trace < _TRACE
+
     def lineups(self) -> list[Lineup]:
         if self.held is None:
             return []

@@ -1,10 +1,12 @@
 """Was the named thing picked up?"""
 
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
 
+from groundmem.perception.by_name.view import View
 from groundmem.perception.by_name.vision import UNNAMED, Vision
 from groundmem.perception.camera_health import repeats
 from groundmem.verifiers.base import Attempt, Verdict
@@ -47,13 +49,22 @@ def _is_due(attempt: Attempt) -> bool:
     return last.joints is None or now.joints is None or not np.allclose(last.joints, now.joints, atol=_STILL)
 
 
+def _is_empty(attempt: Attempt, views: Sequence[View]) -> bool:
+    """Whether the fingers are shut, and the cameras on the hand see nothing in them. Then the arm moved."""
+    gripper, opening = attempt.robot.gripper, attempt.after[-1].opening
+    close_up = [view for view in views if view.from_above]
+    shut = gripper.measured and opening is not None and opening <= gripper.empty_below
+    return shut and bool(close_up) and not any(view.carried for view in close_up)
+
+
 def _look(vision: Vision, attempt: Attempt) -> Verdict:
     name, gripper = attempt.subgoal.object or UNNAMED, attempt.robot.gripper
     views = vision.views(name, attempt.approach, attempt.after, [])
     carried = [view.carried for view in views if view.carried]
     working = any(not repeats(view.carry[0].image, view.carry[-1].image) for view in views)
     evidence = attempt.approach[0], attempt.after[-1]
-    if not carried and not (gripper.decisive and loaded(attempt.after[-1], gripper) and working):
+    firm = gripper.decisive and loaded(attempt.after[-1], gripper) and working
+    if not (carried or firm) or _is_empty(attempt, views):
         return replace(_UNSEEN, evidence=evidence, ask_again=not attempt.final)
     identity = identify(views, vision.examples(name))
     if attempt.subgoal.object and identity.is_wrong(_WRONG):

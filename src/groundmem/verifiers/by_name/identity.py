@@ -53,11 +53,13 @@ def identify(views: Sequence[View], examples: Examples) -> Identity:
     if not lineups:
         return Identity(-np.inf)
     if examples:
-        by_look = _compare(lineups, lambda thing: examples.score(thing.crop), ())
+        by_look = _compare(lineups, lambda thing: examples.score(thing.crop))
         if max(by_look.score, by_look.rival_score) > _RECOGNISED:
             return by_look
     name = views[0].name
-    return _compare(lineups, lambda thing: thing.score(name), [c for c in name.colours if c in HUES])
+    hues = [colour for colour in name.colours if colour in HUES]
+    ruled_out = any(all(map(view.rules_out, hues)) for view in views)
+    return _compare(lineups, lambda thing: thing.score(name), hues, ruled_out)
 
 
 def wrong_object(attempt: Attempt, carried: Sequence[Thing], identity: Identity) -> Verdict:
@@ -69,8 +71,16 @@ def wrong_object(attempt: Attempt, carried: Sequence[Thing], identity: Identity)
     return Verdict("failed", reason, attempt.showing(marks), marks=marks, wrong_object=True)
 
 
-def _compare(lineups: Sequence[Lineup], score: Callable[[Thing], float], hues: Sequence[str]) -> Identity:
-    """One photo's scores are noisy, so each side is given the mean of its two best photos."""
+def _compare(
+    lineups: Sequence[Lineup],
+    score: Callable[[Thing], float],
+    hues: Sequence[str] = (),
+    ruled_out: bool = False,
+) -> Identity:
+    """One photo's scores are noisy, so each side is given the mean of its two best photos.
+
+    `hues` are the name's colours, and `ruled_out` says that a camera has seen the carried thing lack them.
+    """
 
     def best_of_each(groups: Sequence[Sequence[Thing]]) -> list[Thing]:
         return [max(things, key=score) for things in groups if things]
@@ -87,7 +97,9 @@ def _compare(lineups: Sequence[Lineup], score: Callable[[Thing], float], hues: S
     if any(_are_twins(rival, thing) for thing in carried):
         return Identity(mean(carried), None, rival_score)
     lacking = all(thing.share_of(hue) < _COLOURLESS for thing in carried for hue in hues)
-    miscoloured = bool(sure) and lacking and any(rival.share_of(hue) > _COLOURED for hue in hues)
+    miscoloured = (ruled_out or (bool(sure) and lacking)) and any(
+        rival.share_of(hue) > _COLOURED for hue in hues
+    )
     return Identity(mean(carried), rival, rival_score, bool(sure), miscoloured)
 
 

@@ -20,12 +20,16 @@ _PLAIN, _MOST = 3.0, 4.0
 """The support where no name leaves a doubt, and the most that one camera gives."""
 _FOUND, _ABSENT = -3.5, -10.0
 """The score from which a thing may be what a name says, and the one given where there is no thing."""
-_INTENDED = 0.6
-"""The logit that a place gains because the thing was brought there."""
-_TWIN, _TWIN_GAIN = -0.5, 1.5
+_INTENDED, _TYPICAL, _BY_CHANCE = 0.9, 0.08, 0.25
+"""The logit that a place gains because the thing was brought there, if it has the typical share of an image.
+It gains less for each factor e by which it is larger, since anything lands in a large box by chance."""
+_TWIN, _TWIN_GAIN = -0.5, 0.7
 """The fit from which a place is what a name says, and what it gains then, since two may have one name."""
 _UNSEEN = 1.5
 """The most support for a thing that was only seen above a container."""
+_GLIMPSED = 0.5
+"""The weight against that of a doubtful sight of it elsewhere."""
+_COVERING = ("in", "on", "over", None)
 _WITHDRAWN = 1.2
 """Seconds after the release from which a thing that does not show is hidden by more than the hand."""
 
@@ -57,7 +61,10 @@ def _inside(view: FixedView, attempt: Attempt, seen: Landing | None) -> Landing 
         if view.landed and view.last_held and boxes.alike(view.landed.box, view.last_held.box):
             return seen
     above = _judged(view, attempt, view.last_held, "over") if view.last_held else None
-    return above._replace(support=float(np.clip(above.support, -_UNSEEN, _UNSEEN))) if above else seen
+    if above is None:
+        return seen
+    against = _GLIMPSED * seen.support if seen and not falling else 0
+    return above._replace(support=float(np.clip(above.support, -_UNSEEN, _UNSEEN)) + against)
 
 
 def _judged(view: View, attempt: Attempt, thing: Thing, relation: str | None) -> Landing | None:
@@ -79,7 +86,7 @@ def _judged(view: View, attempt: Attempt, thing: Thing, relation: str | None) ->
     def holds(box: Floats) -> bool:
         return relations.holds(relation, thing.box, relations.part(box, name.side), view.from_above)
 
-    return Landing(min(_support(places, holds) for places in found), marks)
+    return Landing(min(_support(places, holds, relation in _COVERING) for places in found), marks)
 
 
 def _moved(view: View, thing: Thing, relation: str | None, surface: Phrase | None) -> bool:
@@ -97,13 +104,17 @@ def _between(thing: Thing, these: Sequence[Place], those: Sequence[Place]) -> fl
     return _support(these, lambda box: relations.between(thing.box, box, those[0].thing.box))
 
 
-def _support(places: Sequence[Place], holds: Callable[[Floats], bool]) -> float:
-    """The lead of the best place for which the relation holds, over the best for which it does not."""
+def _support(places: Sequence[Place], holds: Callable[[Floats], bool], covering: bool = False) -> float:
+    """The lead of the best place for which the relation holds, over the best for which it does not.
+
+    `covering` says that the relation is one of lying in a place's box, and not of lying near it.
+    """
     there = next((place for place in places if holds(place.thing.box)), None)
     apart = (p for p in places if not (there and boxes.overlap(p.thing.box, there.thing.box) > 0.4))
     elsewhere = next((place for place in apart if not holds(place.thing.box)), None)
     here, away = (place.score if place else _ABSENT for place in (there, elsewhere))
-    lead = here - away + _INTENDED
+    size = float(np.log(boxes.area(there.thing.box) / _TYPICAL).clip(-1.5, 3)) if there and covering else 0
+    lead = here - away + _INTENDED - _BY_CHANCE * size
     if there and there.fit > _TWIN:
         lead = max(lead, min(lead + _TWIN_GAIN, 1))
     certainty = max(here - _FOUND, away - _FOUND, 0)
