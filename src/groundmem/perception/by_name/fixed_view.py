@@ -18,8 +18,8 @@ _LARGEST = 0.25
 """The share of an image that a carried thing may fill."""
 _NAMED, _PLAIN = -3.0, -1.8
 """The score from which a thing may be the wanted one, and the salience that any other needs to count."""
-_LEFT = 0.55
-"""The share of a thing that must have given way to the surface behind it."""
+_LEFT, _LEFT_PLAINLY = 0.55, 0.8
+"""The share of a thing that must have given way to the surface behind it, and that leaves no doubt."""
 _STAYED = 0.4
 """A thing has stayed if less than this share of it has changed."""
 _STEADY, _RUNNER_UP = 4.0, 0.7
@@ -62,20 +62,22 @@ class FixedView(View):
         if not self.after:
             return next((one.thing for one in rivals if one.moving or not self._lies_still(one.thing)), None)
         # What the arm hides may seem to have left too, but it arrives nowhere.
-        scores = [
-            self._arrival(one.thing, self.after[-1]).score + _STEADY * one.steady - _RUNNER_UP * place
-            for place, one in enumerate(rivals)
-        ]
+        arrivals = [max(self._arrival(one.thing, self.after[-1]).score, _ARRIVED) for one in rivals]
+        scores = [arrivals[n] + _STEADY * one.steady - _RUNNER_UP * n for n, one in enumerate(rivals)]
         return rivals[np.argmax(scores)].thing if rivals else None
+
+    @property
+    def carried_plainly(self) -> bool:
+        return any(min(one.left, one.steady) > _LEFT_PLAINLY for one in self._departures)
 
     @cached_property
     def landed(self) -> Thing | None:
         return self._landing.thing if self._landing.score > _ARRIVED else None
 
     @property
-    def landed_plainly(self) -> bool:
-        """Whether `landed` is beyond doubt. If not, the thing may be hidden."""
-        return self._landing.score > _ARRIVED_PLAINLY
+    def certainty(self) -> float:
+        """From 0 to 1, that `landed` is the carried thing. If it is not, that may be hidden."""
+        return float(np.interp(self._landing.score, (_ARRIVED, _ARRIVED_PLAINLY), (0, 1)))
 
     @cached_property
     def last_held(self) -> Thing | None:
@@ -135,10 +137,10 @@ class FixedView(View):
                 yield Departure(thing, max(left, _LEFT), moving, self._steadiness(thing))
 
     def _steadiness(self, thing: Thing) -> float:
-        """It is enough to show in half of the other photos, since the hand hides it in the last."""
-        others = [photo for photo in self.approach if photo is not thing.photo]
-        same = sum(Change(thing.photo, [photo]).share_of(thing) < _STAYED for photo in others)
-        return min(2 * same / len(others), 1) if others else 1
+        """By the first half of the approach, since the hand hides it in the second."""
+        others = [photo for photo in self.approach[: len(self.approach) // 2 + 1] if photo is not thing.photo]
+        same = [Change(thing.photo, [photo]).share_of(thing) < _STAYED for photo in others]
+        return float(np.mean(same)) if same else 1
 
     def _is_arm(self, thing: Thing) -> bool:
         return thing.is_robot(self.name) or self.arm.resembles(thing)

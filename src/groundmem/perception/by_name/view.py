@@ -44,6 +44,11 @@ class View(ABC):
         """The thing that went with the hand, if one did."""
 
     @property
+    def carried_plainly(self) -> bool:
+        """Whether there is no doubt that something went with the hand."""
+        return self.carried is not None
+
+    @property
     @abstractmethod
     def landed(self) -> Thing | None:
         """The carried thing in the last photo, if it has been let go and shows."""

@@ -17,6 +17,8 @@ _PAUSE = 0.9
 """Seconds from one look to the next."""
 _STILL = 0.01
 """Radians by which the joints of an arm at rest may differ."""
+_SHUT = 0.1
+"""Of the gripper's range: fingers this close together hold nothing, or something thin."""
 _WRONG = 2.5
 """The rival's lead that fails a grasp. A closer call is left to the placement, which sees more."""
 _UNSEEN = Verdict("unknown", "no camera shows an object moving with the hand")
@@ -50,11 +52,10 @@ def _is_due(attempt: Attempt) -> bool:
 
 
 def _is_empty(attempt: Attempt, views: Sequence[View]) -> bool:
-    """Whether the fingers are shut, and the cameras on the hand see nothing in them. Then the arm moved."""
+    """If neither the fingers nor a camera on the hand notice a thing, a doubtful one was the arm."""
     gripper, opening = attempt.robot.gripper, attempt.after[-1].opening
-    close_up = [view for view in views if view.from_above]
-    shut = gripper.measured and opening is not None and opening <= gripper.empty_below
-    return shut and bool(close_up) and not any(view.carried for view in close_up)
+    shut = gripper.measured and opening is not None and opening < _SHUT
+    return shut and any(v.from_above for v in views) and not any(v.carried_plainly for v in views)
 
 
 def _look(vision: Vision, attempt: Attempt) -> Verdict:

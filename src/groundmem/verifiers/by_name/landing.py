@@ -27,8 +27,6 @@ _TWIN, _TWIN_GAIN = -0.5, 0.7
 """The fit from which a place is what a name says, and what it gains then, since two may have one name."""
 _UNSEEN = 1.5
 """The most support for a thing that was only seen above a container."""
-_GLIMPSED = 0.5
-"""The weight against that of a doubtful sight of it elsewhere."""
 _COVERING = ("in", "on", "over", None)
 _WITHDRAWN = 1.2
 """Seconds after the release from which a thing that does not show is hidden by more than the hand."""
@@ -54,7 +52,7 @@ def _inside(view: FixedView, attempt: Attempt, seen: Landing | None) -> Landing 
     """A container may hide what it holds. So a thing that shows nowhere is judged by where it was let go."""
     falling = attempt.cut_off and attempt.elapsed < attempt.robot.rules.settle
     if not falling:
-        if view.landed_plainly:
+        if view.certainty == 1:
             return seen
         if not attempt.final and attempt.elapsed <= _WITHDRAWN:
             return None
@@ -63,7 +61,7 @@ def _inside(view: FixedView, attempt: Attempt, seen: Landing | None) -> Landing 
     above = _judged(view, attempt, view.last_held, "over") if view.last_held else None
     if above is None:
         return seen
-    against = _GLIMPSED * seen.support if seen and not falling else 0
+    against = view.certainty * seen.support if seen and not falling else 0
     return above._replace(support=float(np.clip(above.support, -_UNSEEN, _UNSEEN)) + against)
 
 
