@@ -20,6 +20,8 @@ _NAMED, _PLAIN = -3.0, -1.8
 """The score from which a thing may be the wanted one, and the salience that any other needs to count."""
 _LEFT, _LEFT_PLAINLY = 0.55, 0.8
 """The share of a thing that must have given way to the surface behind it, and that leaves no doubt."""
+_FOREIGN = 0.1
+"""The chance of being the arm's below which a colour is plainly another thing's."""
 _STAYED = 0.4
 """A thing has stayed if less than this share of it has changed."""
 _STEADY, _RUNNER_UP = 4.0, 0.7
@@ -56,6 +58,9 @@ class FixedView(View):
 
     @cached_property
     def carried(self) -> Thing | None:
+        return self._departed() if self._departures else self._emerged()
+
+    def _departed(self) -> Thing | None:
         gone = sorted(self._departures, key=self._rank, reverse=True)
         rows = boxes.distinct(np.array([one.thing.box for one in gone]), -np.arange(len(gone)), 0.05, 3)
         rivals = [gone[row] for row in rows]
@@ -64,7 +69,20 @@ class FixedView(View):
         # What the arm hides may seem to have left too, but it arrives nowhere.
         arrivals = [max(self._arrival(one.thing, self.after[-1]).score, _ARRIVED) for one in rivals]
         scores = [arrivals[n] + _STEADY * one.steady - _RUNNER_UP * n for n, one in enumerate(rivals)]
-        return rivals[np.argmax(scores)].thing if rivals else None
+        return rivals[np.argmax(scores)].thing
+
+    def _emerged(self) -> Thing | None:
+        """What comes out of a drawer or from behind something shows only once it is carried."""
+        photo = self.carry[-1]
+        new = Change(photo, [*self.approach, self.carry[len(self.carry) // 2]])
+        foreign = belongs(photo.lab, self.arm.palette, palette(photo.lab[new.mask])) < _FOREIGN
+        things = [
+            thing
+            for thing in (photo.things if new.mask.any() else [])
+            if thing.salience > _PLAIN and new.share_of(thing) > _LEFT and not self._is_arm(thing)
+            if foreign[thing.figure].mean() > _LEFT
+        ]
+        return max(things, key=lambda thing: thing.score(self.name), default=None)
 
     @property
     def carried_plainly(self) -> bool:

@@ -71,8 +71,9 @@ def _judged(view: View, attempt: Attempt, thing: Thing, relation: str | None) ->
     marks = [thing.mark(subgoal.object or UNNAMED)]
     name, given = vision.phrases.get(subgoal.target or ""), attempt.scene.region(subgoal.target)
     if name is None or relation == "elsewhere" or (name.is_surface and not given):
-        moved = _moved(view, thing, relation, name)
-        return Landing(_PLAIN if moved else -_PLAIN, marks) if isinstance(view, FixedView) else None
+        if view.from_above or view.carried is None or view.carried.photo not in view.approach:
+            return None  # Where it came from is not known.
+        return Landing(_PLAIN if _moved(view.carried.box, thing, relation, name) else -_PLAIN, marks)
     targets = [target for target in (subgoal.target, subgoal.second_target) if target]
     found = [_places(view, attempt, target, thing) for target in targets]
     if not all(found):
@@ -87,10 +88,8 @@ def _judged(view: View, attempt: Attempt, thing: Thing, relation: str | None) ->
     return Landing(min(_support(places, holds, relation in _COVERING) for places in found), marks)
 
 
-def _moved(view: View, thing: Thing, relation: str | None, surface: Phrase | None) -> bool:
+def _moved(start: Floats, thing: Thing, relation: str | None, surface: Phrase | None) -> bool:
     """For a placement that no box can stand for: "to the left", "to the top edge of the table"."""
-    assert view.carried is not None
-    start = view.carried.box
     if not relations.displaced(start, thing.box):
         return False
     if surface is None and relation in relations.DIRECTIONS:
@@ -108,7 +107,7 @@ def _support(places: Sequence[Place], holds: Callable[[Floats], bool], covering:
     `covering` says that the relation is one of lying in a place's box, and not of lying near it.
     """
     there = next((place for place in places if holds(place.thing.box)), None)
-    apart = (p for p in places if not (there and boxes.overlap(p.thing.box, there.thing.box) > 0.4))
+    apart = (place for place in places if not (there and _is_part(place.thing.box, there.thing.box)))
     elsewhere = next((place for place in apart if not holds(place.thing.box)), None)
     here, away = (place.score if place else _ABSENT for place in (there, elsewhere))
     size = float(np.log(boxes.area(there.thing.box) / _TYPICAL).clip(-1.5, 3)) if there and covering else 0
@@ -117,6 +116,12 @@ def _support(places: Sequence[Place], holds: Callable[[Floats], bool], covering:
         lead = max(lead, min(lead + _TWIN_GAIN, 1))
     certainty = max(here - _FOUND, away - _FOUND, 0)
     return float(np.clip(lead, -2 * certainty, certainty).clip(-_MOST, _MOST))
+
+
+def _is_part(box: Floats, whole: Floats) -> bool:
+    """Whether a box is much the same as another, or a large part of it, as a basket's side is."""
+    within = boxes.same_size(box, whole, 3.5) and boxes.covered(box, whole) > 0.9
+    return within or bool(boxes.overlap(box, whole) > 0.4)
 
 
 def _places(view: View, attempt: Attempt, name: str, landed: Thing) -> list[Place]:

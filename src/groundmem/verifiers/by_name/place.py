@@ -13,7 +13,7 @@ _LOOKS = (0.75, 1.5, 2.5, 3.75)
 """Seconds after the release at which to look, while the hand may still hide the object."""
 _WRONG = 1.8
 """The lead of another thing over the carried one that fails a placement."""
-_THERE, _AT_LAST, _ELSEWHERE = 1.3, 0.25, -2.5
+_THERE, _AT_LAST, _ELSEWHERE = 1.3, 0.5, -2.5
 """The support, summed over the cameras, that settles it. Less will do when no better look will come."""
 
 
