@@ -69,8 +69,8 @@ def displaced(before: Floats, after: Floats) -> bool:
 
 
 def _rests_on(thing: Floats, target: Floats, from_above: bool, depth: float = 0.0) -> bool:
-    if boxes.overlap(thing, target) > 0.8 or boxes.area(target) < 0.4 * boxes.area(thing):
-        return False  # The thing itself, or a part of it.
+    if boxes.area(target) < 0.4 * boxes.area(thing):
+        return False  # It may be a part of the thing itself.
     x, y = boxes.centre(thing) if from_above else base(thing)
     # From the side, what is stacked on a block or stands in a bowl shows above it, all but its foot.
     foot = y if from_above else thing[3]
