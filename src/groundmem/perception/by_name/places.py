@@ -18,6 +18,8 @@ _WHOLE_SCENE, _EACH_MEMBER = 2.0, 0.4
 """The logits that a box loses for spanning the image, and for each thing within it beyond two."""
 _CUT_OFF = 0.25
 """The logit that a box loses for each edge of the image that it touches. Walls and floors do."""
+_SAME = 0.45
+"""The overlap from which two boxes are one place. The better is kept, since the other takes in more."""
 _NOWHERE = np.array([9, 9, 9.1, 9.1], np.float32)
 
 
@@ -69,8 +71,8 @@ def _in_all_photos(name: Phrase, view: View, landed: Thing) -> list[Place]:
     all_boxes = np.array([thing.box for thing in things])
     scores = np.array([thing.score(name) for thing in things])
     which, found = np.array([photos.index(thing.photo) for thing in things]), []
-    for row in boxes.distinct(all_boxes, scores, 0.6, 20):
-        same = boxes.overlap(all_boxes[row], all_boxes) > 0.5
+    for row in boxes.distinct(all_boxes, scores, _SAME, 20):
+        same = boxes.overlap(all_boxes[row], all_boxes) > _SAME
         missed = scores[row] - _MISSED
         by_photo = [scores[same & (which == place)].max(initial=missed) for place in range(len(photos))]
         found.append(Place(things[row], float(np.mean(sorted(by_photo)[-2:])), things[row].fit(name)))

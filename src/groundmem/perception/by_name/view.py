@@ -53,6 +53,11 @@ class View(ABC):
     def landed(self) -> Thing | None:
         """The carried thing in the last photo, if it has been let go and shows."""
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether its `landed` should count only if no other camera has seen the carry."""
+        return False
+
     def rules_out(self, colour: str) -> bool:
         """Whether this camera by itself shows that the carried thing has none of this colour."""
         return False

@@ -9,6 +9,7 @@ import numpy as np
 from groundmem.models.detector import Floats
 from groundmem.perception.by_name import boxes
 from groundmem.perception.by_name.flow import follow
+from groundmem.perception.by_name.palette import agreement
 from groundmem.perception.by_name.photo import Photo, Thing
 from groundmem.perception.by_name.riding import Held
 from groundmem.perception.by_name.view import Lineup, View
@@ -16,6 +17,8 @@ from groundmem.perception.colours import HUES, colour_strength
 
 _STILL_HELD = 0.6
 """The share of a held thing's outline that must show, for the thing to be in its place in the hand."""
+_SAME = 0.6
+"""The agreement of palettes below which a thing may not be the one that was held."""
 _AROUND = -4.5
 """The logit from which a detected box is taken for the one around the followed points."""
 _COLOURFUL, _TRACE = 0.4, 0.1
@@ -58,6 +61,12 @@ class WristView(View):
 
         best = max(self.after[-1].things, key=score, default=None)
         return best if best and score(best) > _AROUND else cloud
+
+    @property
+    def doubtful(self) -> bool:
+        """Optical flow loses a thing that leaves the view, and then ends on one of other colours."""
+        held, landed = self.carried, self.landed
+        return held is None or landed is None or agreement(held.palette, landed.palette) < _SAME
 
     def rules_out(self, colour: str) -> bool:
         """It sees the held thing close up, so it can if that has plainly another colour."""

@@ -43,7 +43,8 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
     identity = identify(views, vision.examples(name))
     if subgoal.object and identity.is_wrong(_WRONG):
         return wrong_object(attempt, [view.carried for view in views if view.carried], identity)
-    landings = [landing for view in views if (landing := find_landing(view, attempt))]
+    witnesses = [view for view in views if view.carried and not view.doubtful] or views
+    landings = [landing for view in witnesses if (landing := find_landing(view, attempt))]
     if not landings:
         return Verdict("unknown", f"the {name} is not in sight", attempt.after[-1:], ask_again=again)
     # Left and behind depend on where one stands, so the camera that agrees best is taken to be the speaker's.
