@@ -9,11 +9,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 demo: .venv/.demo
 	$(BIN)/groundmem demo
 
-test: .venv/.dev
+test: .venv/.vision
 	.ci/clients
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-# Downloads models, torch and lerobot.
+# Downloads more models, and lerobot.
 test-full: .venv/.full
 	.ci/lerobot-env
 	.ci/vlm
@@ -41,6 +41,10 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[dev]'
 	touch $@ .venv/.demo
 
-.venv/.full: .venv/.dev
-	$(INSTALL) torch==2.13.0 trl==1.20.0 --editable '.[vision,train]'
+.venv/.vision: .venv/.dev
+	$(INSTALL) torch==2.13.0 --editable '.[vision]'
+	touch $@
+
+.venv/.full: .venv/.vision
+	$(INSTALL) torch==2.13.0 trl==1.20.0 --editable '.[train]'
 	touch $@

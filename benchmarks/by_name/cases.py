@@ -74,7 +74,9 @@ _PASSED = "grasp", "achieved"
 
 def cases(robots=ROBOTS):
     ways = runpy.run_path(SHARED / "score.py")["cases"]
-    folders = [(robot, path.parent) for robot in robots for path in sorted(ROBOTS[robot].glob("*/truth.json"))]
+    folders = [
+        (robot, path.parent) for robot in robots for path in sorted(ROBOTS[robot].glob("*/truth.json"))
+    ]
     return [Case(robot, folder, *way) for robot, folder in folders for way in ways(folder)]
 
 

@@ -123,5 +123,5 @@ def test_a_wrong_profile_names_itself_and_the_cause(tmp_path, text, cause):
 
 
 def test_an_unknown_name_lists_the_presets():
-    with pytest.raises(gm.Error, match="aloha, bridge, .*droid"):
+    with pytest.raises(gm.Error, match=r"aloha, bridge, .*droid"):
         gm.load_robot("franka")

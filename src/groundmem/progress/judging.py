@@ -105,7 +105,7 @@ def _perceive(attempt: Attempt, kind: Kind) -> None:
         extend_trail(scene, target, (*attempt.before, *attempt.after))
     if "hand path" in kind.needs:
         note_pull(scene, target, attempt.after)
-    if kind.opens == "release" and attempt.settled:
+    if kind.opens == "release" and attempt.settled and scene.is_pointed_out(target):
         carry, since = (
             filmed(attempt.before, scene.camera, at_most=3),
             filmed(attempt.after, scene.camera, at_most=2),

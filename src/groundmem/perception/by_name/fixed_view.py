@@ -112,6 +112,7 @@ class FixedView(View):
             carried = [one.thing for one in self._departures if one.thing.photo is photo]
             alike = [thing for thing in photo.things if boxes.alike(thing.box, self.carried.box)]
             carried += [thing for thing in alike if since.share_of(thing) > _STAYED]
+            carried = carried if self._departures else [self.carried]
             stayed = [thing for thing in photo.things if since.share_of(thing) < _STAYED]
             others = [thing for thing in stayed if not any(boxes.alike(thing.box, box) for box in moved)]
             found.append(Lineup(carried, others))

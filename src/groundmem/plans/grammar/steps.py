@@ -49,8 +49,7 @@ def moves(clause: Clause, things: list[Thing], place: Place, grasp_manner: str) 
         return repeated([take, put], times)
     if times != 1:
         raise UnclearError("it has both a count of things and a count of times")
-    # Things that are listed together may come in any order, if their colours tell them apart.
-    group = place.words if len(things) > 1 and all(thing.colour for thing in things) else None
+    group = place.words if len(things) > 1 else None  # Things that are listed together may come in any order.
     subgoals = []
     for thing in things:
         text = "pick up the {}" if thing.count is None else "pick up the {ordinal} {}"

@@ -1,8 +1,10 @@
 """Did the named thing come to rest at the named place?"""
 
 from concurrent.futures import Future
+from dataclasses import replace
 
 from groundmem.perception.by_name.relations import DIRECTIONS
+from groundmem.perception.by_name.view import View
 from groundmem.perception.by_name.vision import UNNAMED, Vision
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.by_name.identity import identify, wrong_object
@@ -39,7 +41,7 @@ def _is_due(attempt: Attempt) -> bool:
 
 def _look(vision: Vision, attempt: Attempt) -> Verdict:
     subgoal, name, again = attempt.subgoal, attempt.subgoal.object or UNNAMED, not attempt.final
-    views = vision.views(name, attempt.approach, attempt.before, attempt.after)
+    views = _needed(vision.views(name, attempt.approach, attempt.before, attempt.after), attempt)
     identity = identify(views, vision.examples(name))
     if subgoal.object and identity.is_wrong(_WRONG):
         return wrong_object(attempt, [view.carried for view in views if view.carried], identity)
@@ -62,6 +64,14 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
         return Verdict("failed", f"the {name} is not {where}", evidence, marks=marks)
     reason = f"it is not clear whether the {name} is {where}"
     return Verdict("unknown", reason, evidence, marks=marks, ask_again=again)
+
+
+def _needed(views: list[View], attempt: Attempt) -> list[View]:
+    """The arm waits for each image. So those from the hand are not read where the other cameras suffice."""
+    landings = [find_landing(view, attempt) for view in views if not view.from_above]
+    if min((landing.support for landing in landings if landing), default=0) <= _THERE:
+        return views
+    return [replace(view, after=[]) if view.from_above else view for view in views]
 
 
 def _where(attempt: Attempt) -> str:

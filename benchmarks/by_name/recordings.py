@@ -1,0 +1,121 @@
+"""Verdicts by name on the shared recordings: the product, a baseline, and what each rule buys.
+
+    python -m benchmarks.by_name.recordings product baseline demonstrations rules
+
+Each part is saved in results/by-name.json as it ends, and a variant of `rules` that the file has is skipped.
+`product` gives the figures of ../shared/score.py, which runs the commands themselves.
+"""
+
+import json
+import sys
+from pkgutil import resolve_name
+from unittest import mock
+
+import numpy as np
+
+from benchmarks.by_name.cases import ROBOTS, ROOT, CachedOwl, cases, profile, save, tally
+from groundmem import Error, Memory, curate, parse_instruction
+from groundmem.agent.demonstrations import pictures_in
+from groundmem.perception.by_name import boxes, relations
+
+RESULTS = ROOT / "benchmarks/results/by-name.json"
+SEEING, JUDGING = "groundmem.perception.by_name", "groundmem.verifiers.by_name"
+RULES = {
+    "colours of a name": {f"{SEEING}.photo:_MISCOLOURED": 0, f"{JUDGING}.identity:_COLOURED": 2},
+    "a rival thing fails it": {f"{JUDGING}.place:_WRONG": 99, f"{JUDGING}.grasp:_WRONG": 99},
+    "the arm never lies still": {f"{SEEING}.fixed_view:_STEADY": 0, f"{JUDGING}.grasp:_SHUT": -9},
+    "a thing may come out of hiding": {f"{SEEING}.fixed_view:_FOREIGN": 0},
+    "sprawling boxes count less": {
+        **{f"{SEEING}.places:{name}": 0 for name in ("_WHOLE_SCENE", "_EACH_MEMBER", "_CUT_OFF")},
+        f"{JUDGING}.landing:_BY_CHANCE": 0,
+    },
+    "a container may hide it": {f"{JUDGING}.landing:_UNSEEN": 0},
+    "a target must be plainly found": {f"{JUDGING}.landing:_FOUND": -99},
+}
+"""For each rule, the constants that switch it off."""
+
+
+def product(detector):
+    """By robot."""
+    return {
+        robot: tally(outcome for case in cases([robot]) for outcome in case.outcomes(case.track(detector)))
+        for robot in ROBOTS
+    }
+
+
+def baseline(detector):
+    """The detector alone: the object's best box has moved, and at the end lies as told to the target's."""
+
+    def accepts(case, camera):
+        *_, last = parse_instruction(case.instruction).subgoals
+        names = [name for name in (last.object, last.target) if name]
+        frames = [frame for frame in case.episode.frames(profile(case.robot)) if camera in frame.pictures]
+        start, end = (detector.detect(frame.image(camera), names) for frame in (frames[0], frames[-1]))
+        before, (after, *target) = start.boxes[start.scores[:, 0].argmax()], end.boxes[end.scores.argmax(0)]
+        moved = boxes.overlap(before, after) < 0.5
+        return bool(moved and all(relations.holds(last.relation, after, box, False) for box in target))
+
+    def outcome(case):
+        try:
+            return case.row, accepts(case, profile(case.robot).scene_camera or "wrist")
+        except Error:
+            return case.row, False
+
+    return {robot: tally(outcome(case) for case in cases([robot]) if case.row) for robot in ROBOTS}
+
+
+def demonstrations(detector):
+    """LIBERO, with a store of the successful episodes other than the one that is judged."""
+    robot, every, outcomes = profile("libero"), cases(["libero"]), []
+    with Memory(":memory:") as taught, mock.patch("groundmem.verifiers.registry.load_detector") as load:
+        load.return_value = detector
+        shown = [case for case in every if case.row == "true"]
+        ids = {
+            case.folder: curate.import_episode(case.episode, curate.Task(robot), taught).id for case in shown
+        }
+        for case in every:
+            with Memory(":memory:") as others:
+                others.merge(taught)
+                if case.folder in ids:
+                    others.retire(ids[case.folder])
+                progress = case.track(detector, examples=lambda name, m=others: pictures_in(m, robot, name))
+                outcomes += case.outcomes(progress)
+                print(case.folder.name, case.row, repr(case.instruction), progress and progress.success)
+    return {"libero": tally(outcomes)}
+
+
+def without(constants, detector):
+    patches = [
+        mock.patch.object(resolve_name(n.split(":")[0]), n.split(":")[1], v) for n, v in constants.items()
+    ]
+    for patch in patches:
+        patch.start()
+    try:
+        return product(detector)
+    finally:
+        mock.patch.stopall()
+
+
+def keep(name, figures):
+    """Several runs may share the file."""
+    print(name, figures, flush=True)
+    save(RESULTS.name, known() | {name: figures})
+
+
+def known():
+    return json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
+
+
+def main(parts):
+    detector = CachedOwl()
+    for part in (product, baseline, demonstrations):
+        if part.__name__ in parts:
+            keep(part.__name__, part(detector))
+    for rule, constants in RULES.items() if "rules" in parts else ():
+        if f"without: {rule}" not in known():
+            keep(f"without: {rule}", without(constants, detector))
+
+
+if __name__ == "__main__":
+    with mock.patch("groundmem.progress.tracker.MAX_WAIT", np.finfo("f2").max.item()):  # On a busy machine.
+        main(sys.argv[1:])

@@ -1,0 +1,145 @@
+"""Verdicts by name with the real detector, against the simulator's own account."""
+
+import json
+import os
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+import groundmem as gm
+from groundmem.frame import crop
+from tests.kitchen import record, write_folder
+
+
+def watch(steps, detector, instruction=None, targets=None, change=lambda n, observation: observation, **more):
+    agent = gm.Agent(None, "kitchen", detector=detector, **more)
+    agent.reset(instruction or steps[0][0]["prompt"], targets)
+    for n, (observation, _) in enumerate(steps):
+        agent.observe(change(n, observation), time=n / 10)
+        agent.wait()
+    agent.finish()
+    agent.wait()
+    return agent
+
+
+def verdicts(agent):
+    return [(event.kind, event.verdict) for event in agent.events]
+
+
+def without(camera):
+    return lambda _, observation: {key: value for key, value in observation.items() if key != camera}
+
+
+@pytest.fixture(scope="module")
+def apple():
+    steps = record(6, every=2)
+    assert (steps[0][0]["prompt"], steps[-1][1]["success"]) == ("put the apple on the plate", True)
+    return steps
+
+
+def test_a_placement_is_verified_with_nothing_pointed_out(apple, detector):
+    threads = set()
+    spy = SimpleNamespace(detect=lambda *a: threads.add(threading.current_thread()) or detector.detect(*a))
+    agent = watch(apple, spy)
+    assert [event.reason for event in agent.events] == [
+        "the apple moves with the hand",
+        "the apple rests on the plate",
+    ]
+    assert (agent.done, agent.faults) == (True, [])
+    assert {mark.label for mark in agent.events[-1].marks} == {"apple", "plate"}
+    assert threads and threading.current_thread() not in threads
+
+
+def test_one_fixed_camera_is_enough(apple, detector):
+    assert watch(apple, detector, change=without("wrist")).done
+
+
+def test_another_target_is_rejected(apple, detector):
+    agent = watch(apple, detector, "put the apple on the cloth")
+    assert verdicts(agent) == [("grasp", "achieved"), ("place", "failed")]
+
+
+def test_an_absent_target_is_not_accepted(apple, detector):
+    assert not watch(apple, detector, "put the apple on the laptop").done
+
+
+@pytest.mark.parametrize(("fault", "seed"), [("misplace", 8), ("slip", 6), ("wrong_object", 7)])
+def test_what_went_wrong_fails(detector, fault, seed):
+    steps = record(seed, fault, every=2)
+    agent = watch(steps, detector)
+    assert not steps[-1][1]["success"]
+    assert (agent.pointer, agent.events[-1].verdict) == (0, "failed")
+
+
+def test_a_given_target_wins_over_its_name(apple, detector):
+    [mark] = [m for m in watch(apple, detector).events[-1].marks if (m.label, m.camera) == ("plate", "front")]
+    left, top, right, bottom = (320 * side for side in mark.box)
+    plate = gm.Target(pixel=((left + right) / 2, (top + bottom) / 2), radius=(right - left) / 2)
+    assert watch(apple, detector, "put the apple on the cloth", {"cloth": plate}).done
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda image, held: 0 * image, lambda image, held: held], ids=["black", "frozen"]
+)
+def test_cameras_that_fail_during_the_carry_give_no_verdict(apple, detector, spoil):
+    def change(n, observation):
+        spoiled = {c: lambda c=c: spoil(observation[c](), apple[36][0][c]()) for c in ("front", "wrist")}
+        return observation | spoiled if n > 36 else observation
+
+    agent = watch(apple, detector, change=change)
+    assert verdicts(agent) == [("grasp", "achieved"), ("place", "unknown")]
+    assert len(agent.faults) == 2 and all("camera" in fault for fault in agent.faults)
+
+
+def test_either_of_two_things_may_come_first(detector):
+    steps = record(7, every=2)
+    agent = watch(steps, detector, "put both the apple and the sponge in the bowl")
+    assert [agent.plan[event.subgoal].object for event in agent.events] == ["sponge", "sponge"]
+    assert agent.pointer == 2
+
+
+def test_a_picture_teaches_a_name_that_words_cannot(apple, detector):
+    grasp = watch(apple, detector).events[0]
+    [mark] = [mark for mark in grasp.marks if mark.camera == "front"]
+    picture = crop(apple[mark.frame // 2][0]["front"](), mark.box)
+    other = record(6, "wrong_object", every=2)
+    task, targets = "put the part B7 on the plate", {"part B7": picture}
+    assert "identity" in watch(other, detector, task).events[0].unchecked
+    assert watch(other, detector, task, targets).events[0].verdict == "failed"
+    assert watch(apple, detector, task, targets).events[0].unchecked == ()
+
+
+def test_imported_demonstrations_teach_it_too(cli, detector, tmp_path):
+    write_folder(tmp_path / "demo", 6)
+    write_folder(tmp_path / "wrong", 6, "wrong_object")
+    options = {"env": {**os.environ, "GROUNDMEM_DETECTOR": ""}}
+    flags = "--robot", "kitchen", "--instruction", "put the part B7 on the plate"
+    assert (
+        cli("memory", "import", tmp_path / "demo", "--memory", tmp_path / "m", *flags, **options).returncode
+        == 0
+    )
+    tracked = cli("track", tmp_path / "wrong", *flags, "--memory", tmp_path / "m", "--json", **options)
+    assert json.loads(tracked.stdout)["events"][0]["reason"].startswith("it took something else")
+
+
+def test_an_unchecked_success_of_its_own_teaches_nothing(apple, detector):
+    task, other = "put the part B7 on the plate", record(6, "wrong_object", every=2)
+    with gm.Memory(":memory:") as memory:
+        assert watch(other, detector, task, memory=memory).done
+        assert watch(apple, detector, task, memory=memory).done
+
+
+def test_a_saved_episode_keeps_its_approach(apple, detector, tmp_path):
+    first, second = (gm.Agent(None, "kitchen", detector=detector) for _ in range(2))
+    first.reset(apple[0][0]["prompt"])
+    for n, (observation, _) in enumerate(apple):
+        if n == 36:
+            first.save(tmp_path / "episode")
+            second.resume(tmp_path / "episode")
+        agent = first if n < 36 else second
+        agent.observe(observation, time=n / 10)
+        agent.wait()
+    second.finish()
+    second.wait()
+    assert second.done
