@@ -20,6 +20,7 @@ SHARED = ROOT.parent / "shared"
 CACHE = Path.home() / ".cache/groundmem/by_name"
 ROBOTS = {path.name: path for path in (*sorted(SHARED.glob("data/real/*/")), SHARED / "data/libero")}
 ROWS = ("true", "true, relative", "good grasp", "failed", "wrong target", "wrong object", "empty grasp")
+ROWS += ("of those, truly taken",)
 
 
 class CachedOwl(OwlDetector):
@@ -60,6 +61,8 @@ class Case(NamedTuple):
         """(row, whether it was accepted), for the episode and for each of its labelled grasps."""
         if self.row:
             yield self.row, progress is not None and progress.success is True
+        if self.row == "wrong object" and self.attempts:  # The others are true episodes under a false name.
+            yield "of those, truly taken", progress is not None and progress.success is True
         grasps = [attempt for attempt in self.attempts if attempt["kind"] == "grasp"]
         said = [e.start for e in (progress.events if progress else ()) if (e.kind, e.verdict) == _PASSED]
         starts = np.array([grasp["start"] for grasp in grasps])

@@ -80,7 +80,6 @@ def demonstrations(detector):
                     others.retire(ids[case.folder])
                 progress = case.track(detector, examples=lambda name, m=others: pictures_in(m, robot, name))
                 outcomes += case.outcomes(progress)
-                print(case.folder.name, case.row, repr(case.instruction), progress and progress.success)
     return {"libero": tally(outcomes)}
 
 
