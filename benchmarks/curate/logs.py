@@ -14,7 +14,7 @@ import groundmem as gm
 from groundmem import curate
 from groundmem.logs import read_log
 from groundmem.logs.video import Video
-from tests.logs import writers
+from tests.logs import rlds_writer, writers
 
 ROBOT = gm.load_robot("robomme")
 BAG = gm.load_robot("robomme", signals={"gripper": "joint_states.position.finger"})
@@ -34,12 +34,21 @@ def rate(log, work):
     return max(rates)
 
 
+def rlds(path, recordings, times=1):
+    return rlds_writer.dataset(path, [rlds_writer.steps(r, ".jpg") for r in recordings] * times, per_shard=8)
+
+
 def speeds(data, recordings, scratch):
     blind = [replace(r, front=r.front[:, :4, :4], wrist=r.wrist[:, :4, :4]) for r in recordings]
     (scratch / "bags").mkdir()
     for index, recording in enumerate(blind):
         writers.bag(scratch / "bags" / str(index), writers.traffic(recording, (), joint_repeats=1))
+    (scratch / "aloha").mkdir()
+    for index, recording in enumerate(recordings):
+        writers.aloha(scratch / f"aloha/episode_{index}.hdf5", recording, compress=True)
     logs = {
+        "RLDS, with its JPEGs": (rlds(scratch / "rlds", recordings), gm.load_robot("libero")),
+        "ALOHA, with its JPEGs": (scratch / "aloha", gm.load_robot("aloha")),
         "episode folders": (data, ROBOT),
         "LeRobot v3.0": (writers.lerobot(scratch / "v3", *blind, cameras=None, group=GROUP), ROBOT),
         "LeRobot v2.1": (
@@ -55,7 +64,9 @@ def speeds(data, recordings, scratch):
     }
     print(f"{'frames a second':26}{'signals read':>14}{'and labelled':>14}")
     for name, (log, robot) in logs.items():
-        task = curate.Task(robot, "put five cubes into the bin" if "LIBERO" in name else None)
+        task = curate.Task(
+            robot, "put five cubes into the bin" if "LIBERO" in name or "ALOHA" in name else None
+        )
         read = rate(log, lambda episode, robot=robot: episode.read(robot))
         labelled = rate(log, lambda episode, task=task: curate.annotate(episode, task, "proprioception"))
         print(f"{name:26}{read:14,.0f}{labelled:14,.0f}", flush=True)
@@ -88,8 +99,8 @@ def decoding(data, recordings, scratch):
     Video.__getitem__, Video._keep = look, keep
 
 
-def peak_memory(log, *options):
-    command = [sys.executable, "-m", "groundmem", "annotate", log, "--robot", "robomme", *options]
+def peak_memory(log, *options, robot="robomme"):
+    command = [sys.executable, "-m", "groundmem", "annotate", log, "--robot", robot, *options]
     process = subprocess.Popen([*command, "--out", f"{log}.csv"], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         # The kernel's figure for a child would start from this process's own size.
@@ -117,6 +128,19 @@ def memory(data, recordings, scratch):
         log = writers.lerobot(scratch / f"joined-{times}", *recordings * times, cameras=None, group=GROUP)
         peak = peak_memory(log, "--verify", "proprioception")
         print(f"{times * frames:,} frames in one LeRobot file, signals alone: {peak:.0f} MiB", flush=True)
+    for times in (1, 10):
+        (aloha := scratch / f"aloha-{times}").mkdir()
+        for index, recording in enumerate(recordings * times):
+            writers.aloha(aloha / f"episode_{index}.hdf5", recording, compress=True)
+        logs = {
+            "RLDS": (rlds(scratch / f"rlds-{times}", recordings, times), "libero"),
+            "ALOHA": (aloha, "aloha"),
+        }
+        for name, (log, robot) in logs.items():
+            peak = peak_memory(
+                log, "--verify", "proprioception", "--instruction", "pick up the cube", robot=robot
+            )
+            print(f"{times * frames:,} frames of {name}, signals alone: {peak:.0f} MiB", flush=True)
 
 
 def main(source, parts):

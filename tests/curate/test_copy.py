@@ -72,3 +72,10 @@ def test_next_success_marks_the_last_row_and_keeps_old_labels_where_unknown(keye
     out = copy(log, {0: True, 1: False, 2: None}, next_success=True)
     assert np.flatnonzero(pq.read_table(out / "data")["next.success"]).tolist() == rows
     assert json.loads((out / "meta/info.json").read_text())["features"]["next.success"]["dtype"] == "bool"
+
+
+def test_outcomes_become_next_success(log):
+    out = copy(log, {0: True, 1: False, 2: None}, next_success=True)
+    column = pq.read_table(out / "data")["next.success"].to_numpy()
+    assert np.flatnonzero(column).tolist() == [79]
+    assert json.loads((out / "meta/info.json").read_text())["features"]["next.success"]["dtype"] == "bool"

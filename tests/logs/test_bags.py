@@ -125,7 +125,49 @@ def test_a_topic_that_cannot_be_decoded_is_left_out(tmp_path, caplog):
     assert "/broken is left out" in caplog.text
 
 
-def test_a_ros_1_bag_says_how_to_convert_it(tmp_path):
-    (tmp_path / "old.bag").write_bytes(b"#ROSBAG V2.0\n")
-    with pytest.raises(LogError, match="rosbags-convert"):
-        read(tmp_path / "old.bag")
+@pytest.mark.parametrize("compression", [None, "BZ2", "LZ4"])
+def test_a_cut_ros_1_bag_is_read_up_to_the_cut(compression, tmp_path, caplog):
+    path = writers.ros1_bag(tmp_path / "a.bag", writers.traffic(Recording.numbered(250)), compression)
+    assert read(path).length == 250 and not caplog.text
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    episode = read(path)
+    assert 80 < episode.length < 200 and "cut short" in caplog.text
+    assert number_in(episode.cameras["front/compressed"][70]) == 70
+
+
+def joint_state(nanoseconds, width):
+    empty = np.zeros(0)
+    state = writers.message("sensor_msgs/msg/JointState", ["finger"], np.array([width]), empty, empty)
+    return nanoseconds, "/joint_states", *state
+
+
+@pytest.mark.parametrize("nodes", [2, 3, 5])
+def test_several_nodes_on_one_topic_thin_nothing_away(nodes, tmp_path):
+    widths = [0.08] * 130 + [0.03] * 30 + [0.08] * 140
+    messages = [
+        joint_state(n * 20_000_000 + k * 200_000, w) for n, w in enumerate(widths) for k in range(nodes)
+    ]
+    assert read(writers.bag(tmp_path / "a", messages)).signals[FINGER].ravel().tolist() == widths
+
+
+def test_numbers_in_a_list_of_messages_are_signals(tmp_path):
+    types, empty = writers.ROS.types, np.zeros(0)
+    point = types["trajectory_msgs/msg/JointTrajectoryPoint"](
+        np.array([0.04]), empty, empty, empty, types["builtin_interfaces/msg/Duration"](0, 0)
+    )
+    goal = 0, "/goal", *writers.message("trajectory_msgs/msg/JointTrajectory", ["finger"], [point])
+    episode = read(writers.bag(tmp_path / "a", [goal, joint_state(0, 0.08)]))
+    assert episode.signals["goal.points.0.positions.finger"].tolist() == [[0.04]]
+
+
+def test_every_topic_that_is_left_out_is_named(tmp_path, caplog):
+    pixels = np.zeros(8, np.uint8)
+    messages = [
+        joint_state(0, 0.08),
+        (1, "/video", *writers.message("sensor_msgs/msg/CompressedImage", "h264", pixels)),
+        (2, "/planar", *writers.message("sensor_msgs/msg/Image", 2, 2, "nv21", 0, 2, pixels)),
+        (3, "/depth", *writers.message("sensor_msgs/msg/Image", 2, 2, "16UC1", 0, 4, pixels)),
+        (4, "/hands", *writers.message("geometry_msgs/msg/PoseArray", [])),
+    ]
+    read(writers.bag(tmp_path / "a", messages))
+    assert [text.split()[1] for text in caplog.messages] == ["/video", "/planar", "/hands"]

@@ -35,6 +35,7 @@ FORMATS = {
     "rlds": (rlds_writer.rlds, "libero"),
     "rosbags mcap": (in_bag(writers.bag), "bag"),
     "rosbags sqlite3": (in_bag(writers.bag, storage="SQLITE3"), "bag"),
+    "ros 1": (in_bag(writers.ros1_bag), "bag"),
     "mcap package": (in_bag(writers.bare_mcap), "bag"),
     "lerobot v3.0 video": (writers.lerobot, "lerobot"),
     "lerobot v2.1 images": (partial(writers.lerobot, version="v2.1", cameras="image"), "lerobot"),

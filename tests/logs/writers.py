@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from rosbags import rosbag1
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -200,6 +201,19 @@ def bag(path, messages, storage="MCAP", compression=None):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, typestore=ROS)
             writer.write(connections[topic], time, data)
+    return path
+
+
+def ros1_bag(path, messages, compression=None):
+    writer, connections, ros1 = rosbag1.Writer(path), {}, get_typestore(Stores.ROS1_NOETIC)
+    writer.chunk_threshold = 20_000
+    if compression:
+        writer.set_compression(writer.CompressionFormat[compression])
+    with writer:
+        for time, topic, kind, data in messages:
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, kind, typestore=ros1)
+            writer.write(connections[topic], time, ROS.cdr_to_ros1(data, kind))
     return path
 
 

@@ -103,3 +103,13 @@ def test_swapped_red_and_blue_fail_no_grasp(recording):
 def test_missing_readings_do_not_hide_shut_fingers(recording):
     verdicts, clean = recording
     assert verdicts(lambda frame: replace(frame, opening=None) if frame.index % 4 == 0 else frame) == clean
+
+
+def test_a_picture_that_the_first_image_does_not_show_is_reported_at_once(episodes):
+    robot = gm.load_robot("robomme")
+    [episode] = read_log(episodes / "BinFill-train-05")
+    first = next(episode.frames(robot))
+    for image, reported in ((first.image("front"), False), (first.image("front")[::-1, :, ::-1], True)):
+        progress = Progress(gm.parse_instruction(episode.instruction), robot)
+        progress.update(replace(first, pictures={"front": Picture(image)}))
+        assert any("does not show the bin" in fault for fault in progress.faults) == reported

@@ -16,12 +16,14 @@ from groundmem.cli.mcp import mcp
 from groundmem.cli.memory_import import memory_import
 from groundmem.cli.memory_reembed import memory_reembed
 from groundmem.cli.plan import plan
+from groundmem.cli.samples import samples
 from groundmem.cli.serve import serve
 from groundmem.cli.track import track
 from groundmem.errors import Error
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
+app.command()(samples)
 app.command()(plan)
 app.command()(track)
 app.command()(serve)

@@ -142,7 +142,7 @@ class _Checked(Picture):
             # What is overexposed is at least as bright as it was at first.
             image = np.where(image < _CLIPPED, relit, np.maximum(relit, first))
         if bumped:
-            self._say("has been moved, so its images are shifted back")
+            self._say("has been bumped or turned, so its images are shifted back")
             image = _moved_back(image, shift.round(), first)
         return image
 

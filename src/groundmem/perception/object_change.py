@@ -40,6 +40,11 @@ class ObjectChange:
             objects = cv2.dilate(self._coloured(background).astype(np.uint8), np.ones((3, 3), np.uint8))
             self._background = np.asarray(cv2.inpaint(background, objects, 2, cv2.INPAINT_TELEA))
 
+    @property
+    def knows_colour(self) -> bool:
+        """Whether a camera on the hand has shown the object's own colours."""
+        return self._palette is not None
+
     def arrivals(self, earlier: Frame, now: Frame) -> list[Blob]:
         """The new objects in `now`, and whether each has lain still since `earlier`."""
         before, after = (blobs(self._new(frame) & ~self._bystanders) for frame in (earlier, now))

@@ -46,6 +46,21 @@ def _of_targets(progress: ProgressView, frame: Frame) -> Iterator[str]:
             yield f"{problem}: coordinates need a hand position or matrices."
 
 
+def unfound_pictures(progress: ProgressView) -> Iterator[str]:
+    """Once the scene camera's first image has come: the targets whose pictures it does not show."""
+    scene, plan = progress.scene, progress.plan
+    for name in dict.fromkeys(s.target for s in plan.subgoals if "target" in plan.kind(s).needs):
+        target = scene.target(name)
+        seen_there = (
+            target is not None and target.picture is not None and target.camera in (None, scene.camera)
+        )
+        if seen_there and scene.region(name) is None:
+            yield (
+                f"The first image does not show the {name} as its picture does. "
+                "Check that it is in view, that the light is the same, and that the camera sends RGB."
+            )
+
+
 def _of_other_steps(progress: ProgressView, frame: Frame) -> Iterator[str]:
     """Of the steps that are no pick, placement or move to a target."""
     for text in dict.fromkeys(progress.left_to_a_person):

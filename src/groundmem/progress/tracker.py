@@ -19,6 +19,7 @@ from groundmem.progress.event import Event
 from groundmem.progress.frame_buffer import is_due
 from groundmem.progress.judging import MAX_WAIT, Judge, VerdictPendingError
 from groundmem.progress.pointer import Pointer
+from groundmem.progress.preflight import unfound_pictures
 from groundmem.progress.reordering import judge_in_any_order
 from groundmem.progress.view import ProgressView
 from groundmem.robot import Robot
@@ -163,9 +164,12 @@ class Progress(ProgressView):
 
     def _take(self, frame: Frame) -> None:
         state = self._state
+        blind = self.scene.camera not in self.scene.first
         if self._cameras is not None:
             frame = self._cameras.checked(frame, self.scene.first)
         self.scene.notice(frame)
+        if self._cameras is not None and blind and self.scene.camera in self.scene.first:
+            self.faults.update(dict.fromkeys(unfound_pictures(self)))
         state.change = state.gripper.update(frame.opening, frame.time, self.robot.gripper, frame.command)
         state.due = state.frames.offer(frame) or state.change is not None
 

@@ -19,6 +19,8 @@ _TELLING = 1.5
 """Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
 _FIRM = 0.55
 """Seconds that a load must last. A jammed object pops out sooner, and a reading may come late."""
+_HELD_UP = 0.15
+"""Seconds for which a load must be held up, for its loss to be no sure failure of the grasp."""
 _FRONT_MOTION = 0.008
 """Of the image's width."""
 
@@ -49,16 +51,31 @@ def by_fingers(attempt: Attempt) -> Verdict | None:
     """What lift and load settle or hold up, before any camera is asked."""
     latest = [frame for frame in (*attempt.before, *attempt.after) if frame.opening is not None][-2:]
     shut = [loaded(frame, attempt.robot.gripper) is False for frame in latest]
+    lift = lifts(attempt)
+    if (any(shut) or (attempt.final and (lift or 0) < 1)) and _was_carried(attempt):
+        return Verdict("unknown", "something was lifted, and lost before a camera confirmed it", latest[-1:])
     if shut == [True, True] or (any(shut) and attempt.final):
         return Verdict("failed", "the fingers shut on nothing", latest[-1:])
     if any(shut):
         return Verdict("unknown", "the fingers may have shut on nothing", latest[-1:])
-    lift = lifts(attempt)
     if not attempt.after and _mostly_gripping(attempt) and (lift is None or lift >= 1):
         return Verdict("unknown", "the fingers have not come to rest", latest[-1:])
     if not attempt.after or (lift is not None and lift < 1):
         return Verdict("failed" if attempt.final else "unknown", "nothing was held and lifted", latest[-1:])
     return None
+
+
+def _was_carried(attempt: Attempt) -> bool:
+    """Whether the fingers held a load for a while, well above where they closed."""
+    frames, robot = [f for f in (*attempt.before, *attempt.after) if f.position is not None], attempt.robot
+    heights = np.array([frame.position[2] for frame in frames if frame.position is not None])
+    raised = heights - np.minimum.accumulate(heights) >= robot.rules.lift
+    held = [f.time for f, up in zip(frames, raised, strict=True) if up and _is_gripping(f, robot.gripper)]
+    return bool(held) and held[-1] - held[0] >= _HELD_UP
+
+
+def _is_gripping(frame: Frame, gripper: Gripper) -> bool:
+    return bool(loaded(frame, gripper)) and (frame.opening or 0) <= gripper.open_above
 
 
 def _mostly_gripping(attempt: Attempt) -> bool:

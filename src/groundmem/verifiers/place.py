@@ -118,9 +118,7 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
         return _Belief(None, "no new image has come")
     change = ObjectChange(scene, scene.background, attempt.before, region)
     arrivals = [(_offset(attempt, region, b.pixel), b.resting) for b in change.arrivals(since[0], now)]
-    aim = _aim(attempt, region)
-    if aim is not None and aim < _SQUARELY and attempt.subgoal.recoverable is False and not attempt.dropped:
-        arrivals = [arrival for arrival in arrivals if arrival[0] < _BOUNCE]
+    arrivals = [one for one in arrivals if _is_plausible(one[0], attempt, region, change.knows_colour)]
     if arrivals:
         offset, resting = min(arrivals)
         if not resting:
@@ -131,6 +129,19 @@ def _by_sight(attempt: Attempt, region: Region) -> _Belief:
             return _Belief(None, "no new image has come")
         return _Belief(0.0, f"the object rests {region.outside(offset)} the {name}")
     return _unseen(attempt, region, change, now)
+
+
+def _is_plausible(offset: float, attempt: Attempt, region: Region, coloured: bool) -> bool:
+    """Whether something new, so many radii off, may be the object. Without colours, any change would pass."""
+    aim = _aim(attempt, region)
+    if aim is None or (aim > 1 and coloured):
+        return True
+    if aim > 1:
+        return offset > 1
+    if attempt.dropped or aim >= _SQUARELY:
+        return True
+    rolls = attempt.subgoal.recoverable is not False and (coloured or not _set_down(attempt, region))
+    return rolls or offset < _BOUNCE
 
 
 def _unseen(attempt: Attempt, region: Region, change: ObjectChange, now: Frame) -> _Belief:

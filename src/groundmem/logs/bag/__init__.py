@@ -1,4 +1,4 @@
-"""ROS 2 bags in MCAP or sqlite3, read without ROS. A bag is one episode."""
+"""ROS 1 bags, and ROS 2 bags in MCAP or sqlite3, read without ROS. A bag is one episode."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -13,18 +13,16 @@ NAME = "a ROS bag"
 SUFFIXES = (".bag", ".mcap", ".db3")
 
 MCAP = b"\x89MCAP0\r\n"
-_ROS1 = b"#ROSBAG"
+ROS1 = b"#ROSBAG V2.0\n"
 
 
 def holds(path: Path) -> bool:
     if (path / "metadata.yaml").is_file():
         return b"rosbag2_bagfile_information" in (path / "metadata.yaml").read_bytes()
-    return _is_storage(path) or starts_with(path, _ROS1)
+    return _is_storage(path)
 
 
 def episodes(path: Path) -> Iterator[Opener]:
-    if starts_with(path, _ROS1):
-        raise LogError(f"{path} is a ROS 1 bag. Convert it first: rosbags-convert --src {path} --dst FOLDER")
     require("rosbags", "logs")
     require("mcap", "logs")
     from groundmem.logs.bag.recording import Recording
@@ -40,4 +38,6 @@ def _is_storage(path: Path) -> bool:
     if starts_with(path, SQLITE):
         with naming(path, sqlite3.Error):
             return Sqlite(path).is_bag()
-    return starts_with(path, MCAP) or path.name.endswith((".mcap.zstd", ".db3.zstd"))
+    return (
+        starts_with(path, MCAP) or starts_with(path, ROS1) or path.name.endswith((".mcap.zstd", ".db3.zstd"))
+    )

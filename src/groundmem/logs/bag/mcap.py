@@ -12,12 +12,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 import lz4.frame
-import zstandard
 from mcap.data_stream import ReadDataStream
 from mcap.opcode import Opcode
 from mcap.records import Channel, Chunk, Schema
 
-from groundmem.logs.bag.storage import Message, Topic
+from groundmem.logs.bag.storage import MAX_CHUNK, Message, Topic, unzstd
 
 _MAGIC_BYTES = 8
 _RECORD = struct.Struct("<BQ")
@@ -82,9 +81,9 @@ def _read_block(path: Path, offset: int) -> list[tuple[int, bytes]]:
 def _unpack(chunk: Chunk) -> bytes:
     """As much of a chunk as is there."""
     if chunk.compression == "zstd":
-        return zstandard.ZstdDecompressor().decompressobj().decompress(chunk.data)
+        return unzstd(chunk.data)
     if chunk.compression == "lz4":
-        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(chunk.data))
+        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(chunk.data, MAX_CHUNK))
     if chunk.compression:
         raise ValueError(f"its compression, {chunk.compression!r}, is neither zstd nor lz4")
     return chunk.data

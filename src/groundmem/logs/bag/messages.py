@@ -8,12 +8,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-import zstandard
 from numpy.typing import ArrayLike
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from groundmem.images import decode_image
-from groundmem.logs.bag.storage import Topic
+from groundmem.logs.bag.storage import Topic, unzstd
 
 ZSTD = b"\x28\xb5\x2f\xfd"
 IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
@@ -22,7 +21,7 @@ _IDLE = re.compile(
     r"^(rcl_interfaces|rosbag2_interfaces|rosgraph_msgs)/|/(CameraInfo|PointCloud2|TFMessage)$"
 )
 _FRAMING = ("header", "stamp", "layout", "__msgtype__")
-_MAX_WIDTH = 64
+_MAX_WIDTH, _MAX_ITEMS = 64, 8
 # Bytes a pixel, and the conversion to RGB. OpenCV names Bayer patterns by their second row.
 _ENCODINGS = {
     "rgb8": (3, None),
@@ -44,27 +43,29 @@ _ENCODINGS = {
 
 @lru_cache(256)
 def decoder(topic: Topic) -> Callable[[bytes], Any] | None:
-    """None for a topic that says nothing about a robot, or whose type is unknown."""
-    if topic.encoding != "cdr" or _IDLE.search(topic.type):
+    """None for a topic that says nothing about a robot. One that cannot be decoded raises a `ValueError`."""
+    if _IDLE.search(topic.type):
         return None
+    if topic.encoding not in ("cdr", "ros1"):
+        raise ValueError(f"its encoding, {topic.encoding}, is not ROS's")
     types = get_typestore(Stores.EMPTY if topic.definition else Stores.LATEST)
     if topic.definition:
         types.register(get_types_from_msg(topic.definition, topic.type))
     if topic.type not in types.fielddefs:
-        return None
-    return lambda data: types.deserialize_cdr(
-        zstandard.ZstdDecompressor().decompressobj().decompress(data) if data[:4] == ZSTD else data,
-        topic.type,
-    )
+        raise ValueError(f"the bag does not define {topic.type}. Record with `--storage mcap`, which does")
+    if topic.encoding == "ros1":
+        return lambda data: types.deserialize_ros1(data, topic.type)
+    return lambda data: types.deserialize_cdr(unzstd(data) if data[:4] == ZSTD else data, topic.type)
 
 
-def numbers(message: Any, key: str) -> Iterator[tuple[str, list[float]]]:
+def numbers(message: Any, key: str, names: Any = None) -> Iterator[tuple[str, list[float]]]:
     """Each numeric field under its path. An array with a name for each value is split by those names.
 
-    Joint states need that: their order is not fixed, and several nodes share one topic.
+    Joint states need that: their order is not fixed, and several nodes share one topic. Of a list of
+    messages, such as a trajectory's points, the first few are read, each under its place.
     """
     fields = vars(message)
-    names = fields.get("name", fields.get("joint_names"))
+    names = fields.get("name", fields.get("joint_names", names))
     for field, value in fields.items():
         path = key if field == "data" else f"{key}.{field}"
         if field in _FRAMING or field.isupper():
@@ -73,6 +74,9 @@ def numbers(message: Any, key: str) -> Iterator[tuple[str, list[float]]]:
             yield path, [value]
         elif is_dataclass(value):
             yield from numbers(value, path)
+        elif isinstance(value, list):
+            for place, item in enumerate(filter(is_dataclass, value[:_MAX_ITEMS])):
+                yield from numbers(item, f"{path}.{place}", names)
         elif isinstance(value, np.ndarray) and isinstance(names, list) and len(names) == len(value):
             yield from ((f"{path}.{name}", [one]) for name, one in zip(names, value.tolist(), strict=True))
         elif isinstance(value, np.ndarray) and 0 < len(value) <= _MAX_WIDTH:
@@ -80,10 +84,13 @@ def numbers(message: Any, key: str) -> Iterator[tuple[str, list[float]]]:
 
 
 def shows_colour(image: Any) -> bool:
-    """As opposed to depth, or to a piece of a video stream."""
-    if hasattr(image, "encoding"):
-        return image.encoding in _ENCODINGS
-    return not re.search(r"depth|16UC|32FC|h\.?26[45]|hevc", image.format, re.IGNORECASE)
+    """As opposed to depth. A colour image that cannot be decoded raises a `ValueError`."""
+    form = image.encoding if hasattr(image, "encoding") else image.format
+    if re.search("depth|16UC|32FC|mono16", form, re.IGNORECASE):
+        return False
+    if form not in _ENCODINGS if hasattr(image, "encoding") else re.search(r"(?i)h\.?26[45]|hevc", form):
+        raise ValueError(f"its images are {form}, which is not read")
+    return True
 
 
 def pixels(image: Any) -> ArrayLike:

@@ -20,8 +20,9 @@ from rosbags.typesys import TypesysError
 
 from groundmem.errors import LogError, ObservationError
 from groundmem.frame import Vector
-from groundmem.logs.bag import MCAP, messages
+from groundmem.logs.bag import MCAP, ROS1, messages
 from groundmem.logs.bag.mcap import Mcap
+from groundmem.logs.bag.ros1 import Ros1
 from groundmem.logs.bag.sqlite import Sqlite
 from groundmem.logs.bag.storage import Message, Storage, Topic
 from groundmem.logs.bag.timeline import Series, choose_ticks, period
@@ -31,8 +32,9 @@ from groundmem.logs.files import naming, starts_with
 
 _FAULTS = (
     *(McapError, SerdeError, TypesysError, sqlite3.Error, zstandard.ZstdError, struct.error),
-    *(ObservationError, KeyError, ValueError, RuntimeError, OverflowError),
+    *(ObservationError, KeyError, ValueError, RuntimeError, OverflowError, EOFError),
 )
+_TEXT = "std_msgs/msg/String"
 _INSTRUCTION = re.compile(r"instruction|prompt|task|language", re.IGNORECASE)
 _log = logging.getLogger(__name__)
 
@@ -63,6 +65,7 @@ class Recording:
         self._topics: dict[Topic, Callable[[bytes], Any] | None] = {}
         self._signals: dict[str, Series] = {}
         self._cameras: dict[Topic, Series] = {}
+        self._numeric: set[Topic] = set()
         self._instruction: str | None = None
         for part in parts:
             with naming(part, *_FAULTS):
@@ -71,6 +74,7 @@ class Recording:
                     self._take(message)
             if storage.cut:
                 _log.warning("%s is cut short. It is read up to the cut.", part)
+        self._report_losses()
 
     def episode(self) -> Episode:
         if not self._signals:
@@ -108,9 +112,10 @@ class Recording:
             self._cameras[topic].add(message.nanoseconds, (len(self._storages) - 1, *message.address))
         elif decode := self._topics[topic]:
             content = decode(message.data)
-            if topic.type == "std_msgs/msg/String" and _INSTRUCTION.search(topic.name):
+            if topic.type == _TEXT and _INSTRUCTION.search(topic.name):
                 self._instruction = self._instruction or content.data.strip() or None
             for key, values in messages.numbers(content, _key(topic)):
+                self._numeric.add(topic)
                 if key not in self._signals:
                     self._signals[key] = Series(len(values))
                 self._signals[key].add(message.nanoseconds, values)
@@ -122,13 +127,23 @@ class Recording:
         try:
             decode = messages.decoder(topic)
             first = decode(message.data) if decode else None
-        except (SerdeError, TypesysError, KeyError) as cause:
+            if topic.type not in messages.IMAGES:
+                self._topics[topic] = decode
+            elif messages.shows_colour(first):
+                self._topics[topic], self._cameras[topic] = decode, Series(3, "q")
+        except (SerdeError, TypesysError, KeyError, ValueError) as cause:
             _log.warning("%s: %s is left out, since it cannot be decoded: %s", self._path, topic.name, cause)
-            return
-        if topic.type not in messages.IMAGES:
-            self._topics[topic] = decode
-        elif first is not None and messages.shows_colour(first):
-            self._topics[topic], self._cameras[topic] = decode, Series(3, "q")
+
+    def _report_losses(self) -> None:
+        """Of topics that were decoded."""
+        for topic, decode in self._topics.items():
+            used = topic in self._cameras or topic in self._numeric or topic.type == _TEXT
+            if decode and not used:
+                _log.warning("%s: %s is left out, since it holds no signal.", self._path, topic.name)
+        for key, series in self._signals.items():
+            if series.misfits:
+                lost = f"{series.misfits} messages of {key}"
+                _log.warning("%s: %s are left out, since their length differs.", self._path, lost)
 
 
 def _key(topic: Topic) -> str:
@@ -136,6 +151,8 @@ def _key(topic: Topic) -> str:
 
 
 def _open(path: Path) -> Storage:
+    if starts_with(path, ROS1):
+        return Ros1(path)
     if not starts_with(path, messages.ZSTD):
         return Mcap(path) if starts_with(path, MCAP) else Sqlite(path)
     with path.open("rb") as packed, NamedTemporaryFile(delete=False) as unpacked:

@@ -1,7 +1,14 @@
-"""What the two storage formats of a bag have in common."""
+"""What the storage formats of a bag have in common."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import NamedTuple, Protocol
+
+from groundmem.errors import require
+
+MAX_CHUNK = 1 << 29
+"""Bytes that a chunk or a message may unpack to. Recorders write chunks of a few megabytes."""
 
 
 class Topic(NamedTuple):
@@ -27,3 +34,9 @@ class Storage(Protocol):
     def messages(self) -> Iterator[Message]: ...
 
     def fetch(self, address: tuple[int, int]) -> bytes: ...
+
+
+def unzstd(data: bytes) -> bytes:
+    """As much as is there of zstd frames, up to `MAX_CHUNK`."""
+    reader = require("zstandard", "logs").ZstdDecompressor().stream_reader(data)
+    return b"".join(islice(iter(partial(reader.read, 1 << 20), b""), MAX_CHUNK >> 20))

@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 _SLOWEST_CAMERA = 14
 _FASTEST_ROWS = 60
+"""Both are in hertz."""
+_ONE_INSTANT = 4_000_000
+"""Nanoseconds by which the messages of one instant are logged apart, at most."""
 
 
 class Series:
@@ -16,6 +19,8 @@ class Series:
 
     def __init__(self, width: int, typecode: str = "d") -> None:
         self.width = width
+        self.misfits = 0
+        """How many values had another width than the first, and were left out."""
         self._times = array("q")
         self._values: array[Any] = array(typecode)
 
@@ -26,10 +31,16 @@ class Series:
         if len(values) == self.width:
             self._times.append(nanoseconds)
             self._values.extend(values)
+        else:
+            self.misfits += 1
 
     @property
     def times(self) -> NDArray[np.int64]:
-        return np.unique(self._times)
+        """When values came. Those that several nodes publish for one instant count once."""
+        times = np.unique(self._times)
+        gaps = np.diff(times)
+        together = min(np.quantile(gaps, 0.9) / 5, _ONE_INSTANT) if len(gaps) else 0
+        return np.asarray(times[np.append(True, gaps > together)])
 
     def at(self, ticks: NDArray[np.int64]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """The latest values at each tick, and whether any had come by then.
