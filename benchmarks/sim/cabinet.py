@@ -1,4 +1,4 @@
-"""Does a verified pointer do as well as true subgoals at a drawer and a stove? With a stand-in policy.
+"""Does a verified pointer match true subgoals at a drawer, a stove and a handover? With a stand-in policy.
 
     python -m benchmarks.sim.cabinet
 
@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import groundmem as gm
-from groundmem.sim.cabinet import TASKS, Cabinet, CabinetStandIn
+from groundmem.sim import Cabinet, CabinetStandIn, Handover, HandoverStandIn
 from groundmem.verifiers.baselines import AnyClosing, AnyOpening
 
 SEEDS = range(1000, 1100)
+TASKS = ("Drawer", "Stove", "Handover")
 ARMS = ("attempts", "verified", "oracle")
 
 
@@ -32,14 +33,18 @@ class AnyLettingGo:
 BY_ATTEMPTS = {
     "grasp": AnyClosing(),
     "place": AnyOpening(),
+    "handover": AnyOpening(),
     **dict.fromkeys(("open", "close", "turn_on", "turn_off"), AnyLettingGo()),
 }
 
 
-def play(task: str, arm: str, seed: int, faults: Any = 0.25, robot: Any = "cabinet") -> tuple[bool, gm.Agent]:
+def play(task: str, arm: str, seed: int, faults: Any = 0.25, robot: Any = None) -> tuple[bool, gm.Agent]:
     """Whether an episode truly succeeded, and its agent. That of the `oracle` arm sees nothing."""
-    env, policy = Cabinet(task, faults=faults, lazy_images=True), CabinetStandIn()
-    agent = gm.Agent(policy, robot, verify=BY_ATTEMPTS if arm == "attempts" else "evidence")
+    if task == "Handover":
+        env, policy, preset = Handover(faults=faults, lazy_images=True), HandoverStandIn(), "handover"
+    else:
+        env, policy, preset = Cabinet(task, faults=faults, lazy_images=True), CabinetStandIn(), "cabinet"
+    agent = gm.Agent(policy, robot or preset, verify=BY_ATTEMPTS if arm == "attempts" else "evidence")
     observation, truth = env.reset(seed=seed)
     rate, stride = agent.robot.rate, agent.robot.stride
     for step in count():

@@ -70,6 +70,16 @@ class Frame:
     """The step's number in its episode."""
     orientation: Vector | None = None
     """The hand's, as the robot reports it. `Robot.rotation` makes a matrix of it."""
+    other: "Frame | None" = None
+    """The second hand's opening, command, position, joints and orientation, on a robot that has one."""
+
+    def swapped(self) -> "Frame":
+        """This frame with the two hands' signals exchanged. Those of a hand that sent none are None."""
+        this = Frame(
+            0.0, self.opening, self.command, self.position, self.joints, orientation=self.orientation
+        )
+        other = self.other or Frame(0.0, None)
+        return replace(other, time=self.time, pictures=self.pictures, index=self.index, other=this)
 
     def image(self, camera: str) -> Image | None:
         """That camera's image, or None if none came or it is not usable."""

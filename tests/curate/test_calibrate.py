@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -123,10 +124,34 @@ def test_events_fall_on_the_labelled_attempts_of_real_robots(shared_data, robot,
     assert counts["found"] == counts["attempts"] > 10 and counts["unlabelled"] <= 1
 
 
-def test_two_arms_are_a_doubt_that_gripper_settles(tmp_path):
-    log = save(tmp_path, left_gripper=signal(1, 0.3, 1, 1, 1), right_gripper=signal(1, 1, 1, 0.4, 1))
-    assert "_gripper might be the gripper instead" in doubts(curate.calibrate(log))["signals.gripper"]
-    assert curate.calibrate(log, gripper="right_gripper").robot.gripper.shut == 0.4
+def test_two_arms_are_both_found_unless_one_is_named(tmp_path):
+    left, right = signal(1, 0.3, 1, 1, 1), signal(1, 1, 1, 0.4, 1)
+    places = {f"{side}_{axis}": 0 * left + n for n, side in enumerate(("left", "right")) for axis in "xyz"}
+    log = save(tmp_path / "log", left_gripper=left, right_gripper=right, **places)
+    curate.calibrate(log).save(tmp_path / "robot.toml")
+    robot = gm.load_robot(tmp_path / "robot.toml")
+    found = {hand.side: (hand.gripper.shut, hand.signals.position) for hand in (robot, robot.swapped)}
+    assert found == {
+        "left": (0.3, ("left_x, left_y, left_z",)),
+        "right": (0.4, ("right_x, right_y, right_z",)),
+    }
+    assert curate.calibrate(log, gripper="right_gripper").robot.other_hand is None
+
+
+def test_two_grippers_of_no_side_are_a_doubt(tmp_path):
+    log = save(tmp_path, gripper_a=signal(1, 0.3, 1, 1, 1), gripper_b=signal(1, 1, 1, 0.4, 1))
+    assert "might be the gripper instead" in doubts(curate.calibrate(log))["signals.gripper"]
+
+
+def test_an_array_of_two_arms_is_taken_to_begin_with_the_left(tmp_path):
+    qpos = np.zeros((len(signal(1, 1, 1, 1, 1)), 14))
+    qpos[:, 6], qpos[:, 13] = signal(1, 0.3, 1, 0.2, 1), signal(0.4, 1, 0.4, 1, 1)
+    with h5py.File(tmp_path / "episode_0.hdf5", "w") as file:
+        file["observations/qpos"] = qpos
+    calibration = curate.calibrate(tmp_path)
+    robot = calibration.robot
+    found = {hand.side: hand.signals.gripper for hand in (robot, robot.swapped)}
+    assert (found, "side" in doubts(calibration)) == ({"left": ("qpos[6]",), "right": ("qpos[13]",)}, True)
 
 
 def test_persistence_passes_over_flickers_and_keeps_brief_grasps(tmp_path):

@@ -109,6 +109,7 @@ def _saved_frame(frame: Frame) -> saved.Frame:
         _encoded(frame.pictures),
         joints,
         orientation,
+        _saved_frame(frame.other) if frame.other else None,
     )
 
 
@@ -124,6 +125,7 @@ def _frame(frame: saved.Frame) -> Frame:
         _decoded(frame.pictures),
         frame.index,
         orientation,
+        _frame(frame.other) if frame.other else None,
     )
 
 

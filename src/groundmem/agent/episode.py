@@ -180,4 +180,5 @@ def _same_signals(first: Frame, second: Frame) -> bool:
         first.opening == second.opening
         and np.array_equal(first.position, second.position)  # type: ignore[arg-type]
         and np.array_equal(first.joints, second.joints)  # type: ignore[arg-type]
+        and (first.other is None or second.other is None or _same_signals(first.other, second.other))
     )

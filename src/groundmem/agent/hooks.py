@@ -72,7 +72,7 @@ class CorrectionHook(Hook):
         return episode.corrector.ramp.hide(observation, episode.clock.index, episode.progress.robot)
 
     def correct(self, episode: LiveEpisode, reply: Any) -> Any:
-        if episode.progress.subgoal is None or episode.progress.latest is None:
+        if episode.progress.subgoal is None or episode.progress.latest is None or _is_other_hand(episode):
             return reply
         recall = partial(
             self._store.recall,
@@ -86,8 +86,13 @@ class CorrectionHook(Hook):
         return episode.corrector.apply(reply, episode.progress)
 
     def note(self, episode: LiveEpisode, events: list[Event]) -> None:
-        for event in events:
+        for event in () if _is_other_hand(episode) else events:
             episode.corrector.note(event, episode.progress)
 
     def learn(self, episode: LiveEpisode, success: bool | None) -> None:
         episode.corrector.write(self._store, episode.experience.id)
+
+
+def _is_other_hand(episode: LiveEpisode) -> bool:
+    """A correction moves the profile's first hand, so it has nothing to say to the second."""
+    return episode.progress.working is not episode.progress.robot

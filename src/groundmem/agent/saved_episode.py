@@ -54,6 +54,7 @@ class Frame(Record, frozen=True):
     """PNG files, like every picture here but the trace's."""
     joints: Numbers | None = None
     orientation: Numbers | None = None
+    other: "Frame | None" = None
 
 
 class Event(Record, frozen=True):
@@ -76,6 +77,7 @@ class Event(Record, frozen=True):
     unchecked: list[str] = []  # noqa: RUF012 (msgspec copies it)
     marks: list[tuple[str, str, int, Numbers]] = []  # noqa: RUF012
     """The label, camera, frame and box of each."""
+    hand: str | None = None
 
 
 class Pointer(Record, frozen=True):
@@ -132,6 +134,8 @@ class State(Record, frozen=True):
     change: str | None = None
     due: bool = False
     put_down: float = 0.0
+    idle: Gripper = Gripper(None, Switch(False, 0.0), Switch(False, 0.0), False, None, 0.0)
+    swapped: bool = False
 
 
 class Clock(Record, frozen=True):

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from groundmem.curate.skimming import telling_rows
 from groundmem.curate.task import Task
-from groundmem.frame import Vector
 from groundmem.logs.episode import Episode, frames_of
 from groundmem.progress import Attempt, Event, Plan, Progress, Verdict
 from groundmem.progress.preflight import blind_spots
 from groundmem.records import Record
-from groundmem.robot import Gripper
+from groundmem.robot import Robot
+from groundmem.robot.profile import Readings
 from groundmem.verifiers.base import Answer
 from groundmem.verifiers.by_name.place import NamedPlaceVerifier
 
@@ -85,18 +85,20 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
         for event in progress.replay(frames_of(readings, times, views, rows))
     ]
     plan = progress.plan  # Things that may come in any order now stand in the one they were taken in.
-    segments = tuple(
-        _segments(_endings(events, plan, readings.opening, robot.gripper), episode.length, plan, task)
-    )
+    segments = tuple(_segments(_endings(events, plan, readings, robot), episode.length, plan, task))
     unverified = _NO_CAMERA in warnings or any("target" in event.unchecked for event in events)
     warnings += tuple(progress.faults)
     return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)
 
 
-def _endings(events: Sequence[Event], plan: Plan, opening: Vector, gripper: Gripper) -> Iterator[Event]:
+def _endings(events: Sequence[Event], plan: Plan, readings: Readings, robot: Robot) -> Iterator[Event]:
     """The events that end an attempt. A placement is judged later, but ends when the fingers let go."""
     for count, event in enumerate(events, 1):
         if plan.kind(plan[event.subgoal]).opens == "release":
+            other = readings.other if event.hand != robot.side else None
+            opening, gripper = (
+                (other.opening, robot.swapped.gripper) if other else (readings.opening, robot.gripper)
+            )
             since = opening[event.start : event.frame + 1]
             gone = np.flatnonzero(
                 since <= gripper.empty_below if event.dropped else since > gripper.open_above

@@ -15,6 +15,9 @@ _STEP = 0.04
 
 def telling_rows(progress: ProgressView, readings: Readings, times: Vector) -> Iterator[int]:
     """The rows around each movement of the gripper, and those during which a verdict is awaited."""
+    if readings.other is not None:
+        yield from range(len(times))
+        return
     gripper = progress.robot.gripper
     thresholds = [gripper.empty_below, 2 * gripper.empty_below, gripper.close_below, gripper.open_above]
     levels = np.union1d(np.arange(-0.5 - _STEP / 2, 1.5, _STEP), thresholds)

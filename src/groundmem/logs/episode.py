@@ -215,11 +215,12 @@ def frames_of(
     readings: Readings, times: Vector, views: Mapping[str, Footage], rows: Iterable[int]
 ) -> Iterator[Frame]:
     """As `Readings.frame` would give them, but checked a column at a time, which is several times faster."""
-    opening, command, position, joints, orientation = map(_by_row, readings)
+    opening, command, position, joints, orientation = map(_by_row, readings.signals)
     for row in rows:
         pictures = _pictures(views, row) if views else {}
+        other = readings.other.frame(row, 0.0, {}, 0) if readings.other else None
         signals = opening(row), command(row), position(row), joints(row)
-        yield Frame(times.item(row), *signals, pictures, row, orientation(row))
+        yield Frame(times.item(row), *signals, pictures, row, orientation(row), other)
 
 
 def _pictures(views: Mapping[str, Footage], row: int) -> dict[str, Picture]:

@@ -57,6 +57,8 @@ class CameraHealth:
         if last is None or (frame.time - last.time >= _LAG / 3 and _moved(last, frame)):
             self._poses.append(frame)
         fixed = frame.pictures.keys() - self._robot.cameras_on("hand")
+        if self._robot.other_hand:  # One hand may rest while the other moves.
+            elsewhere = {name: picture for name, picture in elsewhere.items() if name in fixed}
         pictures = {
             name: _Checked(name, picture, first.get(name), elsewhere.get(name), name in fixed, self._report)
             for name, picture in frame.pictures.items()
@@ -65,6 +67,8 @@ class CameraHealth:
 
 
 def _moved(then: Frame, now: Frame) -> bool:
+    if then.other and now.other and _moved(then.other, now.other):
+        return True
     if then.position is not None and now.position is not None:
         return dist(then.position.tolist(), now.position.tolist()) > _METRES
     if then.joints is not None and now.joints is not None:

@@ -5,7 +5,9 @@ from typing import Literal
 from groundmem.errors import PlanError
 from groundmem.records import Record
 
-Need = Literal["grip", "target", "hand position", "moving object", "hand path", "hand orientation"]
+Need = Literal[
+    "grip", "target", "hand position", "moving object", "hand path", "hand orientation", "two hands"
+]
 
 
 class Kind(Record, frozen=True):
@@ -29,6 +31,8 @@ class Kind(Record, frozen=True):
     """At the end of a plan it only says "finished", so a repeated plan has it once."""
     evidence: str = "the verifier that you give"
     """What the default verifier goes by, in words for `groundmem plan`."""
+    passes: bool = False
+    """Achieving it leaves the object in the other hand."""
     finds_by_name: bool = False
     """With a detector, the default verifier needs nothing to be pointed out."""
 
@@ -86,6 +90,15 @@ _ALL = (
     Kind("turn_on", _shipped("fixtures.switching:TurnOnVerifier"), needs=_TURN, evidence=_SWITCHED),
     Kind("turn_off", _shipped("fixtures.switching:TurnOffVerifier"), needs=_TURN, evidence=_SWITCHED),
     Kind("pour", _shipped("fixtures.pouring:PourVerifier"), needs=_TURN, evidence=_TIPPED),
+    Kind(
+        "handover",
+        _shipped("handover:HandoverVerifier"),
+        "release",
+        retry_from="grasp",
+        needs=("two hands",),
+        evidence="one hand lets go, and the other holds it alone",
+        passes=True,
+    ),
     OTHER,
 )
 KINDS = {kind.name: kind for kind in _ALL}

@@ -52,6 +52,10 @@ class State:
     """The current frame has yet to be judged."""
     put_down: float = 0.0
     """When the last object that was let go had settled."""
+    idle: GripperMachine = field(default_factory=GripperMachine)
+    """Of the hand that is not at work, on a robot with two. `gripper` follows the one that is."""
+    swapped: bool = False
+    """The profile's `other_hand` is the one at work."""
 
     def __post_init__(self) -> None:
         self.frames = FrameBuffer()
@@ -60,6 +64,15 @@ class State:
         """A few frames from the way to the object of the last closing."""
         self.backlog = deque[Frame]()
         """Frames that came while a verdict was pending."""
+
+    def at_work(self, frame: Frame) -> Frame:
+        """The frame with the signals of the hand that is at work."""
+        return frame.swapped() if self.swapped else frame
+
+    def change_hands(self) -> None:
+        """From now on the other hand is the one at work."""
+        self.gripper, self.idle, self.swapped = self.idle, self.gripper, not self.swapped
+        self.let_go = None
 
     def open_at_closing(self, frame: Frame, robot: Robot) -> None:
         """Open the attempt of a kind that waits for the fingers to close."""
@@ -97,7 +110,8 @@ class State:
                 start, end = min(start, self.frames[-1].time), inf
         else:
             start, end = self.attempt.since + (1e-9 if kind.opens == "release" else 0), inf
-        return tuple(f for f in self.frames if f.time < start), tuple(self.frames.between(start, end))
+        before, after = [f for f in self.frames if f.time < start], self.frames.between(start, end)
+        return tuple(map(self.at_work, before)), tuple(map(self.at_work, after))
 
     def postpone(self, seconds: float) -> None:
         """Leave the time that was spent waiting for a verdict out of every time-out."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 from groundmem.frame import Mark
 from groundmem.records import Record
+from groundmem.robot.settings import Side
 from groundmem.verifiers.base import Answer, Unchecked
 
 _CAVEATS = {"identity": "the object's identity was not checked", "target": "the target was not checked"}
@@ -37,6 +38,8 @@ class Event(Record, frozen=True):
     """What an `achieved` took on trust: the object's `identity`, or the `target`."""
     marks: tuple[Mark, ...] = ()
     """Where the object and the target show in the evidence."""
+    hand: Side | None = None
+    """Which hand made the attempt, on a robot with two. Of a handover, the one that gave."""
 
     @property
     def caveats(self) -> list[str]:

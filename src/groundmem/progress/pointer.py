@@ -44,9 +44,9 @@ class Pointer(Record, frozen=True):
         if grasp is None or not (lost or plan.kind(plan[self.index]).retry_from == "grasp"):
             return self
         unverified = tuple(index for index in self.unverified if index != grasp)
-        return replace(
-            self, index=grasp, unverified=unverified, resume=self.index if self.index > grasp + 1 else None
-        )
+        between = plan.subgoals[grasp + 1 : self.index]
+        skipping = between and not any(plan.kind(subgoal).passes for subgoal in between)
+        return replace(self, index=grasp, unverified=unverified, resume=self.index if skipping else None)
 
     def forgiven(self) -> "Pointer":
         return replace(self, stuck=False, rejections=())

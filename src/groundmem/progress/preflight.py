@@ -71,6 +71,8 @@ def _of_other_steps(progress: ProgressView, frame: Frame) -> Iterator[str]:
     for subgoal in dict.fromkeys(progress.plan.subgoals):
         needs, target = progress.plan.kind(subgoal).needs, progress.scene.target(subgoal.target)
         has_light = target is not None and target.lights_up is not None
+        if "two hands" in needs and progress.robot.other_hand is None:
+            yield f"{subgoal.text!r} cannot be verified: that takes an [other_hand] in the profile."
         if "hand path" in needs and frame.position is None:
             yield f"{subgoal.text!r} cannot be verified: that takes the hand's position."
         if "hand orientation" in needs and progress.robot.rotation(frame) is None and not has_light:

@@ -17,6 +17,7 @@ from groundmem.plans.kinds import Kind
 from groundmem.progress.attempts import OpenAttempt, State
 from groundmem.progress.event import Event
 from groundmem.progress.frame_buffer import is_due
+from groundmem.progress.gripper_events import Change
 from groundmem.progress.judging import MAX_WAIT, Judge, VerdictPendingError
 from groundmem.progress.pointer import Pointer
 from groundmem.progress.preflight import unfound_pictures
@@ -61,6 +62,7 @@ class Progress(ProgressView):
         baseline = isinstance(verify, str) and verify != "evidence"  # These need no image to be made.
         self._cameras = None if baseline else CameraHealth(robot, self.faults.setdefault)
         self._state, self._evidence = state or State(), {}
+        self.scene.robot = self.working
         self._ended = self._concluding = self._hurried = False
         self._last_command: float | None = None
 
@@ -170,8 +172,30 @@ class Progress(ProgressView):
         self.scene.notice(frame)
         if self._cameras is not None and blind and self.scene.camera in self.scene.first:
             self.faults.update(dict.fromkeys(unfound_pictures(self)))
-        state.change = state.gripper.update(frame.opening, frame.time, self.robot.gripper, frame.command)
+        hand, robot = state.at_work(frame), self.working
+        state.change = state.gripper.update(hand.opening, hand.time, robot.gripper, hand.command)
+        if (idle := hand.other) is not None:
+            change = state.idle.update(idle.opening, hand.time, robot.swapped.gripper, idle.command)
+            if self._is_taken_over(change):
+                self._change_hands()
+                state.change = change
         state.due = state.frames.offer(frame) or state.change is not None
+
+    def _is_taken_over(self, change: Change | None) -> bool:
+        """Whether the idle hand, which has just done this, is now the one to follow."""
+        subgoal, kind, attempt = self.subgoal, self.kind, self._state.attempt
+        if subgoal is None or kind is None or self._carrying:
+            return False
+        if subgoal.hand is not None:
+            return subgoal.hand != self.working.side
+        grasping = kind.opens == "close" and attempt is not None and not attempt.reported
+        return change == "close" and not grasping
+
+    def _change_hands(self) -> None:
+        self._state.change_hands()
+        self.scene.robot = self.working
+        if self.kind is not None and self.kind.opens != "start":
+            self._state.attempt = None
 
     def _step(self) -> None:
         state = self._state
@@ -187,7 +211,7 @@ class Progress(ProgressView):
         if state.attempt and self.kind and {self.kind.opens, change} == {"close", "release"}:
             self._cut_short(self.kind)
         if change == "close" and self.kind and self.kind.opens == "close":
-            state.open_at_closing(self._frame, self.robot)
+            state.open_at_closing(self._frame, self.working)
             if self.scene.vision is not None and state.approach:
                 self.scene.vision.prefetch(state.approach[len(state.approach) // 2])
         elif change != "close" and self._carrying:
@@ -207,7 +231,7 @@ class Progress(ProgressView):
         self._state.attempt = None
 
     def _was_a_pull(self, kind: Kind) -> bool:
-        return Grip(self._state.evidence(kind, self._concluding)[1], self.robot).is_pull
+        return Grip(self._state.evidence(kind, self._concluding)[1], self.working).is_pull
 
     def _watch(self, kind: Kind) -> None:
         state, rules, now = self._state, self.robot.rules, self._frame.time
@@ -249,8 +273,9 @@ class Progress(ProgressView):
         if not self._concluding:
             self._concluding = True
             state.frames.keep_latest()
-            command = self._frame.command if self._last_command is None else self._last_command
-            state.change = None if state.let_go else state.gripper.under_way(self.robot.gripper, command)
+            told = None if state.swapped else self._last_command  # It is the first hand's.
+            command = state.at_work(self._frame).command if told is None else told
+            state.change = None if state.let_go else state.gripper.under_way(self.working.gripper, command)
         self._judge_last()
         if state.change:
             self._react()
@@ -283,7 +308,7 @@ class Progress(ProgressView):
         attempt, kind = self._state.attempt, self.kind
         assert attempt is not None and kind is not None
         before, after = self._state.evidence(kind, self._concluding)
-        approach = tuple(self._state.approach)
+        approach = tuple(map(self._state.at_work, self._state.approach))
 
         def ask(subgoal: Subgoal) -> Verdict:
             flags = attempt.dropped, final, self._carrying
@@ -321,6 +346,7 @@ class Progress(ProgressView):
                 due=verdict.due,
                 unchecked=verdict.unchecked,
                 marks=tuple(verdict.marks),
+                hand=self.working.side if self.robot.other_hand else None,
             )
         )
         if verdict.outcome != "unknown" or pointer.index != index:
@@ -328,6 +354,9 @@ class Progress(ProgressView):
         if self.plan.carrying(pointer.index) is None:
             state.let_go = None
         state.pointer, state.quiet_since = pointer, frame.time
+        if pointer.index > index and self.plan.kind(self.plan[index]).passes and self.robot.other_hand:
+            self._change_hands()
+            state.frames.forget_before(min(frame.time, state.frames[-1].time))  # A new carry begins.
 
 
 def _needs_names(plan: Plan, scene: Scene) -> bool:

@@ -42,6 +42,11 @@ class ProgressView:
         return None if self.subgoal is None else self.plan.kind(self.subgoal)
 
     @property
+    def working(self) -> Robot:
+        """The robot, described from the hand that is at work."""
+        return self.robot.swapped if self._state.swapped else self.robot
+
+    @property
     def attempting(self) -> bool:
         """Whether an attempt is open, and awaits its verdict."""
         return self._state.attempt is not None
@@ -54,7 +59,8 @@ class ProgressView:
     @property
     def frames(self) -> Sequence[Frame]:
         """The frames that are still kept, among them the evidence of the verdicts that just fell."""
-        return [*self._state.frames, *filter(None, [self.latest]), *self._evidence.values()]
+        kept = map(self._state.at_work, filter(None, [*self._state.frames, self.latest]))
+        return [*kept, *self._evidence.values()]
 
     @property
     def success(self) -> bool | None:

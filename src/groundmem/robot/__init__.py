@@ -2,7 +2,7 @@
 
 from groundmem.robot.loading import load_robot, presets
 from groundmem.robot.profile import Robot
-from groundmem.robot.settings import Action, Camera, Gripper, Mount, Prompt, Rules, Signals
+from groundmem.robot.settings import Action, Camera, Gripper, Mount, OtherHand, Prompt, Rules, Signals
 from groundmem.robot.target import Target
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "Camera",
     "Gripper",
     "Mount",
+    "OtherHand",
     "Prompt",
     "Robot",
     "Rules",

@@ -1,6 +1,7 @@
 """The profile itself, which turns a robot's observations into frames."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from math import isfinite
 from typing import Any, NamedTuple, get_args
 
@@ -13,7 +14,20 @@ from groundmem.records import Record
 from groundmem.robot.kinematics import Kinematics
 from groundmem.robot.rotations import rotation
 from groundmem.robot.selector import describe_keys, lookup, parse, select
-from groundmem.robot.settings import Action, Camera, Count, Gripper, Mount, Positive, Prompt, Rules, Signals
+from groundmem.robot.settings import (
+    OTHER_SIDE,
+    Action,
+    Camera,
+    Count,
+    Gripper,
+    Mount,
+    OtherHand,
+    Positive,
+    Prompt,
+    Rules,
+    Side,
+    Signals,
+)
 from groundmem.robot.target import Target
 
 VERSION = 2
@@ -27,10 +41,17 @@ class Readings(NamedTuple):
     position: Vector | None
     joints: Vector | None
     orientation: Vector | None = None
+    other: "Readings | None" = None
+    """The second hand's."""
+
+    @property
+    def signals(self) -> tuple[Vector | None, ...]:
+        return self.opening, self.command, self.position, self.joints, self.orientation
 
     def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
         opening, command, position, joints, orientation = (
-            None if signal is None or not isfinite(signal[row].sum()) else signal[row] for signal in self
+            None if signal is None or not isfinite(signal[row].sum()) else signal[row]
+            for signal in self.signals
         )
         return Frame(
             time,
@@ -41,10 +62,11 @@ class Readings(NamedTuple):
             pictures,
             index,
             orientation,
+            self.other.frame(row, 0.0, {}, 0) if self.other else None,
         )
 
 
-class Robot(Record, frozen=True):
+class Robot(Record, frozen=True, dict=True):
     """Everything that differs from one robot to the next. `load_robot` reads it from TOML."""
 
     name: str
@@ -68,6 +90,9 @@ class Robot(Record, frozen=True):
     """The preset that it is, or extends. Profiles of one preset recall each other's episodes."""
     detector: bool | str = True
     """What finds things by name: the default model, none, or another OWL model by its name or folder."""
+    side: Side = "right"
+    """Which hand `signals` and `gripper` describe, if there is an `other_hand`."""
+    other_hand: OtherHand | None = None
 
     def __post_init__(self) -> None:
         cameras = {
@@ -76,6 +101,27 @@ class Robot(Record, frozen=True):
         }
         in_order = sorted(cameras.items(), key=lambda named: get_args(Mount).index(named[1].mount))
         force_setattr(self, "cameras", dict(in_order))
+        if unknown := set(self._other_cameras) - set(self.cameras_on("hand")):
+            raise ValueError(f"other_hand.cameras names {sorted(unknown)}, and no such camera is on a hand")
+
+    @cached_property
+    def swapped(self) -> "Robot":
+        """The same robot, described from its other hand. A robot with one hand stays as it is."""
+        if (other := self.other_hand) is None:
+            return self
+        own = tuple(name for name in self.cameras_on("hand") if name not in other.cameras)
+        return replace(
+            self,
+            side=OTHER_SIDE[self.side],
+            signals=other.signals,
+            gripper=other.gripper or self.gripper,
+            kinematics=None,  # They place the first arm's base.
+            other_hand=OtherHand(self.signals, self.gripper, own),
+        )
+
+    @property
+    def _other_cameras(self) -> tuple[str, ...]:
+        return self.other_hand.cameras if self.other_hand else ()
 
     def cameras_on(self, *mounts: Mount) -> list[str]:
         """The names of the cameras that have one of these mounts."""
@@ -89,13 +135,14 @@ class Robot(Record, frozen=True):
     @property
     def hand_camera(self) -> str | None:
         """The camera that shows what is held: the first on the hand with a `grip`, or else without."""
-        return min(self.cameras_on("hand"), key=lambda name: self.cameras[name].grip is None, default=None)
+        own = [name for name in self.cameras_on("hand") if name not in self._other_cameras]
+        return min(own, key=lambda name: self.cameras[name].grip is None, default=None)
 
     @property
     def observation_keys(self) -> set[str]:
         """Those that the profile reads or sets."""
-        signals, prompt = self.signals, self.prompt
-        selectors = (*signals.gripper, *signals.command, *signals.position, *signals.joints)
+        hands, prompt = (self.signals, self.swapped.signals), self.prompt
+        selectors = [one for s in hands for one in (*s.gripper, *s.command, *s.position, *s.joints)]
         keys = {term.key for selector in selectors for terms in parse(selector) for term in terms if term.key}
         keys |= {key for camera in self.cameras.values() for key in camera.keys}
         return keys | {*prompt.keys, *filter(None, [prompt.subgoal_key])}
@@ -106,6 +153,12 @@ class Robot(Record, frozen=True):
 
     def read(self, observation: Observation, rows: int = 1) -> Readings:
         """The signals of an observation, or of a recording's columns of `rows` steps each."""
+        readings = self._read_hand(observation, rows)
+        if self.other_hand and select(observation, self.other_hand.signals.gripper, rows) is not None:
+            return readings._replace(other=self.swapped._read_hand(observation, rows))
+        return readings
+
+    def _read_hand(self, observation: Observation, rows: int) -> Readings:
         reading = self._signal(observation, "gripper", rows, widths=(1,))
         if reading is None:
             raise ObservationError(

@@ -18,6 +18,8 @@ Choices = tuple[str, ...]
 """Keys or selectors. The first that an observation has is used."""
 Mount = Literal["fixed", "head", "hand"]
 """A camera stands still, turns with the robot's head, or rides on its hand."""
+Side = Literal["left", "right"]
+OTHER_SIDE: dict[Side, Side] = {"left": "right", "right": "left"}
 Stillness = Literal["zero", "repeat", "state"]
 """A named action is held at zero, at its last value, or at the reading of the same name."""
 _Row3 = tuple[float, float, float]
@@ -92,6 +94,16 @@ class Gripper(Record, frozen=True):
         """The raw command that asks for this opening."""
         shut, wide = self._command_range
         return shut + opening * (wide - shut)
+
+
+class OtherHand(Record, frozen=True):
+    """A robot's second hand. The profile's own `signals` and `gripper` are the first's."""
+
+    signals: Signals
+    gripper: Gripper | None = None
+    """By default, the same as the first hand's."""
+    cameras: Choices = ()
+    """The names of those that ride on it."""
 
 
 class Camera(Record, frozen=True):

@@ -13,6 +13,7 @@ from groundmem.sim.cabinet import TASKS as _CABINET_TASKS  # noqa: E402
 from groundmem.sim.cabinet import Cabinet, CabinetStandIn  # noqa: E402
 from groundmem.sim.env import TASKS, Tabletop  # noqa: E402
 from groundmem.sim.faults import Faults  # noqa: E402
+from groundmem.sim.handover import Handover, HandoverStandIn  # noqa: E402
 from groundmem.sim.kitchen import TASKS as _KITCHEN_TASKS  # noqa: E402
 from groundmem.sim.kitchen import Kitchen, KitchenStandIn  # noqa: E402
 from groundmem.sim.reach import TASKS as _REACHES  # noqa: E402
@@ -28,5 +29,17 @@ for _env, _tasks in (
     for _task in _tasks:
         # The checker that `make` adds would refuse lazy images.
         _gymnasium.register(f"groundmem/{_task}-v0", _env, kwargs={"task": _task}, disable_env_checker=True)
+_gymnasium.register("groundmem/Handover-v0", Handover, disable_env_checker=True)
 
-__all__ = ["Cabinet", "CabinetStandIn", "Faults", "Kitchen", "KitchenStandIn", "Reach", "StandIn", "Tabletop"]
+__all__ = [
+    "Cabinet",
+    "CabinetStandIn",
+    "Faults",
+    "Handover",
+    "HandoverStandIn",
+    "Kitchen",
+    "KitchenStandIn",
+    "Reach",
+    "StandIn",
+    "Tabletop",
+]

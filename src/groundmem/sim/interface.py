@@ -31,13 +31,13 @@ class Sensors:
     lazy: bool
     """Whether an image is a function that renders it."""
 
-    def space(self, scene: tuple[int, ...]) -> spaces.Dict:
+    def space(self, scene: tuple[int, ...], arms: int = 1) -> spaces.Dict:
         """The space of whole observations, whose `scene` has this shape."""
         shapes = {
-            "hand": (4,),
-            "gripper_width": (1,),
-            "command": (5,),
-            "command_change": (5,),
+            "hand": (4 * arms,),
+            "gripper_width": (arms,),
+            "command": (5 * arms,),
+            "command_change": (5 * arms,),
             "scene": scene,
         }
         return spaces.Dict(
@@ -65,9 +65,9 @@ class Sensors:
         }
 
 
-def action_space() -> spaces.Space[Any]:
-    """The hand's x, y, z and yaw, and grip from 0 (shut) to 1 (open)."""
-    return spaces.Box(_LOW, _HIGH, dtype=np.float64)
+def action_space(arms: int = 1) -> spaces.Space[Any]:
+    """The hand's x, y, z and yaw, and grip from 0 (shut) to 1 (open), for each arm."""
+    return spaces.Box(np.tile(_LOW, arms), np.tile(_HIGH, arms), dtype=np.float64)
 
 
 def checked(action: ArrayLike) -> Vector:

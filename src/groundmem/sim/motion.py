@@ -47,6 +47,12 @@ class Hand:
             return self.lift()
         return self._reach(position, yaw, _OPEN) + _grip_and_rise(position, yaw, _SHUT)
 
+    def close_on(self, position: Vector, yaw: float) -> list[Vector]:
+        """The route that shuts the fingers on whatever is at a position, and stays there."""
+        if self.command[4] < _OPEN and not self.opening and self._low:
+            return [np.append(self.command[:4], _SHUT)]
+        return [*self._reach(position, yaw, _OPEN), np.array([*position, yaw, _SHUT])]
+
     def release(self, position: Vector) -> list[Vector]:
         """The route that lets go at a position, and rises."""
         if self.opening or self.command[4] == _OPEN:

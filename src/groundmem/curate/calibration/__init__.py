@@ -1,7 +1,7 @@
 """From recordings to a robot profile."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count, islice
 from os import PathLike
@@ -16,6 +16,7 @@ from groundmem.curate.calibration.channels import Channel, channels_of, find_joi
 from groundmem.curate.calibration.choice import find_command, find_reading
 from groundmem.curate.calibration.finding import Finding
 from groundmem.curate.calibration.grip import find_grip
+from groundmem.curate.calibration.hands import of_hand, side_of
 from groundmem.curate.calibration.plot import plot
 from groundmem.curate.calibration.polarity import find_polarity, holds_a_grasp
 from groundmem.curate.calibration.strokes import transitions
@@ -27,6 +28,7 @@ from groundmem.logs.reading import OnError
 from groundmem.logs.video import Video
 from groundmem.records import convert
 from groundmem.robot import Robot
+from groundmem.robot.settings import OTHER_SIDE
 
 End = Literal["high", "low"]
 
@@ -45,7 +47,7 @@ class Calibration:
         for finding in (finding for finding in self.findings if finding.value is not None):
             *sections, name = finding.key.split(".")
             table = reduce(lambda outer, section: outer.setdefault(section, {}), sections, settings)
-            table[name] = [finding.value] if sections == ["signals"] else finding.value
+            table[name] = [finding.value] if sections[-1:] == ["signals"] else finding.value
         return convert(settings, Robot, "The calibrated profile", ProfileError)
 
     @property
@@ -87,11 +89,16 @@ def calibrate(
     if not episodes:
         raise LogError(f"{log} has no episode that can be read.")
     rate, timing = _find_rate(episodes)
-    reading, *signals = _find_signals(episodes, rate, gripper, open_at)
+    reading, *signals = _find_hands(episodes, rate, gripper, open_at)
     findings = [timing, reading, *signals, *find_cameras(episodes, str(reading.value))]
     robot = Calibration(findings, episodes).robot
-    if camera := robot.hand_camera:
-        findings.append(find_grip(camera, list(_carries(episodes, robot, camera))))
+    if robot.other_hand:
+        theirs = [name for name in robot.cameras_on("hand") if side_of(name) == robot.swapped.side]
+        findings.append(Finding("other_hand.cameras", theirs, "Those that are named for this hand."))
+        robot = Calibration(findings, episodes).robot
+    for camera, hand in {one.hand_camera: one for one in (robot, robot.swapped)}.items():
+        if camera is not None:
+            findings.append(find_grip(camera, list(_carries(episodes, hand, camera))))
     return Calibration(findings, episodes)
 
 
@@ -121,15 +128,37 @@ def _find_rate(episodes: Sequence[Episode]) -> tuple[float, Finding]:
     return rate, Finding("rate", rate, reason, doubtful=not stated and not filmed)
 
 
-def _find_signals(
+def _find_hands(
     episodes: Sequence[Episode], rate: float, selector: str | None, open_at: End | None
 ) -> Iterator[Finding]:
-    channels = channels_of(episodes)
+    channels, hands = channels_of(episodes), None
     if selector is None:
-        reading, finding = find_reading(channels, rate)
+        reading, finding, hands = find_reading(channels, rate)
     else:
         (reading,), finding = selected(episodes, selector, 1), Finding("signals.gripper", selector)
     yield finding
+    yield from _find_signals(
+        episodes, rate, reading, of_hand(channels, hands.side) if hands else channels, open_at
+    )
+    if hands:
+        reason = (
+            "The first half of the array is taken for the left arm." if hands.guessed else "Its name says so."
+        )
+        yield Finding("side", hands.side, f"Which hand [signals] describes. {reason}", hands.guessed)
+        yield Finding("other_hand.signals.gripper", hands.other.selector, "A second gripper.")
+        theirs = of_hand(channels, OTHER_SIDE[hands.side])
+        for found in _find_signals(episodes, rate, hands.other, theirs, open_at):
+            yield replace(found, key=f"other_hand.{found.key}")
+
+
+def _find_signals(
+    episodes: Sequence[Episode],
+    rate: float,
+    reading: Channel,
+    channels: Sequence[Channel],
+    open_at: End | None,
+) -> Iterator[Finding]:
+    """Of the hand whose gripper gives this reading."""
     if command := find_command(reading, channels):
         yield Finding("signals.command", command.selector, "The gripper follows this.")
     if position := find_position(channels):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from groundmem.curate.calibration.channels import Channel, varying
 from groundmem.curate.calibration.finding import Finding
+from groundmem.curate.calibration.hands import Hands, find_hands
 from groundmem.errors import LogError
 
 _LIKELY = 0.35
@@ -12,8 +13,8 @@ _SAME_GRIPPER = 0.8
 """The correlations of a reading with its command, and of two fingers."""
 
 
-def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Finding]:
-    """By name where a name tells, and otherwise by how the signal moves."""
+def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Finding, Hands | None]:
+    """By name where a name tells, and otherwise by how the signal moves. A second hand's is found too."""
     scores = {channel: channel.likeness_to_gripper(rate) for channel in varying(channels)}
     # Of an arm's signals, only the gripper follows a switch.
     for switch in [channel for channel in scores if channel.is_switch]:
@@ -31,9 +32,9 @@ def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Fin
     measured = [channel for channel in pool if not channel.is_command and not channel.is_switch]
     best, *others = sorted(measured or pool, key=scores.__getitem__, reverse=True)
     twins = [other for other in others if abs(best.correlation(other)) > _SAME_GRIPPER]
-    rivals = [
-        o.selector for o in others if o not in twins and (o.named_gripper or scores[o] > 0.7 * scores[best])
-    ]
+    likely = [o for o in others if o not in twins and (o.named_gripper or scores[o] > 0.7 * scores[best])]
+    hands = find_hands(best, likely, channels)
+    rivals = [o.selector for o in likely if not (hands and abs(o.correlation(hands.other)) > _SAME_GRIPPER)]
     best = _with_other_finger(best, twins, channels)
     if rivals:
         reason = f"{', '.join(rivals[:3])} might be the gripper instead. If so, run again with --gripper."
@@ -41,7 +42,11 @@ def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Fin
         reason = "This is a command or a switch. If the measured opening is recorded, name it with --gripper."
     else:
         reason = "It rests at a few levels and comes back to them, as fingers do."
-    return best, Finding("signals.gripper", best.selector, reason, doubtful=bool(rivals) or not measured)
+    return (
+        best,
+        Finding("signals.gripper", best.selector, reason, doubtful=bool(rivals) or not measured),
+        hands,
+    )
 
 
 def find_command(reading: Channel, channels: Sequence[Channel]) -> Channel | None:

@@ -16,7 +16,8 @@ from mcap.data_stream import ReadDataStream
 from mcap.opcode import Opcode
 from mcap.records import Channel, Chunk, Schema
 
-from groundmem.logs.bag.storage import MAX_CHUNK, Message, Topic, unzstd
+from groundmem.logs.bag.storage import Message, Topic, unzstd
+from groundmem.logs.limits import MAX_UNPACKED
 
 _MAGIC_BYTES = 8
 _RECORD = struct.Struct("<BQ")
@@ -83,7 +84,7 @@ def _unpack(chunk: Chunk) -> bytes:
     if chunk.compression == "zstd":
         return unzstd(chunk.data)
     if chunk.compression == "lz4":
-        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(chunk.data, MAX_CHUNK))
+        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(chunk.data, MAX_UNPACKED))
     if chunk.compression:
         raise ValueError(f"its compression, {chunk.compression!r}, is neither zstd nor lz4")
     return chunk.data

@@ -11,7 +11,8 @@ from typing import BinaryIO, NamedTuple
 import lz4.frame
 
 from groundmem.logs.bag import ROS1
-from groundmem.logs.bag.storage import MAX_CHUNK, Message, Topic
+from groundmem.logs.bag.storage import Message, Topic
+from groundmem.logs.limits import MAX_UNPACKED
 
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x02", b"\x05", b"\x06", b"\x07"
 _DECOMPRESSORS = {b"bz2": bz2.BZ2Decompressor, b"lz4": lz4.frame.LZ4FrameDecompressor}
@@ -59,9 +60,9 @@ def _read_chunk(path: Path, offset: int) -> list[_Record]:
     with path.open("rb") as file:
         file.seek(offset)
         fields, data, _ = next(_records(file))
-        data = data or file.read(MAX_CHUNK)  # The size is written only when the chunk is full.
+        data = data or file.read(MAX_UNPACKED)  # The size is written only when the chunk is full.
     if fields[b"compression"] != b"none":
-        data = _DECOMPRESSORS[fields[b"compression"]]().decompress(data, MAX_CHUNK)
+        data = _DECOMPRESSORS[fields[b"compression"]]().decompress(data, MAX_UNPACKED)
     return [record for record in _records(BytesIO(data)) if record.whole]
 
 
@@ -82,7 +83,7 @@ def _sized(stream: BinaryIO) -> tuple[bytes, bool]:
     """The bytes that follow a length, and whether all were there."""
     prefix = stream.read(4)
     length = int.from_bytes(prefix, "little")
-    data = stream.read(min(length, MAX_CHUNK))
+    data = stream.read(min(length, MAX_UNPACKED))
     return data, len(prefix) == 4 and len(data) == length
 
 

@@ -6,9 +6,7 @@ from itertools import islice
 from typing import NamedTuple, Protocol
 
 from groundmem.errors import require
-
-MAX_CHUNK = 1 << 29
-"""Bytes that a chunk or a message may unpack to. Recorders write chunks of a few megabytes."""
+from groundmem.logs.limits import MAX_UNPACKED
 
 
 class Topic(NamedTuple):
@@ -37,6 +35,6 @@ class Storage(Protocol):
 
 
 def unzstd(data: bytes) -> bytes:
-    """As much as is there of zstd frames, up to `MAX_CHUNK`."""
+    """As much as is there of zstd frames, up to `MAX_UNPACKED`."""
     reader = require("zstandard", "logs").ZstdDecompressor().stream_reader(data)
-    return b"".join(islice(iter(partial(reader.read, 1 << 20), b""), MAX_CHUNK >> 20))
+    return b"".join(islice(iter(partial(reader.read, 1 << 20), b""), MAX_UNPACKED >> 20))

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 from msgspec.structs import replace
 
 from groundmem.plans.grammar.clauses import Clause, Phrase
 from groundmem.plans.grammar.tokens import UnclearError, spell
 from groundmem.plans.plan import Subgoal
-
-Side = Literal["left", "right"]
+from groundmem.robot.settings import Side
 
 _SIDES: dict[str, Side] = {"left": "left", "right": "right"}
 _OPPOSITE: dict[Side | None, Side] = {"left": "right", "right": "left"}
