@@ -35,11 +35,11 @@ RULES = {
 """For each rule, the constants that switch it off."""
 
 
-def product(detector):
+def product(detector, robots=ROBOTS):
     """By robot."""
     return {
         robot: tally(outcome for case in cases([robot]) for outcome in case.outcomes(case.track(detector)))
-        for robot in ROBOTS
+        for robot in robots
     }
 
 
@@ -90,7 +90,7 @@ def without(constants, detector):
     for patch in patches:
         patch.start()
     try:
-        return product(detector)
+        return product(detector, [robot for robot in ROBOTS if robot != "libero"])
     finally:
         mock.patch.stopall()
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from groundmem.study.registration import StudyFile
 from groundmem.study.stats import compare
 from groundmem.study.stats.diagnostics import estimate
 
-__all__ = ["data", "difference", "findings", "printout", "rows", "trials"]
+__all__ = ["data", "difference", "findings", "printout", "rows", "totals", "trials", "without_each_robot"]
 
 BENCHMARKS = Path(__file__).parents[1]
 RESULTS = BENCHMARKS / "results"
@@ -39,6 +40,34 @@ def rows(name):
 def trials(name):
     """A CSV file with a row for each trial, as `groundmem.study.write_results` writes it."""
     return Trials([_result(row) for row in rows(name)])
+
+
+def totals(by_robot, robots=None):
+    """Of by-name.json: for each row, such as "26 of 29". `false` adds up the three kinds of false case."""
+    sums = _sums(by_robot, robots or [robot for robot in by_robot if robot != "libero"])
+    return defaultdict(str, {row: f"{accepted} of {cases}" for row, (accepted, cases) in sums.items()})
+
+
+def without_each_robot(variants):
+    """The `totals` when each real robot is scored by the variant that is best on the others."""
+
+    def errors(variant, robots):
+        sums = _sums(variant, robots)
+        missed = sum(sums[row][1] - sums[row][0] for row in ("true", "true, relative", "good grasp"))
+        return missed + 2 * (sums["false"][0] + sums["empty grasp"][0])
+
+    real = [robot for robot in variants[0] if robot != "libero"]
+    others = {robot: [other for other in real if other != robot] for robot in real}
+    return totals({robot: min(variants, key=lambda v: errors(v, others[robot]))[robot] for robot in real})
+
+
+def _sums(by_robot, robots):
+    sums = defaultdict(lambda: np.zeros(2, int))
+    for robot in robots:
+        for row, counts in by_robot[robot].items():
+            sums[row] += counts
+            sums["false"] += np.array(counts) * (row in ("failed", "wrong target", "wrong object"))
+    return sums
 
 
 def difference(found):

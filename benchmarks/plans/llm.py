@@ -1,9 +1,9 @@
 """How often a language model's plan is right, and whether an invalid one ever gets through.
 
-    python -m benchmarks.plans.llm PLANS.csv URL
+    python -m benchmarks.plans.llm PLANS.csv URL [MODEL]
 
-The file is that of `benchmarks.plans.wordings`. The model is asked about each instruction that the grammar
-refuses, and, so that there is more to be right about, every tenth of the others.
+The file is that of `benchmarks.plans.wordings`. The model is asked about every third instruction that the
+grammar refuses and, so that there is more to be right about, one in 25 of the others.
 """
 
 import sys
@@ -27,10 +27,16 @@ def is_valid(plan: gm.Plan) -> bool:
     return True
 
 
-def main(path: str, url: str) -> None:
-    rows, planner = read_rows(path), gm.LlmPlanner(gm.Chat(url, max_tokens=400, retries=0, timeout=600))
+def main(path: str, url: str, model: str | None = None) -> None:
+    rows, planner = (
+        read_rows(path),
+        gm.LlmPlanner(gm.Chat(url, model, max_tokens=250, retries=0, timeout=600)),
+    )
     refused = [row for row in rows if judge(gm.parse_instruction, row)[0] == "refused"]
-    groups = {"the grammar refuses": refused, "it plans": [row for row in rows if row not in refused][::10]}
+    groups = {
+        "the grammar refuses": refused[::3],
+        "it plans": [row for row in rows if row not in refused][::25],
+    }
     for title, group in groups.items():
         counts = Counter[str]()
         for row in group:

@@ -21,6 +21,7 @@ ROBOT = gm.load_robot("robomme")
 IDLE = 20
 """Frames from any labelled grasp at which a closing is one on nothing, as for pressing the button."""
 CAMERAS = {"both cameras": ("front", "wrist"), "no wrist camera": ("front",)}
+GRADES = ("right", "unknown", "false achieved", "false failed")
 
 
 def frames(recording, images, cameras):
@@ -86,16 +87,20 @@ def main():
     for _, name, view, outcomes in rows:
         counts[name, view].update(outcomes)
     report(counts)
+    if not given.only:
+        figures = {view: {} for view in CAMERAS}
+        for (name, view), found in counts.items():
+            figures[view][name] = {grade: found[grade] for grade in GRADES}
+        (Path(__file__).parents[1] / "results/disturbances.json").write_text(json.dumps(figures) + "\n")
 
 
 def report(counts):
-    columns = ("right", "unknown", "false achieved", "false failed")
-    print(f"Verdicts that were {' / '.join(columns)}.")
+    print(f"Verdicts that were {' / '.join(GRADES)}.")
     print(f"{'':18}" + "".join(f"{view:>26}" for view in CAMERAS))
     rows = {name: [counts[name, view] for view in CAMERAS] for name, _ in list(counts)}
     rows["all"] = [sum(column, Counter()) for column in zip(*rows.values(), strict=True)]
     for name, row in rows.items():
-        print(f"{name:18}" + "".join(f"{' / '.join(str(c[key]) for key in columns):>26}" for c in row))
+        print(f"{name:18}" + "".join(f"{' / '.join(str(c[key]) for key in GRADES):>26}" for c in row))
 
 
 if __name__ == "__main__":

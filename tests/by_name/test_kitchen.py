@@ -13,7 +13,7 @@ from tests.kitchen import record, write_folder
 
 
 def watch(steps, detector, instruction=None, targets=None, change=lambda n, observation: observation, **more):
-    agent = gm.Agent(None, "kitchen", detector=detector, **more)
+    agent = gm.Agent(None, **{"robot": "kitchen", "detector": detector, **more})
     agent.reset(instruction or steps[0][0]["prompt"], targets)
     for n, (observation, _) in enumerate(steps):
         agent.observe(change(n, observation), time=n / 10)
@@ -70,6 +70,13 @@ def test_what_went_wrong_fails(detector, fault, seed):
     agent = watch(steps, detector)
     assert not steps[-1][1]["success"]
     assert (agent.pointer, agent.events[-1].verdict) == (0, "failed")
+
+
+def test_fingers_that_shut_in_view_are_no_object(detector):
+    steps = record(3, "miss", every=2)
+    agent = watch(steps, detector, robot=gm.load_robot("kitchen", gripper={"decisive": False}))
+    assert (steps[-1][1]["success"], agent.pointer) == (False, 0)
+    assert "achieved" not in [event.verdict for event in agent.events]
 
 
 def test_a_given_target_wins_over_its_name(apple, detector):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from groundmem.models.detector import Floats
 from groundmem.perception.blobs import Mask
 from groundmem.perception.by_name.edges import lasting, widened
 from groundmem.perception.by_name.palette import belongs, differs, palette
@@ -58,12 +59,24 @@ def _riding(approach: Sequence[Photo], sweep: Sequence[Photo]) -> Held:
     at_hand = widened(hand_edges, 6)
     # A plain table does not change either, so its colours are told by where else they show.
     table = palette(approach[0].lab[~at_hand])
-    hand_colours = palette(last.lab[_unchanged([*approach, *sweep]) & at_hand])
+    hand_colours = np.maximum(
+        palette(last.lab[_unchanged([*approach, *sweep]) & at_hand]), _fingers(approach)
+    )
     elsewhere = np.maximum(0.3 * palette(last.lab), 0.6 * table)
-    hand = _joined(same & (belongs(last.lab, hand_colours, elsewhere) > 0.5), hand_edges)
+    hand = _joined(
+        same & (belongs(last.lab, hand_colours, elsewhere) > 0.5), widened(hand_edges | _border(same), 2)
+    )
     edges = lasting([photo.edges for photo in sweep]) & widened(same, 2) & ~hand_edges & ~widened(hand, 3)
     outline = _longest(edges, widened(hand | hand_edges | _border(hand), 10))
     return Held(last, outline, same & widened(outline, 5))
+
+
+def _fingers(approach: Sequence[Photo]) -> Floats:
+    """The colours along the outline of the open fingers. Once shut, they ride in a place that was bare."""
+    early = approach[: len(approach) // 2 + 1]
+    outline = lasting([photo.edges for photo in early]) & (len(early) > 2 and _moved(early[0], early[-1]))
+    # Fingertips that hardly show cannot pass for a thing, and one of their colour would pass for them.
+    return palette(early[0].lab[_unchanged(early) & widened(outline, 4) & (outline.sum() >= _OUTLINE)])
 
 
 def _longest(edges: Mask, reach: Mask) -> Mask:
