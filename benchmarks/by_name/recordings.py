@@ -11,8 +11,6 @@ import sys
 from pkgutil import resolve_name
 from unittest import mock
 
-import numpy as np
-
 from benchmarks.by_name.cases import ROBOTS, ROOT, CachedOwl, cases, profile, save, tally
 from groundmem import Error, Memory, curate, parse_instruction
 from groundmem.agent.demonstrations import pictures_in
@@ -116,5 +114,5 @@ def main(parts):
 
 
 if __name__ == "__main__":
-    with mock.patch("groundmem.progress.tracker.MAX_WAIT", np.finfo("f2").max.item()):  # On a busy machine.
+    with mock.patch("groundmem.progress.tracker.MAX_WAIT", 3600):  # On a busy machine.
         main(sys.argv[1:])

@@ -24,8 +24,8 @@ CAMERAS = {"both cameras": ("front", "wrist"), "no wrist camera": ("front",)}
 GRADES = ("right", "unknown", "false achieved", "false failed")
 
 
-def frames(recording, images, cameras):
-    readings = ROBOT.read(recording.signals, len(recording))
+def frames(recording, images, cameras, robot=ROBOT):
+    readings = robot.read(recording.signals, len(recording))
     for row, time in enumerate(recording.seconds.tolist()):
         pictures = {name: Picture(partial(images[name], row)) for name in cameras if name in images}
         yield readings.frame(row, time, pictures, int(recording.signals["source_frame"][row]))

@@ -1,8 +1,6 @@
 """Cutting a demonstration into subgoals, by the loop that will judge the policy at run time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -18,6 +16,7 @@ from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.verifiers.base import Answer
 from groundmem.verifiers.by_name.place import NamedPlaceVerifier
+from groundmem.verifiers.registry import Cascade
 
 Evidence = Literal["evidence", "proprioception"]
 
@@ -52,18 +51,17 @@ class Annotation(Record, frozen=True):
     """What could not be verified with this recording and profile."""
 
 
-@dataclass(frozen=True)
-class _OrByRelease:
+class _ByRelease:
     """A live run stops at a placement that cannot be judged. Labels go on, and say so."""
 
-    def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
-        if attempt.scene.vision or attempt.scene.is_pointed_out(attempt.subgoal.target):
-            return NamedPlaceVerifier().judge(attempt)
+    def judge(self, attempt: Attempt) -> Verdict:
+        scene = attempt.scene
+        if scene.is_pointed_out(attempt.subgoal.target) or (scene.vision and not attempt.final):
+            return Verdict("unknown", "")
         if attempt.dropped:
             return Verdict("failed", "dropped")
-        return Verdict(
-            "achieved", "released; with no target given, where is not verified", unchecked=("target",)
-        )
+        reason = "released; with no target given, where is not verified"
+        return Verdict("achieved", reason, unchecked=("target",))
 
 
 def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Annotation:
@@ -72,7 +70,9 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
     readings, times = episode.read(robot), episode.clock(robot)
     views = episode.views(robot) if verify == "evidence" else {}
     if views:
-        progress = Progress(plan, robot, task.targets, {"place": _OrByRelease()})
+        progress = Progress(
+            plan, robot, task.targets, {"place": Cascade((NamedPlaceVerifier(), _ByRelease()))}
+        )
         warnings = tuple(blind_spots(progress, next(frames_of(readings, times, views, [0]))))
         rows: Iterable[int] = range(episode.length)
     else:

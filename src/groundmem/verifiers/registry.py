@@ -42,7 +42,11 @@ class Cascade:
             verdicts.append(ask(verifier, attempt))
             if verdicts[-1].outcome != "unknown":
                 return verdicts[-1]
-        return Verdict("unknown", "; ".join(verdict.reason for verdict in verdicts), verdicts[0].evidence)
+        return Verdict(
+            "unknown",
+            "; ".join(verdict.reason for verdict in verdicts if verdict.reason),
+            verdicts[0].evidence,
+        )
 
 
 def backed_by(*costly: Verifier) -> dict[str, Verifier]:
