@@ -31,7 +31,16 @@ def frames(recording, images, cameras, robot=ROBOT):
         yield readings.frame(row, time, pictures, int(recording.signals["source_frame"][row]))
 
 
-def grade(event, attempts):
+def grade_visit(event, earlier, attempts):
+    """A visit opens with its subgoal, so it is graded by how many visits have truly been made."""
+    made = [attempt for attempt in attempts if attempt["kind"] == "visit" and attempt["achieved"]]
+    counted = sum((other.kind, other.verdict) == ("visit", "achieved") for other in earlier)
+    if event.verdict == "failed":
+        return "false failed" if sum(visit["end"] <= event.frame for visit in made) > counted else "right"
+    return "right" if sum(visit["start"] <= event.frame for visit in made) > counted else "false achieved"
+
+
+def grade(event, earlier, attempts):
     """`right`, `unknown`, `false achieved` or `false failed`.
 
     A verdict is about the attempt that was under way when it opened. An `achieved` is also right if a
@@ -39,9 +48,10 @@ def grade(event, attempts):
     """
     if event.verdict == "unknown":
         return "unknown"
+    if event.kind == "visit":
+        return grade_visit(event, earlier, attempts)
     alike = [attempt for attempt in attempts if attempt["kind"] == event.kind]
-    # A visit opens with its subgoal, long before the try that decides it.
-    frame = event.frame if event.kind == "visit" else event.start
+    frame = event.start
     apart = [max(attempt["start"] - frame, frame - attempt["end"]) for attempt in alike]
     meant = alike[apart.index(min(apart))]
     if event.kind == "grasp" and min(apart) > IDLE:
@@ -61,7 +71,7 @@ def grades(folder, names, tools):
         images = {camera: cache(image) for camera, image in recording.cameras.items()}
         for view, cameras in CAMERAS.items():
             events = Progress(plan, ROBOT).replay(frames(recording, images, cameras))
-            graded = [(event, grade(event, attempts)) for event in events if event.kind in kinds]
+            graded = [(e, grade(e, events[:n], attempts)) for n, e in enumerate(events) if e.kind in kinds]
             for event, outcome in graded:
                 if outcome.startswith("false"):
                     where = f"{name}, {view}, {folder.name}, frame {event.frame}"

@@ -31,6 +31,8 @@ _OWN = 0.65
 """The chance from which a pixel of a box is taken for the thing's, and not the background's."""
 _FIT = 0.5
 """The weight of how well a name fits a thing, beside how well the thing fits the name."""
+_SYNONYM = 0.5
+"""The logit that a thing loses for fitting only another word for the name."""
 _COLOURED, _MISCOLOURED = 0.2, 3.0
 """The share of a thing that gives it its colour, and the logit that it loses with none of that colour."""
 
@@ -59,7 +61,8 @@ class Thing:
     def fit(self, name: Phrase) -> float:
         """How well the name suits it: about 0 or more if no other name is better."""
         colour = max(map(self.share_of, name.colours), default=1.0)
-        return (1 + _FIT) * self.fits[name.words] - _MISCOLOURED * max(1 - (colour / _COLOURED) ** 0.5, 0)
+        fit = max([self.fits[name.words], *(self.fits[other] - _SYNONYM for other in name.synonyms)])
+        return (1 + _FIT) * fit - _MISCOLOURED * max(1 - (colour / _COLOURED) ** 0.5, 0)
 
     def share_of(self, colour: str) -> float:
         """How much of it has a named colour, from 0 to 1."""

@@ -15,6 +15,8 @@ _SIDES = {
 """In the image of a camera that looks at the table from the front and from above."""
 _PART = re.compile(rf"((?:(?:{'|'.join(_SIDES)})[ -])+)(?:(?:side|corner|edge|end|half|part) )?of (?:the )?")
 _WHEREABOUTS = re.compile(r"(?<=\w) (?:from|on|in|at|next to|near|between|behind|beside|that|which) .*")
+_SYNONYMS = (("pot", "cooking pot", "pan"), ("cup", "mug"), ("bin", "trash can", "bucket"), ("rag", "cloth"))
+"""Nouns that people use for the same thing, and that a detector scores far apart."""
 _SURFACES = {"table", "tabletop", "desk", "counter", "countertop", "worktop", "bench", "surface"}
 
 
@@ -36,6 +38,13 @@ class Phrase(NamedTuple):
         words = _WHEREABOUTS.sub("", words)
         adjectives = re.findall(r"\w+", words)[:-1]
         return cls(words, tuple(word for word in adjectives if word in NAMED_COLOURS), side)
+
+    @property
+    def synonyms(self) -> list[str]:
+        """The `words` with other nouns that may mean the same."""
+        *adjectives, noun = self.words.split(" ")
+        others = [other for group in _SYNONYMS if noun in group for other in group if other != noun]
+        return [" ".join([*adjectives, other]) for other in others]
 
     @property
     def is_surface(self) -> bool:

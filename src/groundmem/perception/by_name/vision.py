@@ -91,7 +91,7 @@ class Vision:
     def _photo(self, camera: str, frame: Frame) -> Photo:
         key = camera, frame.index
         if key not in self._photos:
-            words = [*dict.fromkeys(phrase.words for phrase in self.phrases.values())]
+            words = [*dict.fromkeys(w for p in self.phrases.values() for w in (p.words, *p.synonyms))]
             self._photos[key] = Photo(camera, frame.index, frame.pictures[camera].rgb, self._detector, words)
         self._photos.move_to_end(key)
         if len(self._photos) > _PHOTOS_KEPT:

@@ -42,10 +42,12 @@ class NamedGraspVerifier:
 
 
 def _is_due(attempt: Attempt) -> bool:
-    """Each look holds the arm, so there is none until the arm has moved on."""
+    """Each look holds the arm, so there is no second one until the arm has moved on."""
     last, now = attempt.last_look or attempt.after[0], attempt.after[-1]
     if now.time - last.time < _PAUSE:
         return False
+    if attempt.last_look is None and now.position is not None:
+        return True  # It has been lifted, perhaps before the fingers came to rest.
     if last.position is not None and now.position is not None:
         return bool(np.linalg.norm(now.position - last.position) > attempt.robot.rules.lift / 2)
     return last.joints is None or now.joints is None or not np.allclose(last.joints, now.joints, atol=_STILL)
@@ -62,7 +64,7 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
     name, gripper = attempt.subgoal.object or UNNAMED, attempt.robot.gripper
     views = vision.views(name, attempt.approach, attempt.after, [])
     carried = [view.carried for view in views if view.carried]
-    working = any(not repeats(view.carry[0].image, view.carry[-1].image) for view in views)
+    working = any(not repeats(view.approach[-1].image, view.carry[-1].image) for view in views)
     evidence = attempt.approach[0], attempt.after[-1]
     firm = gripper.decisive and loaded(attempt.after[-1], gripper) and working
     if not (carried or firm) or _is_empty(attempt, views):
