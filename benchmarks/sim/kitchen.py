@@ -111,8 +111,8 @@ def summarise(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=10, help="for each task and arm")
-    parser.add_argument("--first", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=8, help="for each task and arm")
+    parser.add_argument("--first", type=int, default=300)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--out", type=Path, default=ROOT / "benchmarks/results/kitchen.csv")
     parser.add_argument("--log", type=Path, default=Path(os.devnull), help="where the verdicts of `serve` go")

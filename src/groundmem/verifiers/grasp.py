@@ -122,7 +122,10 @@ class GraspVerifier:
                 return Verdict("achieved", "the object rides with the hand", (clip[0], clip[-1]))
         load = loaded(attempt.after[-1], attempt.robot.gripper)
         firm = attempt.final or attempt.after[-1].time - attempt.after[0].time >= _FIRM
-        if load and firm and self._rose(attempt, front):
+        # Points are lost once the hand is fast, so the start of the lift is tried alone too.
+        start = [frame for frame in attempt.after if frame.time - attempt.after[0].time < _FIRM]
+        early = filmed(start, attempt.robot.scene_camera, at_most=5) if load and firm else []
+        if load and firm and (self._rose(attempt, front) or self._rose(attempt, early)):
             return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
         behind = rides[0].left >= COHERENT and not any(seen.riding for seen in rides)
         if behind and not load and (attempt.final or (lifts(attempt) or 0) > 2):
