@@ -55,6 +55,7 @@ def test_between(x, y, between):
     [
         ("The Orange Cloth", Phrase("orange cloth", ("orange",))),
         ("orange", Phrase("orange")),
+        ("pen out of the bowl", Phrase("pen")),
         ("black bowl on the stove", Phrase("black bowl", ("black",))),
         ("top left corner of the tray", Phrase("tray", side=(-1, -1))),
     ],

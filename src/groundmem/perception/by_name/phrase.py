@@ -14,7 +14,9 @@ _SIDES = {
 }
 """In the image of a camera that looks at the table from the front and from above."""
 _PART = re.compile(rf"((?:(?:{'|'.join(_SIDES)})[ -])+)(?:(?:side|corner|edge|end|half|part) )?of (?:the )?")
-_WHEREABOUTS = re.compile(r"(?<=\w) (?:from|on|in|at|next to|near|between|behind|beside|that|which) .*")
+_WHEREABOUTS = re.compile(
+    r"(?<=\w) (?:from|out of|off|on|in|inside|under|at|next to|near|between|behind|beside|that|which) .*"
+)
 _SYNONYMS = (("pot", "cooking pot", "pan"), ("cup", "mug"), ("bin", "trash can", "bucket"), ("rag", "cloth"))
 """Nouns that people use for the same thing, and that a detector scores far apart."""
 _SURFACES = {"table", "tabletop", "desk", "counter", "countertop", "worktop", "bench", "surface"}
