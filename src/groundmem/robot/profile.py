@@ -101,8 +101,6 @@ class Robot(Record, frozen=True, dict=True):
         }
         in_order = sorted(cameras.items(), key=lambda named: get_args(Mount).index(named[1].mount))
         force_setattr(self, "cameras", dict(in_order))
-        if unknown := set(self._other_cameras) - set(self.cameras_on("hand")):
-            raise ValueError(f"other_hand.cameras names {sorted(unknown)}, and no such camera is on a hand")
 
     @cached_property
     def swapped(self) -> "Robot":

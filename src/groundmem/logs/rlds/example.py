@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from mmap import mmap
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ _SIZED = 2
 class Feature:
     """One named list, which lies in `data` from `start` to `stop`. It is parsed on first use."""
 
-    def __init__(self, data: bytes, start: int, stop: int) -> None:
+    def __init__(self, data: mmap, start: int, stop: int) -> None:
         self._data = data
         self.kind, self._start, self._stop = next(_fields(data, start, stop), (BYTES, stop, stop))
 
@@ -37,7 +38,7 @@ class Feature:
     @property
     def repeats(self) -> bool:
         """Whether a list of bytes ends with the item that it begins with."""
-        return self._data.endswith(self.first, self._start, self._stop)
+        return self._data[self._stop - len(self.first) : self._stop] == self.first
 
     @cached_property
     def numbers(self) -> NDArray[Any]:
@@ -58,17 +59,17 @@ class Feature:
         return [(start, stop) for _, start, stop in _fields(self._data, self._start, self._stop)]
 
 
-def features(data: bytes) -> dict[str, Feature]:
+def features(data: mmap, start: int, stop: int) -> dict[str, Feature]:
     """An Example's lists by name. Raises ValueError or IndexError if the data is no Example."""
     found = {}
-    for _, *outer in _fields(data, 0, len(data)):
+    for _, *outer in _fields(data, start, stop):
         for _, *entry in _fields(data, *outer):
-            parts = {number: (start, stop) for number, start, stop in _fields(data, *entry)}
+            parts = {number: (first, last) for number, first, last in _fields(data, *entry)}
             found[data[slice(*parts[1])].decode()] = Feature(data, *parts.get(2, (0, 0)))
     return found
 
 
-def _fields(data: bytes, at: int, stop: int) -> Iterator[tuple[int, int, int]]:
+def _fields(data: mmap, at: int, stop: int) -> Iterator[tuple[int, int, int]]:
     """Each field's number, and where its content starts and stops."""
     while at < stop:
         number, wire_type = divmod(data[at], 8)
@@ -79,7 +80,7 @@ def _fields(data: bytes, at: int, stop: int) -> Iterator[tuple[int, int, int]]:
         yield number, start, at
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
+def _varint(data: bytes | mmap, at: int) -> tuple[int, int]:
     """The number at `at`, seven bits a byte, and where the next thing starts."""
     value = shift = 0
     while (byte := data[at]) > 127 and shift < 63:

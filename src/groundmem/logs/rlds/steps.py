@@ -52,7 +52,7 @@ def read_episode(name: str, record: Record, packed: Mapping[str, Packing]) -> Ep
     """The episode in one record. `packed` comes from `packed_tensors`."""
     source = f"{record.path} ({name})"
     with naming(source, ObservationError, *_FAULTS):
-        lists = features(record.read())
+        lists = features(record.mapped(), record.offset, record.offset + record.size)
         length = len(lists["steps/is_first"])
         offered = {match[1]: each for key, each in lists.items() if (match := _OFFERED.fullmatch(key))}
         signals = [key for key, each in offered.items() if each.kind != BYTES or key in packed]

@@ -3,7 +3,8 @@
 import mmap
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -15,6 +16,8 @@ MAX_BYTES = 2 << 30
 
 _HEADER = struct.Struct("<QI")
 _FOOTER_BYTES = 4
+_PIECE = 96 << 10
+"""Bytes that are checked at a time: few enough to stay in the cache."""
 _MASK_DELTA = 0xA282EAD8
 # A length under 4 GiB that is not 0, its checksum, and the tag with which every Example begins.
 _LIKELY_HEADER = re.compile(rb"(?=(?!\0{4}).{4}\0{4}.{4}\n)", re.DOTALL)
@@ -27,15 +30,15 @@ class Record(NamedTuple):
     offset: int
     size: int
 
-    def read(self) -> bytes:
-        """The data. Raises ValueError unless it matches its checksum."""
+    def mapped(self) -> mmap.mmap:
+        """The whole file, mapped so that no image is copied. Raises ValueError if this record is damaged."""
         check_size(self.size, MAX_BYTES, "bytes for a record")
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            data = file.read(self.size)
-            if _checksum(data) != int.from_bytes(file.read(_FOOTER_BYTES), "little"):
+            pieces = (file.read(min(_PIECE, self.size - done)) for done in range(0, self.size, _PIECE))
+            if _checksum(pieces) != int.from_bytes(file.read(_FOOTER_BYTES), "little"):
                 raise ValueError("its checksum is wrong")
-        return data
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 class Damage(NamedTuple):
@@ -71,7 +74,7 @@ def _size(header: bytes) -> int | None:
     if len(header) < _HEADER.size:
         return None
     size, checksum = _HEADER.unpack(header)
-    return int(size) if _checksum(header[:8]) == checksum else None
+    return int(size) if _checksum([header[:8]]) == checksum else None
 
 
 def _next_header(file: BinaryIO, offset: int) -> int:
@@ -84,6 +87,6 @@ def _next_header(file: BinaryIO, offset: int) -> int:
         return len(data)
 
 
-def _checksum(data: bytes) -> int:
-    crc: int = require("google_crc32c", "logs").value(data)
+def _checksum(pieces: Iterable[bytes]) -> int:
+    crc: int = reduce(require("google_crc32c", "logs").extend, pieces, 0)
     return ((crc >> 15 | crc << 17) + _MASK_DELTA) & 0xFFFFFFFF
