@@ -177,6 +177,7 @@ def measure(name, protocol):
 
 
 def main():
+    os.environ["GROUNDMEM_DETECTOR"] = "off"  # benchmarks.by_name.speed has what a detector costs.
     print(f"{EPISODES * CALLS} round trips each, in ms. The proxy has --memory.")
     print(f"{'':21}{'direct':>8}{'p99':>8}{'proxy':>8}{'p99':>8}{'added':>8}")
     for name, protocol in PROTOCOLS.items():
