@@ -111,7 +111,7 @@ def summarise(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=8, help="for each task and arm")
+    parser.add_argument("--seeds", type=int, default=5, help="for each task and arm")
     parser.add_argument("--first", type=int, default=300)
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=ARMS)
     parser.add_argument("--out", type=Path, default=ROOT / "benchmarks/results/kitchen.csv")
