@@ -55,9 +55,9 @@ def _is_due(attempt: Attempt) -> bool:
 
 def _is_empty(attempt: Attempt, views: Sequence[View]) -> bool:
     """If neither the fingers nor a camera on the hand notice a thing, a doubtful one was the arm."""
-    gripper, opening = attempt.robot.gripper, attempt.after[-1].opening
-    shut = gripper.measured and opening is not None and opening < _SHUT
-    return shut and any(v.from_above for v in views) and not any(v.carried_plainly for v in views)
+    now = attempt.after[-1]
+    unfelt = not loaded(now, attempt.robot.gripper) or (now.opening or 0) < _SHUT
+    return unfelt and any(v.from_above for v in views) and not any(v.carried_plainly for v in views)
 
 
 def _look(vision: Vision, attempt: Attempt) -> Verdict:
