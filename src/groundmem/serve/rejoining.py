@@ -10,6 +10,8 @@ from groundmem.serve.episode import STORING, ClientEpisode, EpisodeName
 
 MAX_WAITING = 256
 """Episodes that wait for their id to come back. Past that, the oldest is ended."""
+_PROMPTLY = 1.0
+"""Seconds."""
 _HANDOVER = 2.0
 """Seconds that a returning client waits for its lost connection to let go of the episode."""
 
@@ -70,9 +72,15 @@ class NamedEpisodes:
             futures.wait(overdue[0].end(overdue[1]), STORING)
 
     def close(self, deadline: float) -> None:
-        """End every waiting episode, one at a time until the monotonic `deadline`, and then at once."""
+        """End every waiting episode, one at a time, since all at once would overflow the store's queue.
+
+        After the monotonic `deadline`, the first that is not stored promptly ends the waiting.
+        """
+        patience = STORING
         while oldest := self._take_oldest(time.monotonic()):
-            futures.wait(oldest[0].end(oldest[1]), min(STORING, max(deadline - time.monotonic(), 0)))
+            left = max(deadline - time.monotonic(), _PROMPTLY)
+            if futures.wait(oldest[0].end(oldest[1]), min(patience, left)).not_done and left == _PROMPTLY:
+                patience = 0
 
     def _take_oldest(self, left_by: float) -> tuple[ClientEpisode, str] | None:
         with self._changed:
