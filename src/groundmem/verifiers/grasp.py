@@ -9,7 +9,7 @@ import numpy as np
 from groundmem.frame import Frame, filmed
 from groundmem.models.tracker import LucasKanade, Tracker
 from groundmem.perception.colours import held_colour
-from groundmem.perception.grips import is_level
+from groundmem.perception.grips import is_level, positions
 from groundmem.perception.point_motion import COHERENT, Ride, front_motion, ride
 from groundmem.robot import Gripper
 from groundmem.robot.target import Colour
@@ -68,7 +68,7 @@ def by_fingers(attempt: Attempt) -> Verdict | None:
 def _was_carried(attempt: Attempt) -> bool:
     """Whether the fingers held a load for a while, well above where they closed."""
     frames, robot = [f for f in (*attempt.before, *attempt.after) if f.position is not None], attempt.robot
-    heights = np.array([frame.position[2] for frame in frames if frame.position is not None])
+    heights = positions(frames)[:, 2]
     raised = heights - np.minimum.accumulate(heights) >= robot.rules.lift
     held = [f.time for f, up in zip(frames, raised, strict=True) if up and _is_gripping(f, robot.gripper)]
     return bool(held) and held[-1] - held[0] >= _HELD_UP

@@ -8,10 +8,9 @@ from msgspec.structs import replace
 from groundmem.plans.grammar.clauses import Clause, Phrase
 from groundmem.plans.grammar.tokens import UnclearError, spell
 from groundmem.plans.plan import Subgoal
-from groundmem.robot.settings import Side
+from groundmem.robot.settings import OTHER_SIDE, Side
 
 _SIDES: dict[str, Side] = {"left": "left", "right": "right"}
-_OPPOSITE: dict[Side | None, Side] = {"left": "right", "right": "left"}
 _HAND = "(?:the |your )?(left|right|other) (?:arm|hand|gripper)"
 _WITH_HAND = re.compile(f" (?:with|using) {_HAND}\\b")
 
@@ -40,7 +39,7 @@ def handover(clause: Clause, thing: str) -> Subgoal:
     giver, receiver = _SIDES.get(named.get(True, "")), _SIDES.get(named[False])
     if giver and giver == receiver:
         raise UnclearError(f"{clause.text!r} names one hand twice")
-    receiver = receiver or _OPPOSITE.get(giver)
+    receiver = receiver or (OTHER_SIDE[giver] if giver else None)
     return Subgoal("handover", f"hand it over to the {receiver or 'other'} hand", object=thing, hand=receiver)
 
 
@@ -67,7 +66,7 @@ def _holders(carry: list[Subgoal]) -> Sequence[Side | None]:
     for first in _SIDES.values():
         holders = [first]
         for subgoal in carry[1:]:
-            holders.append(_OPPOSITE[holders[-1]] if subgoal.kind == "handover" else holders[-1])
+            holders.append(OTHER_SIDE[holders[-1]] if subgoal.kind == "handover" else holders[-1])
         if all(subgoal.hand in (None, hand) for subgoal, hand in zip(carry, holders, strict=True)):
             return holders
     raise UnclearError(f"the {carry[0].object} is not in the hand that is named")
