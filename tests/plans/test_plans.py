@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import groundmem as gm
-from groundmem.plans.number_words import ordinal
+from groundmem.number_words import ordinal
 
 WORDS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth"]

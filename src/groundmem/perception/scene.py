@@ -16,6 +16,8 @@ from groundmem.images import decode_image
 from groundmem.models.detector import Detector
 from groundmem.perception.by_name.examples import Pictures
 from groundmem.perception.by_name.vision import UNNAMED, Vision
+from groundmem.perception.objects.memory import ObjectMemory
+from groundmem.reference import parse_reference
 from groundmem.perception.template_match import ALL_SIZES, SIMILAR_SIZES, Sighting, find, likeness
 from groundmem.robot import Robot, Target
 from groundmem.robot.target import TargetLike
@@ -66,6 +68,8 @@ class Scene:
         self.targets = {_fold(name): _loaded(t) for name, t in {**robot.targets, **targets}.items()}
         self.vision: Vision | None = None
         """Finds what nobody pointed out, once `look_for` has given it a detector."""
+        self.objects: ObjectMemory | None = None
+        """Where the episode's objects are, if they are followed."""
         self.first: dict[str, Picture] = {}
         """Each camera's first picture."""
         self.trails: dict[str, list[Spot]] = {}
@@ -88,7 +92,8 @@ class Scene:
             given = targets[name].picture
             return [[given]] if given is not None else examples(name) if examples else []
 
-        words = {name: target.text or name for name, target in targets.items()}
+        plain = {name: (reference.name if (reference := parse_reference(name)) else name) for name in targets}
+        words = {name: plain.get(target.text or name, target.text or name) for name, target in targets.items()}
         self.vision = Vision(detector, self.robot, words, pictures)
 
     def notice(self, frame: Frame) -> None:
@@ -131,7 +136,21 @@ class Scene:
         return self._front.unproject(pixel, height, self.background)
 
     def target(self, name: str | None) -> Target | None:
-        return self.targets.get(_fold(name or ""))
+        """One that was given, or else where the object memory has what a current reference means."""
+        if (given := self.targets.get(_fold(name or ""))) is not None or self.objects is None:
+            return given
+        found = self.objects.where(name) if name and self.objects.is_current(name) else None
+        if found is None or found.sight == "gone" or self.background is None:
+            return None
+        radius = found.box and (found.box[2] - found.box[0]) / 2 * self.background.shape[1]
+        return Target(pixel=found.pixel, radius=radius, height=found.position[2] if found.position else 0.0)
+
+    def locate(self, name: str) -> tuple[float, float, str | None] | None:
+        """The x, y and colour of a named thing in the scene camera's image, without waiting for a model."""
+        if _fold(name) in self.targets and (region := self.region(name)) and region.pixel is not None:
+            return float(region.pixel[0]), float(region.pixel[1]), None
+        found = self.objects and self.objects.where(name)
+        return (*found.pixel, found.colour) if found and found.sight != "gone" else None
 
     def is_pointed_out(self, name: str | None) -> bool:
         """Whether a position, a pixel or a picture was given for this name."""

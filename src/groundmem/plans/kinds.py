@@ -69,6 +69,7 @@ PLACE = Kind(
     finds_by_name=True,
 )
 OTHER = Kind("other", _shipped("person:PersonVerifier"), evidence="a person, or a VLM verifier that you give")
+SHOWN = Kind("shown", _shipped("person:PersonVerifier"), evidence="it becomes the steps of a demonstration")
 _ALL = (
     GRASP,
     PLACE,
@@ -100,6 +101,7 @@ _ALL = (
         passes=True,
     ),
     OTHER,
+    SHOWN,
 )
 KINDS = {kind.name: kind for kind in _ALL}
 

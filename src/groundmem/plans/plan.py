@@ -11,9 +11,10 @@ from msgspec import json, toml
 from msgspec.structs import asdict, replace
 
 from groundmem.errors import PlanError
-from groundmem.plans.kinds import GRASP, KINDS, PLACE, Kind
-from groundmem.plans.number_words import ordinal
+from groundmem.plans.kinds import GRASP, KINDS, PLACE, SHOWN, Kind
+from groundmem.number_words import ordinal
 from groundmem.records import Record, check_version, convert, read_settings
+from groundmem.reference import parse_reference
 from groundmem.robot.target import Colour
 
 MAX_TIMES = 100
@@ -60,6 +61,11 @@ class Subgoal(Record, frozen=True):
     """The other thing of a `between`, or of a `next to` that names two."""
     hand: Literal["left", "right"] | None = None
     """Which hand must do it, or None for either. For a `handover`, the hand that receives."""
+
+    @property
+    def names(self) -> list[str]:
+        """Of its object and its targets."""
+        return [name for name in (self.object, self.target, self.second_target) if name]
 
 
 class Plan(Record, frozen=True, dict=True):
@@ -123,6 +129,19 @@ class Plan(Record, frozen=True, dict=True):
         steps, end = self.subgoals, self._end(start)
         reordered = *steps[:index], *steps[start:end], *steps[index:start], *steps[end:]
         return Plan(self.task, reordered, self.planner)
+
+    def step_at(self, index: int) -> tuple[Subgoal, ...]:
+        """The subgoal at `index`. If it fills the hand, all up to the one that empties it."""
+        return self.subgoals[index : self._end(index)]
+
+    def with_steps(self, index: int, steps: Sequence[Subgoal]) -> "Plan":
+        """The plan with these in place of `step_at(index)`."""
+        return Plan(self.task, (*self.subgoals[:index], *steps, *self.subgoals[self._end(index) :]), self.planner)
+
+    @cached_property
+    def needs_memory(self) -> bool:
+        """Whether a subgoal refers to what was seen or shown."""
+        return any(s.kind == SHOWN.name or any(map(parse_reference, s.names)) for s in self.subgoals)
 
     def times_over(self, times: int) -> "Plan":
         """All but a closing press, so many times over."""

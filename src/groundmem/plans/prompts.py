@@ -9,12 +9,13 @@ from pathlib import Path
 from groundmem.errors import PlanError, ProfileError
 from groundmem.frame import Observation
 from groundmem.plans.grammar.instructions import parse_instruction
-from groundmem.plans.plan import Plan
+from groundmem.plans.book import PlanBook
+from groundmem.plans.grounding import FIELD, GROUNDED_FIELDS, Locate, Wordings, ground, is_grounded
+from groundmem.plans.plan import Plan, Subgoal
 from groundmem.plans.sentences import sentences
 from groundmem.records import read_text
 from groundmem.robot import Prompt, Robot
 
-_FIELD = re.compile(r"\{(\w*)\}")
 _MARGIN = 1.1
 """Rare words take more tokens than estimated, so whatever can be left out must fit with room to spare."""
 _warned: set[str] = set()
@@ -22,13 +23,17 @@ _warned: set[str] = set()
 
 def fill(template: str, task: str, subgoal: str) -> str:
     """The template with `{task}` and `{subgoal}` filled in. Braces in either stay as they are."""
-    fields = {"task": task.rstrip(".") if "{task}." in template else task, "subgoal": subgoal}
-    named = set(_FIELD.findall(template))
-    if named - set(fields) or "subgoal" not in named:
+    fields, named = _words(template, task, subgoal), set(FIELD.findall(template))
+    if named - set(fields) - GROUNDED_FIELDS or "subgoal" not in named:
         raise ProfileError(
-            f"The template {template!r} must hold {{subgoal}}, may hold {{task}}, and no more."
+            f"The template {template!r} must hold {{subgoal}}, may hold {{task}}, and no more but pixels "
+            "such as {x} and {y}."
         )
-    return _FIELD.sub(lambda field: fields[field[1]], template)
+    return FIELD.sub(lambda field: fields.get(field[1], field[0]), template)
+
+
+def _words(template: str, task: str, subgoal: str) -> dict[str, str]:
+    return {"task": task.rstrip(".") if "{task}." in template else task, "subgoal": subgoal}
 
 
 def count_tokens(text: str) -> int:
@@ -43,6 +48,9 @@ class Conditioning:
         fill(settings.template, "", "")
         self._settings = settings
         self._vocabulary = _read_vocabulary(settings.vocabulary)
+        self._book, self._wordings = PlanBook(settings.plans), Wordings(settings.grounded)
+        self.is_grounded = settings.mode == "subgoal" and bool(settings.grounded_key or is_grounded(settings.template))
+        """Whether its prompts hold pixels."""
 
     @property
     def phrases(self) -> list[str]:
@@ -51,10 +59,8 @@ class Conditioning:
 
     def plan(self, instruction: str | Plan, times: int = 1) -> Plan:
         """The plan to follow. A policy that cannot be told to press is held at the count instead."""
-        if isinstance(instruction, Plan):
-            plan = instruction.times_over(times)
-        else:
-            plan = parse_instruction(instruction, times)
+        known = self._book.plan(instruction) if isinstance(instruction, str) else instruction
+        plan = known.times_over(times) if isinstance(known, Plan) else parse_instruction(instruction, times)  # type: ignore[arg-type]
         if self._settings.mode == "repeat" and len(plan) > 1 and plan.kind(plan[-1]).terminal:
             return Plan(plan.task, plan.subgoals[:-1], plan.planner)
         return plan
@@ -68,6 +74,16 @@ class Conditioning:
         own_key = settings.subgoal_key if settings.mode == "subgoal" else None
         return {**observation, own_key or key or settings.keys[0]: prompt}
 
+    def ground(self, observation: Observation, task: str, subgoal: Subgoal, locate: Locate) -> Observation:
+        """An observation that has its prompt, with the pixels that `locate` knows now put in."""
+        template, key = self._settings.template, self._settings.grounded_key
+        if not self.is_grounded:
+            return observation
+        if is_grounded(template):
+            prompt = ground(template, subgoal, locate, _words(template, task, subgoal.text))
+            observation = self.apply(observation, prompt) if prompt and self.has_room(prompt) else observation
+        return {**observation, key: self._wordings.of(task, subgoal, locate)} if key else observation
+
     def prompts(self, plan: Plan) -> list[str]:
         """The text to send during each subgoal. Over the budget, the template's own words go first."""
         template = self._settings.template
@@ -76,7 +92,8 @@ class Conditioning:
         elif self._settings.mode == "sentence":
             prompts = sentences(plan)
         else:
-            if not all(self.has_room(fill(template, plan.task, text)) for text in plan.texts):
+            roomy = all(self.has_room(fill(template, plan.task, text)) for text in plan.texts)
+            if is_grounded(template) or not roomy:  # These stand in until `ground` knows the pixels.
                 template = "{task}. {subgoal}" if "{task}" in template else "{subgoal}"
             prompts = [fill(template, plan.task, text) for text in plan.texts]
         for prompt, subgoal in zip(prompts, plan.texts, strict=True):

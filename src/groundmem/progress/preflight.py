@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from groundmem.frame import Frame
 from groundmem.progress.view import ProgressView
+from groundmem.reference import parse_reference
 
 
 def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
@@ -32,7 +33,7 @@ def _of_targets(progress: ProgressView, frame: Frame) -> Iterator[str]:
     front = progress.robot.cameras.get(scene.camera)
     calibrated = front is not None and front.calibrated
     for kind, name in dict.fromkeys((plan.kind(s), s.target) for s in plan.subgoals):
-        if "target" not in kind.needs:
+        if "target" not in kind.needs or parse_reference(name):
             continue
         target, problem = scene.target(name), f"The {kind.name} at {name!r} cannot be verified"
         if target is None or not target.pointed_out:

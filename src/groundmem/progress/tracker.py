@@ -4,6 +4,11 @@ from collections.abc import Iterable, Mapping
 from concurrent import futures
 from contextlib import suppress
 
+from functools import partial
+from groundmem.perception.by_name.locating import recognise
+from groundmem.progress.spelling_out import spelled_out
+from groundmem.progress.watching import Watcher
+from groundmem.reference import parse_reference
 from msgspec.structs import replace
 
 from groundmem.frame import Frame
@@ -37,6 +42,7 @@ class Progress(ProgressView):
     prompt one. Each step below can be run again from its start, which is how it goes on after the wait.
 
     `detector` finds things by name, in place of the profile's. `examples` gives pictures of named things.
+    `watcher` follows the objects. Without one they are followed only if the plan refers to them.
     """
 
     def __init__(
@@ -49,22 +55,30 @@ class Progress(ProgressView):
         detector: Detector | None = None,
         examples: Pictures | None = None,
         state: State | None = None,
+        watcher: Watcher | None = None,
     ) -> None:
         self.plan, self.robot = plan, robot
         self.faults: dict[str, None] = {}
         """What went wrong beside the verdicts, each once and in order."""
         self.scene = Scene(robot, targets or {})
         if _needs_names(plan, self.scene) and (detector := detector or default_detector(robot, verify)):
-            names = (name for s in plan.subgoals for name in (s.object, s.target, s.second_target))
-            self.scene.look_for(filter(None, names), detector, examples)
+            self.scene.look_for((name for s in plan.subgoals for name in s.names), detector, examples)
         self._judge = Judge(verify, plan, self.faults.setdefault)
-        self.left_to_a_person = [s.text for s in plan.subgoals if self._judge.needs_person(s.kind)]
         baseline = isinstance(verify, str) and verify != "evidence"  # These need no image to be made.
         self._cameras = None if baseline else CameraHealth(robot, self.faults.setdefault)
         self._state, self._evidence = state or State(), {}
         self.scene.robot = self.working
         self._ended = self._concluding = self._hurried = False
         self._last_command: float | None = None
+        self._detector, self._watcher = detector, None
+        if watcher or plan.needs_memory:
+            self.follow(watcher or Watcher(robot))
+
+    def follow(self, watcher: Watcher) -> None:
+        """Know the objects from this watcher from now on. It may have seen a demonstration."""
+        self._watcher, self.scene.objects = watcher, watcher.objects
+        watcher.objects.recogniser = self._detector and partial(recognise, self._detector)
+        self._refer()
 
     @property
     def state(self) -> State:
@@ -82,6 +96,9 @@ class Progress(ProgressView):
         `more` says that the next frame is already at hand, as in a batch.
         """
         backlog, asked = self._state.backlog, self._state.frames.latest
+        if self._watcher is not None:
+            self._watcher.notice(self._state.at_work(frame))
+            self._refer()
         if not self._answered and asked is not None and frame.time - asked.time > MAX_WAIT:
             self._judge.give_up()
         if self.verifying:  # Images that the frame buffer would not keep need not wait either.
@@ -163,6 +180,12 @@ class Progress(ProgressView):
             if self._ended:
                 self._conclude()
         return self.events[known:]
+
+    def _refer(self) -> None:
+        """Have the object memory say what the current subgoal means."""
+        if self.scene.objects is not None and self.plan.needs_memory and self.subgoal is not None:
+            self.plan = spelled_out(self.plan, self.pointer.index, self.scene.objects)
+            self.scene.objects.refer(self.subgoal.names)
 
     def _take(self, frame: Frame) -> None:
         state = self._state
@@ -354,6 +377,7 @@ class Progress(ProgressView):
         if self.plan.carrying(pointer.index) is None:
             state.let_go = None
         state.pointer, state.quiet_since = pointer, frame.time
+        self._refer()
         if pointer.index > index and self.plan.kind(self.plan[index]).passes and self.robot.other_hand:
             self._change_hands()
             state.frames.forget_before(min(frame.time, state.frames[-1].time))  # A new carry begins.
@@ -362,4 +386,5 @@ class Progress(ProgressView):
 def _needs_names(plan: Plan, scene: Scene) -> bool:
     """Whether a verifier would have something to find by its name."""
     subgoals = [subgoal for subgoal in plan.subgoals if plan.kind(subgoal).finds_by_name]
-    return any(s.object or (s.target and not scene.is_pointed_out(s.target)) for s in subgoals)
+    targets = [s.target for s in subgoals if not scene.is_pointed_out(s.target)]
+    return any(name and not parse_reference(name) for name in (*targets, *(s.object for s in subgoals)))

@@ -8,6 +8,7 @@ from groundmem.plans import Plan, Subgoal
 from groundmem.plans.kinds import Kind
 from groundmem.progress.attempts import State
 from groundmem.progress.event import Event
+from groundmem.progress.judging import Judge
 from groundmem.progress.pointer import Pointer
 from groundmem.robot import Robot
 
@@ -18,10 +19,14 @@ class ProgressView:
     plan: Plan
     robot: Robot
     scene: Scene
-    left_to_a_person: list[str]
-    """The subgoals that no verifier can judge."""
+    _judge: Judge
     _state: State
     _evidence: dict[int, Frame]
+
+    @property
+    def left_to_a_person(self) -> list[str]:
+        """The subgoals that no verifier can judge."""
+        return [s.text for s in self.plan.subgoals if self._judge.needs_person(s.kind)]
 
     @property
     def pointer(self) -> Pointer:

@@ -84,7 +84,7 @@ def _normalise(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             return {key: visit(inner, key) for key, inner in value.items()}
         if not isinstance(value, str | PathLike):
             return value
-        if name in ("picture", "vocabulary"):
+        if name in ("picture", "vocabulary", "plans"):
             return str(folder / Path(value).expanduser())
         return [value] if name in _LISTS else value
 

@@ -143,7 +143,7 @@ class Robot(Record, frozen=True, dict=True):
         selectors = [one for s in hands for one in (*s.gripper, *s.command, *s.position, *s.joints)]
         keys = {term.key for selector in selectors for terms in parse(selector) for term in terms if term.key}
         keys |= {key for camera in self.cameras.values() for key in camera.keys}
-        return keys | {*prompt.keys, *filter(None, [prompt.subgoal_key])}
+        return keys | {*prompt.keys, *filter(None, [prompt.subgoal_key, prompt.grounded_key])}
 
     def frame(self, observation: Observation, time: float = 0.0, index: int = 0) -> Frame:
         """One step's observation as a frame. Only the gripper's reading must be there."""
@@ -202,6 +202,19 @@ class Robot(Record, frozen=True, dict=True):
 
     def steps(self, observation: Observation) -> list[Observation]:
         """Split an observation that lists several steps. A demonstration's steps are left out."""
+        steps = self._split(observation)
+        return steps[-1:] if self._demonstrates(observation) else steps
+
+    def demonstration(self, observation: Observation) -> list[Frame]:
+        """The frames of the demonstration that an observation brings, if it does."""
+        steps = self._split(observation)[:-1] if self._demonstrates(observation) else []
+        return [self.frame(step, index / self.rate, index) for index, step in enumerate(steps)]
+
+    def _demonstrates(self, observation: Observation) -> bool:
+        flag = self.signals.demonstration
+        return bool(flag and isinstance(observation, Mapping) and observation.get(flag))
+
+    def _split(self, observation: Observation) -> list[Observation]:
         if not isinstance(observation, Mapping):
             raise ObservationError(f"An observation is a mapping, not a {type(observation).__name__}.")
         suffix = self.signals.batch_suffix
@@ -216,11 +229,7 @@ class Robot(Record, frozen=True, dict=True):
         lengths = {name: len(values) for name, values in lists.items()}
         if len(set(lengths.values())) > 1:
             raise ObservationError(f"The lists of an observation differ in length: {lengths}.")
-        steps: list[Observation] = [
-            dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)
-        ]
-        flag = self.signals.demonstration
-        return steps[-1:] if flag and observation.get(flag) else steps
+        return [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
 
     def _signal(
         self, observation: Observation, name: str, rows: int, widths: tuple[int, ...]

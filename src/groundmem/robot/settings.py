@@ -175,6 +175,12 @@ class Prompt(Record, frozen=True):
     """The strings that the policy was trained on, or a file with one on each line."""
     budget: Count | None = None
     """How many tokens of the prompt the policy keeps."""
+    plans: str | None = None
+    """A file of plans for instructions that the grammar does not know, or words otherwise."""
+    grounded_key: str | None = None
+    """Where the subgoal goes once more, with pixels in it."""
+    grounded: dict[str, str] = {}  # noqa: RUF012 (msgspec copies it)
+    """For a pattern of a subgoal's text, its template under `grounded_key`."""
 
 
 class Correctable(Record, frozen=True):
@@ -260,6 +266,10 @@ class Rules(Record, frozen=True):
     """How long an attempt may stay `unknown`."""
     timeout: Positive = 60.0
     """How long a subgoal may go without any verdict before that counts as a rejection."""
+    look_spacing: Positive = 0.04
+    """The least time from one look at the objects to the next."""
+    look_gap: Positive = 0.04
+    """The most, while nothing but the arm moves. Raise it where images are costly to make."""
     recoverable_threshold: Fraction = 0.5
     irreversible_threshold: Fraction = 0.05
     max_rejections: Count = 8

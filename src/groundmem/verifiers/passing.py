@@ -43,6 +43,14 @@ class ArrivalVerifier:
         return passing
 
 
+def pass_times(spots: Sequence[Spot]) -> list[float]:
+    """When a trail has passed its target. A pass that is still under way is left out."""
+    if len(spots) < 2:
+        return []
+    times, distances = _distances(spots)
+    return [float(times[place]) for place in _passes(distances) if distances[place:].max() > _GONE]
+
+
 def _distances(spots: Sequence[Spot]) -> tuple[Vector, Vector]:
     """The distance from the target at even times. A fast object is never seen just as it passes."""
     seen, offsets = map(np.array, zip(*spots, strict=True))

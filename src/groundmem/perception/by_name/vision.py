@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
@@ -24,7 +25,7 @@ T = TypeVar("T")
 UNNAMED = "object"
 """What is looked for when a subgoal names no object."""
 
-_WORKER = ThreadPoolExecutor(1, "groundmem-vision")
+WORKER = ThreadPoolExecutor(1, "groundmem-vision")
 """One for the process, since a detector takes one call at a time and uses every core for it."""
 _PHOTOS_KEPT = 200
 
@@ -44,6 +45,7 @@ class Vision:
         self.phrases = {name: Phrase.of(words) for name, words in names.items()}
         self.examples = cache(lambda name: Examples(pictures(name)))
         self._photos = OrderedDict[tuple[str, int], Photo]()
+        self._last_views: dict[str, list[View]] = {}
         self._arms: dict[str, Arm] = {}
         self._held: dict[str, Held | None] = {}
         """By camera on the hand: what the latest grasp was seen to hold."""
@@ -54,7 +56,7 @@ class Vision:
             for camera, picture in frame.pictures.items():
                 if picture.size is None:  # An image that is made on demand may belong to this thread.
                     frame.shows(camera)
-        return _WORKER.submit(work)
+        return WORKER.submit(work)
 
     def prefetch(self, frame: Frame) -> None:
         """Start on a frame that a verdict will need, while the arm is still on its way."""
@@ -72,7 +74,14 @@ class Vision:
                 # A camera that has frozen repeats what it showed during the carry.
                 since = [p for p in self.photos(camera, after) if not repeats(p.image, during[-1].image)]
                 views.append(self._view(self.phrases[name], before, during, since))
+        self._last_views[name] = views
         return views
+
+    def views_until(self, name: str, now: Frame) -> list[FixedView]:
+        """The fixed cameras' views of the last placement under this name, with a later frame added."""
+        fixed = [view for view in self._last_views.get(name, []) if isinstance(view, FixedView) and view.after]
+        later = [[p for p in self.photos(v.after[-1].camera, [now]) if p.index > v.after[-1].index] for v in fixed]
+        return [replace(view, after=[*view.after, *more]) for view, more in zip(fixed, later, strict=True)]
 
     def photos(self, camera: str, frames: Sequence[Frame]) -> list[Photo]:
         """Those of the frames in which this camera's image is usable."""

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from groundmem.plans.grammar.lexicon import ARTICLES, COLOURS, PARTICLES, POSITIONS
 from groundmem.plans.grammar.tokens import Token, UnclearError, spell
-from groundmem.plans.number_words import value
+from groundmem.number_words import value
 
 _FEW_TIMES = {"once": 1, "twice": 2, "thrice": 3}
 

@@ -5,7 +5,7 @@ import re
 from groundmem.plans.grammar.steps import grasp
 from groundmem.plans.grammar.things import Thing, name
 from groundmem.plans.grammar.tokens import UnclearError, tokenize
-from groundmem.plans.number_words import NUMBER, ordinal, value
+from groundmem.number_words import NUMBER, ordinal, value
 from groundmem.plans.plan import MAX_TIMES, Subgoal, repeated
 
 _ORDINALS = {ordinal(number): number for number in range(1, MAX_TIMES + 1)}

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from groundmem.plans.grammar import lexicon
-from groundmem.plans.number_words import NUMBERS
+from groundmem.number_words import NUMBERS
 
 _WORD_OR_SIGN = re.compile(r"\w[\w'-]*|\S")
 _SPELLED = str.maketrans({"_": " ", "&": " and ", "\u2019": "'"})

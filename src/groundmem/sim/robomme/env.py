@@ -1,20 +1,16 @@
 """One episode of RoboMME: its own scene, physics and success checks, without the images that nobody uses."""
 
-from functools import cache
-from importlib import import_module
 from math import dist
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
-from groundmem.errors import MissingExtraError, StudyError
+from groundmem.sim.robomme.installed import observation, robomme, unrendered
 from groundmem.sim.robomme.lazy_render import LazyRenderer
 
 TASKS = ("PickXtimes", "BinFill", "SwingXtimes", "StopCube")
-SPLITS = ("train", "val", "test")
 
 _CARRYING = ("place ", "put ", "move to the top of the right", "move to the top of the left")
 _OUT_OF_REACH = 0.12
@@ -29,33 +25,19 @@ class RoboMME:
     """
 
     def __init__(self, task: str, episode: int, split: str = "test", max_steps: int = 1300) -> None:
-        if task not in TASKS or split not in SPLITS:
-            raise StudyError(f"RoboMME has {', '.join(TASKS)} in {', '.join(SPLITS)}; not {task} in {split}.")
-        episodes = _robomme("env_record_wrapper").BenchmarkEnvBuilder(task, split)
-        seed, difficulty = episodes.resolve_episode(episode)
-        if seed is None:
-            raise StudyError(f"{task} has {episodes.get_episode_num()} {split} episodes, and no {episode}.")
-        self._env = env = _unrendered(task)(
-            seed=seed,
-            difficulty=difficulty,
-            control_mode="pd_joint_pos",
-            obs_mode="none",
-            reward_mode="none",
-            render_backend="cuda" if import_module("torch").cuda.is_available() else "cpu",
-            sensor_configs={"hand_camera": {"width": 256, "height": 256}},
-        )
+        self._env = env = unrendered(task, episode, split, TASKS)
         env.use_demonstrationwrapper = True
         env.reset()
         self._renderer, self._is_grasping = LazyRenderer(env), env.agent.is_grasping
         env.observer, env.agent.is_grasping = self._observe, self._grasps
-        self.goals: list[str] = _robomme("robomme_env.utils.task_goal").get_language_goal(
+        self.goals: list[str] = robomme("robomme_env.utils.task_goal").get_language_goal(
             SimpleNamespace(env=env), task
         )
         """The instruction, in each of its wordings."""
         self.start: list[float] = env.button.pose.p[0].tolist()
         """Where the button stands, which tells one scene from another."""
         self.steps, self._max_steps = -1, max_steps
-        self.step(_robomme("robomme_env.utils.reset_panda").get_reset_panda_param("action"))
+        self.step(robomme("robomme_env.utils.reset_panda").get_reset_panda_param("action"))
 
     def step(self, action: ArrayLike) -> None:
         """Run seven joint angles and the gripper's command, and update `observation`."""
@@ -96,40 +78,6 @@ class RoboMME:
         return near and self._is_grasping(cube)
 
     def _observe(self) -> None:
-        hand, joints = self._env.agent.tcp._objs[0].pose, self._env.agent.robot._objs[0].qpos
-        angles = Rotation.from_quat(np.roll(hand.q, -1)).as_euler("xyz")
-        self.observation = {
-            "joint_state": joints[:7],
-            "eef_state": np.concatenate([hand.p, angles]),
-            "gripper_state": joints[7:9],
-        }
-        self.intrinsics = {}
-        for name, view in self._renderer.snapshot().items():
-            self.intrinsics[f"{name}_camera_intrinsic"] = view.intrinsic
-            self.observation |= {
-                f"{name}_rgb": view.rgb,
-                f"{name}_depth": view.depth,
-                f"{name}_camera_extrinsic": view.extrinsic,
-            }
-
-
-@cache
-def _unrendered(task: str) -> Any:
-    """A subclass of the task that calls its `observer` at the point of a step where it would render."""
-
-    def get_obs(self: Any, *_: object, **__: object) -> dict[str, Any]:
-        self.observer()
-        return {}
-
-    original = getattr(_robomme(f"robomme_env.{task}"), task)
-    return type(task, (original,), {"get_obs": get_obs, "observer": staticmethod(lambda: None)})
-
-
-def _robomme(module: str) -> Any:
-    try:
-        return import_module(f"robomme.{module}")
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"{error.name} is not installed. Get RoboMME from github.com/RoboMME/robomme_benchmark; "
-            "docs/robomme.md says what it needs."
-        ) from error
+        views = self._renderer.snapshot()
+        self.observation = observation(self._env, views)
+        self.intrinsics = {f"{name}_camera_intrinsic": view.intrinsic for name, view in views.items()}

@@ -39,7 +39,9 @@ class LazyRenderer:
         self._scene.ambient_light = self._source.ambient_light
         self._bodies: dict[Any, _Body | None] = {}
         self._sensors = {
-            name: env.scene.sensors[uid].camera._render_cameras[0] for name, uid in _CAMERAS.items()
+            name: env.scene.sensors[uid].camera._render_cameras[0]
+            for name, uid in _CAMERAS.items()
+            if uid in env.scene.sensors
         }
         self._cameras = {
             name: self._scene.add_camera(name, c.width, c.height, c.fovy, c.near, c.far)

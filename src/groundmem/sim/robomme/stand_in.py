@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from groundmem.frame import Observation
-from groundmem.plans.number_words import NUMBER, ordinal, value
+from groundmem.number_words import NUMBER, ordinal, value
 from groundmem.sim.faults import Faults, SimulatorError
 from groundmem.sim.robomme.arm import Route
 from groundmem.sim.robomme.moves import Moves

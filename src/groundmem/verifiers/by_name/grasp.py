@@ -9,6 +9,8 @@ import numpy as np
 from groundmem.perception.by_name.view import View
 from groundmem.perception.by_name.vision import UNNAMED, Vision
 from groundmem.perception.camera_health import repeats
+from groundmem.reference import parse_reference
+from groundmem.verifiers.remembered import RememberedGraspVerifier
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.by_name.identity import identify, wrong_object
 from groundmem.verifiers.grasp import GraspVerifier, by_fingers, loaded
@@ -32,6 +34,8 @@ class NamedGraspVerifier:
 
     def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
         vision, subgoal = attempt.scene.vision, attempt.subgoal
+        if parse_reference(subgoal.object):
+            return RememberedGraspVerifier().judge(attempt)
         if vision is None or not attempt.approach or (subgoal.colour and not subgoal.object):
             return GraspVerifier().judge(attempt)
         if verdict := by_fingers(attempt):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from groundmem.perception.by_name.relations import DIRECTIONS
 from groundmem.perception.by_name.view import View
 from groundmem.perception.by_name.vision import UNNAMED, Vision
+from groundmem.reference import parse_reference
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.by_name.identity import identify, wrong_object
 from groundmem.verifiers.by_name.landing import find_landing
@@ -27,6 +28,8 @@ class NamedPlaceVerifier:
 
     def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
         vision, region = attempt.scene.vision, attempt.scene.region(attempt.subgoal.target)
+        if region is None and parse_reference(attempt.subgoal.target):
+            return Verdict("unknown", f"it is not known which is the {attempt.subgoal.target}")
         if vision is None or not attempt.approach or (region and region.position is not None):
             return PlaceVerifier().judge(attempt)
         if not attempt.settled or not (attempt.final or _is_due(attempt)):

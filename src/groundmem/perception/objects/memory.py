@@ -1,0 +1,213 @@
+"""The object memory of one episode: steps in, and answers to "where is it?" out."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from groundmem.frame import Frame, Image, Mark, Picture, Vector
+from groundmem.perception.objects.backdrop import Foreground
+from groundmem.perception.objects.fixed_camera import FixedCamera, tip_of
+from groundmem.perception.objects.handling import Fingers, Hand, Handling
+from groundmem.perception.objects.naming import Naming, Referent
+from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.tracked import TrackedObject
+from groundmem.perception.objects.tracker import Tracker
+from groundmem.perception.objects.whereabouts import Whereabouts, box_of, whereabouts
+from groundmem.reference import Reference, parse_reference
+from groundmem.robot import Robot
+
+MAX_WAITING = 2048
+"""Steps whose images are made on demand wait for a question, but no more than so many."""
+_JUMP = 1.5
+"""Metres a second by which the hand speeds up in one step only where a recording was cut."""
+_ROUNDING = 1e-4
+
+Recogniser = Callable[[str, Image], Future[Vector | None]]
+"""Finds a name in an image, as the x and y of its centre in fractions of the image."""
+
+
+class _Step(NamedTuple):
+    time: float
+    fingers: Fingers
+    position: Vector | None
+    picture: Picture | None
+    wanted: tuple[str, ...]
+    """The references of the subgoal that was current."""
+
+
+class ObjectMemory:
+    """Is fed the scene camera's images and the hand's signals, and nothing else.
+
+    Times are the episode's, so those of a demonstration lie before 0.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self.robot, self.camera = robot, robot.scene_camera or ""
+        self.recogniser: Recogniser | None = None
+        self.view: FixedCamera | None = None
+        self.handling = Handling(Tracker(), Timeline())
+        self.referents: dict[str, Referent] = {}
+        """What the current subgoal's references have turned out to mean."""
+        self._wanted: tuple[str, ...] = ()
+        self._waiting: list[_Step] = []
+        self._last: _Step | None = None
+        self._speed, self._looked = 0.0, -np.inf
+        self._recognised: dict[str, Future[Vector | None]] = {}
+
+    def notice(self, frame: Frame, fingers: Fingers) -> None:
+        """Take the next step."""
+        picture = frame.pictures.get(self.camera)
+        self._waiting.append(_Step(frame.time, fingers, frame.position, picture, self._wanted))
+        at_hand = picture is not None and picture.size is not None
+        due = at_hand and frame.time - self._looked >= self.robot.rules.look_gap - _ROUNDING
+        if due or len(self._waiting) > MAX_WAITING:
+            self._catch_up(to_the_end=False)
+
+    def watch(self, steps: Iterable[tuple[Frame, Fingers]]) -> None:
+        """Take a demonstration, before any other step."""
+        tracker, timeline = self.handling.tracker, self.handling.timeline
+        timeline.watching = True
+        for frame, fingers in steps:
+            self.notice(frame, fingers)
+        self._catch_up()
+        self.handling.cut()
+        length = self._last.time + 1 / self.robot.rate if self._last else 0
+        for dated in (tracker, *tracker.objects, *timeline.entries):
+            dated.time -= length  # type: ignore[attr-defined]
+        timeline.watching, self._last, self._looked = False, None, -np.inf
+
+    def refer(self, names: Iterable[str | None]) -> None:
+        """These names are now current. Each reference among them keeps the meaning that it has now."""
+        self._wanted = tuple(name for name in names if name and parse_reference(name))
+
+    def is_current(self, name: str) -> bool:
+        """Whether this is a reference of the current subgoal."""
+        return name in self._wanted
+
+    @property
+    def held(self) -> TrackedObject | None:
+        """What the hand has taken."""
+        self._catch_up()
+        return self.handling.picked and self.handling.picked.thing
+
+    @property
+    def objects(self) -> list[TrackedObject]:
+        self._catch_up()
+        return self.handling.tracker.objects
+
+    @property
+    def timeline(self) -> Timeline:
+        self._catch_up()
+        return self.handling.timeline
+
+    @property
+    def up_to_date(self) -> bool:
+        """Whether a question can be answered without making an image."""
+        return all(step.picture is None or step.picture.size is not None for step in self._waiting)
+
+    def find(self, name: str, wait: bool = False) -> Referent | None:
+        """What a name means. `wait` waits for the detector, if the name takes one."""
+        self._catch_up()
+        self._resolve(self._wanted)
+        return self.referents.get(name) or self._naming(wait).find(name)
+
+    def count(self, reference: Reference) -> int:
+        """How many fit a reference."""
+        self._catch_up()
+        return len(self._naming().fitting(reference))
+
+    def where(self, name: str, wait: bool = False) -> Whereabouts | None:
+        found = self.find(name, wait)
+        return found and self.view and whereabouts(found, self.view, self.robot)
+
+    def marks(self, frame: int) -> list[Mark]:
+        """A box for each object that is thought to be in the scene. A cover's label says what it hides."""
+        marks, objects = [], self.objects
+        for thing in objects:
+            if self.view and thing.sight != "gone" and thing.cover is None:
+                hidden = ", ".join(other.name for other in objects if thing in other.covers)
+                label = f"{thing.name} hides {hidden}" if hidden else thing.name
+                marks.append(Mark(label, self.camera, frame, box_of(thing, self.view)))
+        return marks
+
+    def _naming(self, wait: bool = False) -> Naming:
+        def recognise(name: str) -> TrackedObject | None:
+            if self.recogniser is None or self.view is None:
+                return None
+            if name not in self._recognised:
+                self._recognised[name] = self.recogniser(name, self.view.first)
+            if not (wait or self._recognised[name].done()) or (centre := self._recognised[name].result()) is None:
+                return None
+            return self.handling.tracker.first_at(centre * self.view.first.shape[1::-1])
+
+        return Naming(self.handling.tracker.objects, self.handling.timeline, recognise)
+
+    def _resolve(self, wanted: tuple[str, ...]) -> None:
+        self.referents = {name: found for name, found in self.referents.items() if name in wanted}
+        for name in wanted:
+            reference = parse_reference(name)
+            # A cover that only passes over a thing hides it too, so that is settled only by the grasp.
+            unsettled = reference is not None and reference.hides and self.handling.closed is None
+            if (name not in self.referents or unsettled) and (found := self._naming().find(name)):
+                self.referents[name] = found
+
+    def _catch_up(self, to_the_end: bool = True) -> None:
+        """Look once in each of the rules' `look_gap`, and at the steps between only where something moved."""
+        while self._waiting:
+            steps, gap = self._waiting, max(self.robot.rules.look_gap, self.robot.rules.look_spacing)
+            filmed = (n for n, step in enumerate(steps) if step.picture)
+            end = next((n for n in filmed if steps[n].time - self._looked >= gap - _ROUNDING), None)
+            if end is None and not to_the_end and len(steps) <= MAX_WAITING:
+                return
+            end = len(steps) - 1 if end is None else end
+            self._waiting = steps[end + 1 :]
+            self._take(steps[: end + 1], cache(lambda n, steps=steps: self._subtract(steps[n])), 0, end)
+            if not to_the_end:
+                return
+
+    def _take(self, steps: list[_Step], seen: Callable[[int], Foreground | None], start: int, end: int) -> None:
+        filmed = [n for n in range(start, end + 1) if steps[n].picture]
+        last = filmed[-1] if filmed else None
+        far = last is not None and steps[last].time - self._looked > 1.5 * self.robot.rules.look_spacing
+        if far and len(filmed) > 1 and self.view and self.view.has_stirred(seen(filmed[-1])):
+            middle = filmed[(len(filmed) - 1) // 2]
+            self._take(steps, seen, start, middle)
+            return self._take(steps, seen, middle + 1, end)
+        for n in range(start, end + 1):
+            foreground = seen(n) if n == last else None
+            self._step(steps[n], foreground)
+            self._looked = steps[n].time if n == last else self._looked
+        return None
+
+    def _subtract(self, step: _Step) -> Foreground | None:
+        assert step.picture is not None
+        self.view = self.view or FixedCamera.of(step.picture.rgb)
+        carrying = self._pixel(step.position) if step.fingers == "holding" else None
+        return self.view and self.view.subtract(step.picture.rgb, step.time, carrying)
+
+    def _step(self, step: _Step, seen: Foreground | None) -> None:
+        last, self._last = self._last, step
+        if last and last.position is not None and step.position is not None and step.time > last.time:
+            speed = float(np.linalg.norm(step.position - last.position)) / (step.time - last.time)
+            if speed > self._speed + _JUMP:
+                self.handling.cut()
+            self._speed = speed
+        if last is None or step.wanted != last.wanted:
+            self._resolve(step.wanted)
+        hand = Hand(step.time, step.fingers, step.position, self._pixel(step.position))
+        self.handling.feel(hand)
+        if seen is not None and self.view is not None:
+            self.view.last = seen
+            for thing in self.handling.tracker.update(seen, step.time):
+                self.handling.timeline.add(Entry("marked", step.time, thing, thing.centre))
+            self.handling.see(hand, tip_of(seen) if hand.pixel is None and hand.fingers != "open" else None)
+            self._resolve(step.wanted)
+
+    def _pixel(self, position: Vector | None) -> Vector | None:
+        camera = self.robot.cameras.get(self.camera)
+        if position is None or self.view is None or camera is None or not camera.calibrated:
+            return None
+        return camera.project(position, self.view.first)

@@ -1,0 +1,89 @@
+"""Which of the objects a name means."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from groundmem.frame import Vector
+from groundmem.perception.colours import HUES
+from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.tracked import TrackedObject
+from groundmem.reference import Reference, parse_reference
+
+_SAID_FOR = {"gray": "grey", "silver": "grey", "brown": "orange", "violet": "purple", "cyan": "blue"}
+_GREYS = ("white", "grey", "black")
+
+
+class Referent(NamedTuple):
+    """An object, or else a spot."""
+
+    thing: TrackedObject | None
+    entry: Entry | None = None
+    """What in the timeline singled it out."""
+
+    @property
+    def pixel(self) -> Vector | None:
+        return self.thing.centre if self.thing else self.entry and self.entry.pixel
+
+
+class Naming(NamedTuple):
+    objects: Sequence[TrackedObject]
+    timeline: Timeline
+    recognise: Callable[[str], TrackedObject | None]
+    """Finds the object of a name that has no colour in it."""
+
+    def find(self, name: str) -> Referent | None:
+        """The one that is meant."""
+        if (reference := parse_reference(name)) is None:
+            return next(map(Referent, self._called(name)), None)
+        found = self.fitting(reference)
+        index = reference.nth - (reference.nth > 0)
+        return found[index] if -len(found) <= index < len(found) else None
+
+    def fitting(self, reference: Reference) -> list[Referent]:
+        """All that fit a reference, in the order in which they came to."""
+        if reference.hides:
+            return [Referent(thing.cover) for thing in self._called(reference.hides) if thing.cover][:1]
+        assert reference.deed is not None
+        entries = [e for e in self.timeline.of(reference.deed) if _has_colour(e.thing, reference.of)]
+        for deed, side in ((reference.before, -1), (reference.after, 1)):
+            if deed is not None:
+                moments = self.timeline.of(deed)
+                entries = [e for e in entries if moments and side * (e.time - moments[0].time) > 0]
+        if reference.is_spot:
+            return [Referent(None, entry) for entry in entries if entry.pixel is not None]
+        found = [Referent(e.onto if e.deed == "put on" else e.thing, e) for e in entries]
+        found = [one for one in found if one.thing and _has_colour(one.thing, reference.name)]
+        if reference.deed == "marked":  # A mark that the arm has hidden for a while is still one mark.
+            found = list({one.thing: one for one in found}.values())
+        return found
+
+    def _called(self, name: str) -> list[TrackedObject]:
+        """The objects of a plain name, the likeliest first."""
+        if own := [thing for thing in self.objects if thing.name == name]:
+            return own
+        if colour_in(name) is None:
+            return list(filter(None, [self.recognise(name)]))
+        covers = {thing.cover for thing in self.objects}
+        put_away = {entry.thing for entry in self.timeline.by_deed.get("put on", ()) if entry.onto}
+
+        def unlikeliness(thing: TrackedObject) -> tuple[object, ...]:
+            patterned = thing.outline.shades.max() < 0.7
+            other_grey = thing.outline.colour != colour_in(name)
+            return not thing.carried, thing.sight == "gone", other_grey, patterned, thing in covers, thing in put_away
+
+        return sorted((thing for thing in self.objects if _has_colour(thing, name)), key=unlikeliness)
+
+
+def colour_in(name: str | None) -> str | None:
+    """The first colour that a name gives for the thing itself. "The lid of the red pot" gives none."""
+    own = re.split(r" (?:of|on|in|from|with) ", (name or "").lower())[0]
+    words = (_SAID_FOR.get(word, word) for word in re.findall(r"[a-z]+", own))
+    return next((word for word in words if word in (*HUES, *_GREYS)), None)
+
+
+def _has_colour(thing: TrackedObject | None, name: str | None) -> bool:
+    """True if the name gives none. The greys pass for each other, since exposure varies."""
+    if (colour := colour_in(name)) is None:
+        return True
+    return thing is not None and thing.outline.colour in (_GREYS if colour in _GREYS else (colour,))

@@ -1,0 +1,63 @@
+"""Templates that hold the pixel of a subgoal's object or target, as it is at each call."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from groundmem.errors import ProfileError
+from groundmem.plans.plan import Subgoal
+
+FIELD = re.compile(r"\{(\w*)\}")
+GROUNDED_FIELDS = {"x", "y", "object_x", "object_y", "target_x", "target_y", "colour"}
+
+
+class Located(NamedTuple):
+    x: float
+    y: float
+    colour: str | None = None
+
+
+Locate = Callable[[str], Located | None]
+
+
+def is_grounded(template: str) -> bool:
+    return not GROUNDED_FIELDS.isdisjoint(FIELD.findall(template))
+
+
+def ground(template: str, subgoal: Subgoal, locate: Locate, words: Mapping[str, str]) -> str | None:
+    """The template with `words` and the pixels filled in. None if a pixel that it needs is not known.
+
+    `{x}` and `{y}` are the target's if the subgoal has one, and else the object's.
+    """
+    fields = dict(words)
+    for field in GROUNDED_FIELDS.intersection(FIELD.findall(template)):
+        whose, _, what = field.rpartition("_")
+        of_object = whose == "object" or what == "colour" or not (whose or subgoal.target)
+        name = subgoal.object if of_object else subgoal.target
+        if (found := getattr(name and locate(name), what, None)) is None:
+            return None
+        fields[field] = found if isinstance(found, str) else str(int(found))
+    return FIELD.sub(lambda field: fields[field[1]], template)
+
+
+class Wordings:
+    """A profile's `prompt.grounded`. Each `*` of a pattern is the `{1}`, `{2}`, ... of its template."""
+
+    def __init__(self, templates: Mapping[str, str]) -> None:
+        for pattern, template in templates.items():
+            known = {"task", "subgoal", *map(str, range(1, pattern.count("*") + 1)), *GROUNDED_FIELDS}
+            if unknown := set(FIELD.findall(template)) - known:
+                raise ProfileError(f"The template {template!r} holds {sorted(unknown)}; it may hold {sorted(known)}.")
+        self._templates = {
+            re.compile("(.*?)".join(map(re.escape, pattern.split("*")))): template
+            for pattern, template in (templates or {"*": "{subgoal} at ({x}, {y})"}).items()
+        }
+
+    def of(self, task: str, subgoal: Subgoal, locate: Locate) -> str:
+        """By the first pattern that fits. Without one, or without its pixels, the subgoal's own text."""
+        for pattern, template in self._templates.items():
+            if match := pattern.fullmatch(subgoal.text):
+                words = {str(number): text for number, text in enumerate(match.groups(), 1)}
+                words |= {"task": task, "subgoal": subgoal.text}
+                return ground(template, subgoal, locate, words) or subgoal.text
+        return subgoal.text

@@ -1,0 +1,68 @@
+"""Subgoals whose number only memory knows: "every highlighted cube", and "do what was shown"."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from groundmem.number_words import ordinal
+from groundmem.perception.objects.memory import ObjectMemory
+from groundmem.perception.objects.timeline import Entry
+from groundmem.perception.objects.tracked import TrackedObject
+from groundmem.plans.kinds import SHOWN
+from groundmem.plans.plan import MAX_TIMES, Plan, Subgoal
+from groundmem.reference import one_of, parse_reference
+
+
+def spelled_out(plan: Plan, index: int, objects: ObjectMemory) -> Plan:
+    """The plan with such a subgoal at `index` replaced by what it stands for, if that is known."""
+    here = plan[index]
+    if plan.kind(here) is SHOWN and plan.carrying(index) is None:
+        return plan.with_steps(index, steps) if (steps := shown_steps(objects)) else plan
+    for name in filter(None, (here.object, here.target)):
+        if (reference := parse_reference(name)) and reference.every and plan.carrying(index) is None:
+            numbers = range(1, min(objects.count(reference), MAX_TIMES) + 1)
+            steps = [_for_one(step, name, number) for number in numbers for step in plan.step_at(index)]
+            return plan.with_steps(index, steps) if steps else plan
+    return plan
+
+
+def shown_steps(objects: ObjectMemory) -> list[Subgoal]:
+    """What the demonstration did. Its stops count only if the hand did nothing else."""
+    entries = [entry for entry in objects.timeline.entries if entry.shown and entry.deed != "marked"]
+    return list(_steps(([entry for entry in entries if entry.deed != "visited"] or entries)[:MAX_TIMES]))
+
+
+def _steps(entries: list[Entry]) -> Iterator[Subgoal]:
+    spots, things, held = Counter[str](), Counter[str](), None
+    for entry in entries:
+        thing = entry.onto if entry.deed == "put on" else entry.thing
+        spots[entry.deed] += entry.pixel is not None
+        things[entry.deed] += thing is not None
+        verb = entry.deed.removesuffix(" on")
+        spot = f"{ordinal(spots[entry.deed])} spot where it was {verb}"
+        same = f"{ordinal(things[entry.deed])} thing {'it' if verb == 'put' else 'that'} was {entry.deed}"
+        if entry.deed == "picked":
+            held = same if thing else spot
+            yield Subgoal("grasp", f"pick up the {_words(thing)}", object=held)
+        elif entry.deed == "put on":
+            text = f"put it on the {_words(thing)}" if thing else "put it down"
+            yield Subgoal("place", text, same if thing else spot, object=held)
+        elif entry.deed == "pushed":
+            text = f"push the {_words(thing)}" + (f" to the {_words(entry.onto)}" if entry.onto else "")
+            yield Subgoal("push", text, spot, object=same)
+        elif entry.deed == "pressed":
+            yield Subgoal("press", f"press the {_words(thing)}", spot)
+        else:
+            yield Subgoal("visit", f"move to the top of the {_words(thing)}", spot)
+
+
+def _words(thing: TrackedObject | None) -> str:
+    return f"{thing.outline.colour} object" if thing else "object"
+
+
+def _for_one(step: Subgoal, name: str, number: int) -> Subgoal:
+    one = one_of(name, number)
+    text = step.text.replace(name, f"the {one}").replace("the the ", "the ").replace("{nth}", ordinal(number))
+    handled, target = (one if named == name else named for named in (step.object, step.target))
+    return replace(step, text=text, object=handled, target=target)

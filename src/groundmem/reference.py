@@ -1,0 +1,91 @@
+"""Names that only memory can put a thing to, such as "the container hiding the green cube"."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from groundmem.number_words import ordinal
+from groundmem.records import Record
+
+Deed = Literal["picked", "put on", "pushed", "marked", "pressed", "visited"]
+
+_DEEDS: dict[str, Deed] = {
+    "picked up": "picked",
+    "picked": "picked",
+    "grasped": "picked",
+    "pushed": "pushed",
+    "marked": "marked",
+    "highlighted": "marked",
+    "pressed": "pressed",
+    "visited": "visited",
+}
+_PLACES = {"last": -1} | {ordinal(number): number for number in range(1, 101)}
+_NOT_IN_A_NAME = "the|an?|and|then|that|which|where|was|it|on|onto|in|into|to|from|with|up|before|after"
+_WORD = rf"(?!(?:{_NOT_IN_A_NAME})\b)[a-z][\w-]*"
+_NAME = rf"{_WORD}(?: {_WORD}){{0,3}}"
+_NTH, _DONE = "|".join(_PLACES), "|".join(_DEEDS)
+_WHEN = (
+    r"(?: (?:right |just |immediately )?(?P<side>before|after) "
+    rf"the {_NAME} was (?P<other>{_DONE}))?(?: before| earlier| previously)?"
+)
+_WHICH = rf"(?:(?P<every>every|each|all)(?: of)?(?: the)? |(?:same )?(?:(?P<nth>{_NTH}) )?)"
+_ADVERB = r"(?:previously |(?P<end>first|last) )?"
+FORMS = (
+    rf"(?P<name>{_NAME}) (?:(?:that|which) (?:hides|covers|is hiding|is covering)|hiding|covering) "
+    rf"(?:the|an?) (?P<hides>{_NAME})",
+    rf"{_WHICH}(?P<name>{_NAME}) (?:(?P<where>where )|that |which |(?:on|in) which )?(?:it|the (?P<of>{_NAME})) "
+    rf"was {_ADVERB}(?P<put>placed|put)(?: on| onto| in| into)?{_WHEN}",
+    rf"{_WHICH}(?P<name>spot|place|point) where (?:it|the (?P<of>{_NAME})) was {_ADVERB}(?P<deed>{_DONE}){_WHEN}",
+    rf"{_WHICH}(?P<name>{_NAME}) (?:that|which) (?:was|were|has been|have been) {_ADVERB}(?P<deed>{_DONE}){_WHEN}",
+    rf"{_WHICH}(?P<deed>highlighted) (?P<name>{_NAME})",
+)
+"""The patterns of such a name, without its article."""
+
+
+class Reference(Record, frozen=True):
+    """Which thing is meant: the one that hides another, or the one that had something done to it."""
+
+    name: str
+    """What it is called by itself, such as "container". Only a colour in it narrows the choice."""
+    hides: str | None = None
+    deed: Deed | None = None
+    """For "put on", the thing meant is the one that received another."""
+    of: str | None = None
+    """What was put there, or had the deed done to it at that spot. None is anything."""
+    nth: int = -1
+    """Which of the times that fit, from 1. -1 is the last."""
+    every: bool = False
+    before: Deed | None = None
+    """Only what happened before the first such deed fits."""
+    after: Deed | None = None
+
+    @property
+    def is_spot(self) -> bool:
+        """Whether the place at which it happened is meant, and not the thing, which may have moved since."""
+        return self.name in ("spot", "place", "point")
+
+
+@lru_cache(maxsize=256)
+def parse_reference(name: str | None) -> Reference | None:
+    """What a name refers to, or None for a plain name."""
+    words = re.sub(r"^(?:the|an?|another) ", "", " ".join((name or "").lower().split()))
+    match = next(filter(None, (re.fullmatch(form, words) for form in FORMS)), None)
+    if match is None:
+        return None
+    found = match.groupdict()
+    side, other = found.get("side"), _DEEDS.get(found.get("other") or "")
+    return Reference(
+        found["name"],
+        found.get("hides"),
+        "put on" if found.get("put") else _DEEDS.get(found.get("deed") or ""),
+        found.get("of"),
+        _PLACES[found.get("nth") or found.get("end") or ("first" if side == "after" else "last")],
+        bool(found.get("every")),
+        other if side == "before" else None,
+        other if side == "after" else None,
+    )
+
+
+def one_of(name: str, number: int) -> str:
+    """The name of one of the things that an `every` names: "second highlighted cube"."""
+    return re.sub(r"^(?:the )?(?:every|each|all)(?: of)?(?: the)?", ordinal(number), name, flags=re.IGNORECASE)

@@ -1,0 +1,130 @@
+"""An entrant for RoboMME's `multi_choice`: it plans, remembers, and names a choice and a pixel.
+
+The benchmark's planner carries out each choice, so a subgoal counts as done when that returns.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from groundmem.frame import Frame, Observation
+from groundmem.perception.moving_object import extend_trail
+from groundmem.perception.scene import Scene
+from groundmem.plans import Plan, Subgoal
+from groundmem.plans.grounding import Located
+from groundmem.plans.kinds import SHOWN
+from groundmem.plans.prompts import Conditioning
+from groundmem.progress.spelling_out import spelled_out
+from groundmem.progress.watching import Watcher
+from groundmem.robot import Robot
+from groundmem.sim.robomme.imitation import imitate
+from groundmem.verifiers.passing import pass_times
+
+_VERBS = {
+    "grasp": ("pick",),
+    "place": ("put", "place", "drop", "insert"),
+    "press": ("press",),
+    "visit": ("move",),
+    "push": ("hook", "close"),
+    "arrival": ("remain",),
+}
+_LEAD = 1.75
+"""Seconds before the cube's arrival from which to press. The planner takes 1.5 s to do so."""
+
+
+class Option(NamedTuple):
+    """One line of the menu."""
+
+    label: str
+    action: str
+    need_parameter: bool
+
+
+class Chooser:
+    """Plays one episode. Call it with each request, and carry out what it returns, until that is None.
+
+    Attributes:
+        grounded: the subgoal of the last choice, as a policy would be told it.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self.robot, self.grounded = robot, ""
+        self._conditioning, self._scene = Conditioning(robot.prompt), Scene(robot, {})
+        self._plan: Plan
+        self._index = self._steps = 0
+
+    def __call__(self, request: Observation) -> dict[str, Any] | None:
+        menu = [Option(**option) for option in request["available_multi_choices"]]
+        frames = [self._frame(step) for step in self.robot.steps(request)]
+        if request["is_first_step"]:
+            self._begin(request, menu)
+        else:
+            self._index += self._is_done(self._plan[self._index], frames)
+        self._observe(frames)
+        if self._index == len(self._plan):
+            return None
+        self._plan = self._spelled_out(menu)
+        subgoal = self._plan[self._index]
+        self._watcher.objects.refer(subgoal.names)
+        option, point = _option(subgoal, menu), None
+        if option.need_parameter and (found := self._locate(subgoal.target or subgoal.object or "")):
+            point = [found.y, found.x]
+        self.grounded = self._conditioning.ground({}, self._plan.task, subgoal, self._locate)["grounded_subgoal"]
+        return {"choice": option.label, "point": point}
+
+    def _begin(self, request: Observation, menu: Sequence[Option]) -> None:
+        plan = self._conditioning.plan(str(self.robot.instruction(request)))
+        # One wait goes on over several passes, so only the last of them is a step here.
+        self._plan = Plan(plan.task, tuple(subgoal for subgoal in plan.subgoals if subgoal.kind != "pass"))
+        self._points = any(option.need_parameter or option.action.startswith("pick") for option in menu)
+        self._watch([self._sparing(frame) for frame in self.robot.demonstration(request)])
+
+    def _watch(self, demonstration: list[Frame]) -> None:
+        self._watcher = Watcher(self.robot, demonstration)
+        self._scene.objects = self._watcher.objects
+
+    def _observe(self, frames: Sequence[Frame]) -> None:
+        for frame in frames:
+            self._scene.notice(frame)
+            self._watcher.notice(self._sparing(frame))
+
+    def _sparing(self, frame: Frame) -> Frame:
+        """Where the menu handles no object, the hand's path says it all, and images need not be rendered."""
+        return frame if self._points or frame.index == 0 else replace(frame, pictures={})
+
+    def _frame(self, step: Observation) -> Frame:
+        self._steps += 1
+        frame = self.robot.frame(step, (self._steps - 1) / self.robot.rate, self._steps - 1)
+        return replace(frame, pictures={name: frame.pictures[name] for name in frame.pictures.keys() & {self._scene.camera}})
+
+    def _is_done(self, subgoal: Subgoal, frames: Sequence[Frame]) -> bool:
+        if waiting := next((s for s in self._plan.subgoals if s.kind == "arrival"), None):
+            extend_trail(self._scene, waiting.target, frames)
+        if subgoal.kind == "arrival":
+            passes = pass_times(self._scene.trail(subgoal.target))
+            # The cube swings evenly, and sets out from one end.
+            return bool(passes) and passes[-1] * (subgoal.count - 0.5) / (len(passes) - 0.5) < frames[-1].time + _LEAD
+        return subgoal.kind != "grasp" or (frames[-1].opening or 0) > self.robot.gripper.empty_below
+
+    def _spelled_out(self, menu: Sequence[Option]) -> Plan:
+        plan, objects = self._plan, self._watcher.objects
+        if plan.kind(plan[self._index]) is not SHOWN:
+            return spelled_out(plan, self._index, objects)
+        steps = imitate(objects.timeline, [option.action for option in menu])
+        return plan.with_steps(self._index, steps) if steps else plan
+
+    def _locate(self, name: str) -> Located | None:
+        found = self._scene.locate(name)
+        return found and Located(*found)
+
+
+def _option(subgoal: Subgoal, menu: Sequence[Option]) -> Option:
+    """Of the options with a verb of the subgoal's kind, the one with most of its words and fewest others."""
+    words = set(re.findall(r"[\w-]+", subgoal.text))
+
+    def fit(option: Option) -> tuple[bool, int]:
+        own = set(re.findall(r"[\w-]+", option.action))
+        return option.action.split()[0] in _VERBS.get(subgoal.kind, ()), -len(own ^ words)
+
+    return max(menu, key=fit)
