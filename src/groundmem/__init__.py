@@ -5,6 +5,7 @@ from groundmem.errors import Error
 from groundmem.frame import Frame
 from groundmem.lessons import Chat, Corrections, Dinov2, Lessons
 from groundmem.memory import Between, Memory, Scoring
+from groundmem.perception.objects.whereabouts import Whereabouts
 from groundmem.plans import Kind, LlmPlanner, Plan, Planner, Subgoal, parse_instruction, register_kind
 from groundmem.progress import Event
 from groundmem.robot import Robot, Target, load_robot
@@ -34,6 +35,7 @@ __all__ = [
     "Verdict",
     "Verifier",
     "VlmVerifier",
+    "Whereabouts",
     "backed_by",
     "load_robot",
     "parse_instruction",

@@ -88,4 +88,6 @@ def parse_reference(name: str | None) -> Reference | None:
 
 def one_of(name: str, number: int) -> str:
     """The name of one of the things that an `every` names: "second highlighted cube"."""
-    return re.sub(r"^(?:the )?(?:every|each|all)(?: of)?(?: the)?", ordinal(number), name, flags=re.IGNORECASE)
+    return re.sub(
+        r"^(?:the )?(?:every|each|all)(?: of)?(?: the)?", ordinal(number), name, flags=re.IGNORECASE
+    )

@@ -11,21 +11,27 @@ from typing import Any, Protocol
 from groundmem.agent import checkpoint
 from groundmem.agent.demonstrations import pictures_in
 from groundmem.agent.episode import Hook, LiveEpisode
+from groundmem.agent.finding import where
 from groundmem.agent.hold import Hold
 from groundmem.agent.hooks import CorrectionHook, RecallHook
 from groundmem.agent.recorder import Recorder
+from groundmem.agent.status import AgentStatus
+from groundmem.agent.watching import Demonstration, frames_of
 from groundmem.corrections import CorrectionStore
 from groundmem.errors import Error, LessonError, PlanError, ProfileError
 from groundmem.frame import Observation
-from groundmem.lessons import Corrections, Lessons, Preamble
-from groundmem.memory import Decision, Memory, checks
+from groundmem.lessons import Corrections, Lessons
+from groundmem.memory import Memory, checks
 from groundmem.models.chat import Chat
 from groundmem.models.detector import Detector
+from groundmem.perception.objects.whereabouts import Whereabouts
 from groundmem.plans.planner import Planner, as_planner
 from groundmem.plans.planning import Planning, first_image
 from groundmem.plans.prompts import Conditioning, warn_of_default_template
 from groundmem.progress import Event, Plan, Progress
 from groundmem.progress.attempts import State
+from groundmem.progress.spelling_out import shown_steps
+from groundmem.progress.watching import Watcher
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
 from groundmem.robot.target import TargetLike
@@ -39,7 +45,7 @@ class Policy(Protocol):
     def infer(self, observation: Any, /) -> Any: ...
 
 
-class Agent:
+class Agent(AgentStatus):
     """Wraps a policy, and is one.
 
     Args:
@@ -56,6 +62,7 @@ class Agent:
         strict: raise for an instruction that has no plan, even in shadow or repeat mode. Those otherwise warn
             once, and pass the episode through.
         detector: finds things by name, in place of the one that the profile names. That one is loaded now.
+        objects: follow the objects, for `where`. If False, they are followed only where a plan or prompt needs it.
     """
 
     def __init__(
@@ -72,6 +79,7 @@ class Agent:
         planner: Planner | Chat | str | None = None,
         strict: bool = False,
         detector: Detector | None = None,
+        objects: bool = True,
     ) -> None:
         self.policy, self.robot, self._shadow = policy, load_robot(robot), shadow
         if policy is not None and not callable(getattr(policy, "infer", policy)):
@@ -104,7 +112,9 @@ class Agent:
                 store = CorrectionStore(self.memory, self.robot, corrections, checks.tags(tags))
                 self._hooks.append(CorrectionHook(store))
         self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
-        self._episode: LiveEpisode | None
+        self._follows_objects = objects or self._conditioning.is_grounded
+        self._watched: Watcher | None = None
+        """A demonstration, until the episode that it is for takes a step."""
         self._prompts: tuple[Plan | None, list[str]]
         self._begin(None)
 
@@ -117,76 +127,6 @@ class Agent:
         self._shadow = shadow
         if self._episode is not None:
             self._episode.shadow = shadow
-
-    @property
-    def plan(self) -> Plan | None:
-        return self._episode.progress.plan if self._episode else None
-
-    @property
-    def pointer(self) -> int:
-        """How many subgoals are done."""
-        return self._episode.progress.pointer.index if self._episode else 0
-
-    @property
-    def subgoal(self) -> str | None:
-        """The subgoal in hand. None without a plan, or once it is done."""
-        subgoal = self._episode and self._episode.progress.subgoal
-        return subgoal.text if subgoal else None
-
-    @property
-    def done(self) -> bool:
-        return self._episode is not None and self._episode.progress.subgoal is None
-
-    @property
-    def stuck(self) -> bool:
-        """Too many rejections, or a placement that cannot be judged. It goes on watching."""
-        return self._episode is not None and self._episode.progress.pointer.stuck
-
-    @property
-    def verifying(self) -> bool:
-        """A verdict is pending. It is taken in by the next `observe`, `infer` or `wait` after it has come."""
-        return self._episode is not None and self._episode.progress.verifying
-
-    @property
-    def planning(self) -> bool:
-        """The planner has given no plan yet. One that comes is taken in by `observe`, `infer` or `wait`."""
-        return self._planning is not None and not self._planning.passed_over
-
-    @property
-    def left_to_a_person(self) -> list[str]:
-        """The plan's subgoals that no verifier can judge, and that wait for `confirm`."""
-        return list(self._episode.progress.left_to_a_person) if self._episode else []
-
-    @property
-    def holding(self) -> bool:
-        """Whether `infer` now holds the arm instead of asking the policy."""
-        return (self.done or self.stuck or self.verifying or self.planning) and not self.shadow
-
-    @property
-    def events(self) -> list[Event]:
-        return list(self._episode.progress.events) if self._episode else []
-
-    @property
-    def faults(self) -> list[str]:
-        """What could not be verified, recalled or stored in this episode."""
-        return list(self._episode.trace.faults) if self._episode else []
-
-    @property
-    def recalled(self) -> Decision | None:
-        """What memory offered at the start of this episode."""
-        return self._episode.recalled if self._episode else None
-
-    @property
-    def preamble(self) -> Preamble:
-        """The lessons that were recalled at the start of this episode, for you to give to the policy.
-
-        With `lessons` given, reading this counts as showing them, so the episode's outcome scores them.
-        """
-        if self._episode is None:
-            return Preamble()
-        experience = self._episode.experience
-        experience.shown |= self._has_lessons and not self._episode.finished
-        return experience.preamble
 
     def reset(
         self,
@@ -207,6 +147,30 @@ class Agent:
         self._next = targets, times
         if callable(reset := getattr(self.policy, "reset", None)):
             reset()
+
+    def watch(self, demonstration: Demonstration) -> Plan | None:
+        """Learn the objects, and what was done to them, from a log or a list of observations.
+
+        It counts as no progress. It is for the episode that takes the next step, whose object memory starts
+        from it, so call it just before or after `reset`. Returns the plan that does what was shown, or None
+        if the hand did nothing.
+        """
+        self._watched = Watcher(self.robot, frames_of(demonstration, self.robot))
+        if self._episode is not None and not self._episode.finished:
+            self._episode.progress.follow(self._watched)
+        steps = shown_steps(self._watched.objects)
+        return Plan("do what was shown", tuple(steps)) if steps else None
+
+    def where(self, name: str) -> Whereabouts | None:
+        """Where a thing is believed to be, such as "green cube" or "the container hiding the green cube".
+
+        A name without a colour takes the detector, and this waits for it. None if the thing is not known.
+        """
+        if not isinstance(name, str):
+            raise Error(f"A name is text, not a {type(name).__name__}.")
+        if self._watched is not None and (self._episode is None or self._episode.finished):
+            return self._watched.objects.where(name)
+        return self._episode and where(self._episode.progress, name, self.detector)
 
     def observe(self, observation: Observation, time: float | None = None) -> list[Event]:
         """Take in a step between calls to the policy, and return the verdicts that fell."""
@@ -246,7 +210,10 @@ class Agent:
         plan = self._episode.progress.plan
         if self._prompts[0] is not plan:  # A plan's order may change.
             self._prompts = plan, self._conditioning.prompts(plan)
-        return self._conditioning.apply(observation, self._prompts[1][self.pointer])
+        told = self._conditioning.apply(observation, self._prompts[1][self.pointer])
+        return self._conditioning.ground(
+            told, plan.task, plan[self.pointer], self._episode.progress.scene.locate
+        )
 
     def hold(self, observation: Observation) -> Any:
         """A reply that keeps the arm and the gripper as they are."""
@@ -347,9 +314,12 @@ class Agent:
         self, plan: Plan, targets: Mapping[str, TargetLike] | None, state: State | None = None
     ) -> Progress:
         examples = None if self.memory is None else partial(pictures_in, self.memory, self.robot)
-        return Progress(
+        progress = Progress(
             plan, self.robot, targets, self._verify, detector=self.detector, examples=examples, state=state
         )
+        if self._watched or (self._follows_objects and self.robot.scene_camera):
+            progress.follow(self._watched or Watcher(self.robot))
+        return progress
 
     def _take_in_plan(self, planning: Planning) -> None:
         if episode := self._planned(planning, self._next[0]):
@@ -369,6 +339,9 @@ class Agent:
         return self._episode
 
     def _take(self, observation: Observation, time: float | None, inferring: bool) -> list[Event]:
+        begun = self._episode is not None and self._episode.started
+        if not (begun or self._watched) and (shown := self.robot.demonstration(observation)):
+            self.watch(shown)
         if self._episode is None and self._planning is None:
             instruction = self.robot.instruction(observation)
             if not instruction:
@@ -385,7 +358,7 @@ class Agent:
         episode, events = self._current(), []
         if episode.finished:
             raise PlanError("This episode is finished. Call reset() to start the next.")
-        frames = episode.frames(observation, time, inferring)
+        frames, self._watched = episode.frames(observation, time, inferring), None
         for count, frame in enumerate(frames, 1):
             events += episode.update(self._hold.with_command(frame), more=count < len(frames))
         return events

@@ -1,6 +1,7 @@
 """An episode in a file, so that a restart need not lose count."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,6 +12,7 @@ import numpy as np
 from groundmem.agent import saved_episode as saved
 from groundmem.agent.clock import Clock
 from groundmem.agent.episode import LiveEpisode
+from groundmem.agent.saved_objects import load_objects, save_objects
 from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
 from groundmem.errors import Error
@@ -21,6 +23,7 @@ from groundmem.perception.scene import Spot
 from groundmem.plans import Plan
 from groundmem.progress import Progress
 from groundmem.progress.attempts import State
+from groundmem.progress.watching import Watcher
 from groundmem.records import check_version
 from groundmem.robot import Robot, Target
 
@@ -50,6 +53,7 @@ def save(episode: LiveEpisode, path: Path) -> None:
         "backlog": [*map(_saved_frame, progress.state.backlog)],
     }
     fields |= {name: getattr(episode, name) for name in ("clock", "trace", "experience", "corrector")}
+    fields["objects"] = scene.objects and save_objects(scene.objects)
     partial = path.with_name(path.name + ".partial")
     try:
         partial.write_bytes(
@@ -87,6 +91,10 @@ def _restored(file: saved.Episode, follow: Follow) -> LiveEpisode:
         _decoded(file.first),
         _as(dict[str, list[Spot]], file.trails),
     )
+    if file.objects:
+        watcher = Watcher(progress.robot, gripper=deepcopy(state.gripper))
+        load_objects(file.objects, watcher.objects)
+        progress.follow(watcher)
     clock, trace = replace(_as(Clock, file.clock), resumed=True), _as(Trace, file.trace)
     return LiveEpisode(
         progress, clock, trace, _as(Experience, file.experience), _as(Corrector, file.corrector)

@@ -11,11 +11,9 @@ from groundmem.reference import parse_reference
 
 def where(progress: Progress, name: str, detector: Detector | None) -> Whereabouts | None:
     """A target that was pointed out wins. Then come what was carried, the objects, and the detector."""
-    scene, now = progress.scene, next((f for f in reversed(progress.frames) if f.pictures), None)
+    scene, now = progress.scene, progress.latest_filmed
     name = " ".join(name.lower().split()).removeprefix("the ")
-    if parse_reference(name):
-        return scene.objects and scene.objects.where(name, wait=True)
-    if now is None:
+    if now is None or parse_reference(name):
         return scene.objects and scene.objects.where(name, wait=True)
     if (region := scene.region(name)) is not None and region.pixel is not None:
         position = None if region.position is None else tuple(region.position.tolist())
@@ -36,4 +34,11 @@ def _marked(progress: Progress, mark: Mark, now: Frame) -> Whereabouts:
     time = now.time - (now.index - mark.frame) / progress.robot.rate
     position = progress.scene.position(pixel, 0.0) if mark.camera == progress.scene.camera else None  # type: ignore[arg-type]
     sight = "seen" if mark.frame == now.index else "hidden"
-    return Whereabouts(pixel, mark.camera, None if position is None else tuple(position.tolist()), time, sight=sight, box=mark.box)  # type: ignore[arg-type]
+    return Whereabouts(
+        pixel,
+        mark.camera,
+        None if position is None else tuple(position.tolist()),
+        time,
+        sight=sight,
+        box=mark.box,
+    )  # type: ignore[arg-type]

@@ -51,9 +51,12 @@ class Recorder(Hook):
             episode.trace.locate(event, episode.progress)
         wanted = {index for event in events for index in event.evidence}
         episode.keep_images(*(frame for frame in episode.progress.frames if frame.index in wanted))
+        if episode.progress.plan.needs_memory:
+            _keep_objects(episode)
 
     def end(self, episode: LiveEpisode, frame: Frame) -> None:
         episode.keep_images(frame)
+        _keep_objects(episode)
 
     def store_later(self, episode: LiveEpisode, success: bool | None, interrupted: bool) -> Future[None]:
         """Queue the write for when the last verdict is in. The future ends with the first try at it."""
@@ -110,6 +113,16 @@ class Recorder(Hook):
                 raise
             episode.fault(f"The episode is stored without its key: {error}")
         return self.notebook.write(replace(experience, key=None), account, tags)
+
+
+def _keep_objects(episode: LiveEpisode) -> None:
+    """Add the latest image and its objects to the trace, unless that means making images for it alone."""
+    progress, kept = episode.progress, episode.trace.objects
+    objects, frame = progress.scene.objects, progress.latest_filmed
+    if objects and frame and (objects.up_to_date or progress.plan.needs_memory):
+        episode.keep_images(frame)
+        if f"{objects.camera}-{frame.index}" in episode.trace.images:
+            kept[:] = [*(mark for mark in kept if mark.frame != frame.index), *objects.marks(frame.index)]
 
 
 def summary(progress: ProgressView) -> str:

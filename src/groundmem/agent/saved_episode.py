@@ -151,6 +151,7 @@ class Trace(Record, frozen=True):
     images: dict[str, bytes]
     faults: list[str]
     positions: dict[int, Numbers] = {}  # noqa: RUF012
+    objects: list[tuple[str, str, int, Numbers]] = []  # noqa: RUF012
 
 
 class Lesson(Record, frozen=True):
@@ -208,6 +209,56 @@ class Corrector(Record, frozen=True):
     scored: list[tuple[Advice, bool]]
 
 
+class TrackedObject(Record, frozen=True):
+    number: int
+    shape: tuple[int, int]
+    mask: bytes
+    """A bit for each pixel, row by row."""
+    shades: Numbers
+    brightness: float
+    centre: Numbers
+    seen_at: Numbers
+    found_at: Numbers
+    velocity: Numbers
+    offset: Numbers
+    time: float
+    sight: str
+    cover: int | None
+    carried: bool
+    marked: bool
+    height: float
+
+
+class TimelineEntry(Record, frozen=True):
+    deed: str
+    time: float
+    thing: int | None
+    pixel: Numbers | None
+    onto: int | None
+    path: list[Numbers]
+    height: float
+    shown: bool
+
+
+class Objects(Record, frozen=True):
+    """Objects are named by their numbers, and entries by their places in the timeline."""
+
+    first: bytes
+    scale: float
+    backdrop: bytes
+    unsure: bytes
+    objects: list[TrackedObject]
+    timeline: list[TimelineEntry]
+    count: int
+    time: float
+    referents: dict[str, tuple[int | None, int | None]]
+    """The object and the entry that each current reference means."""
+    closed: tuple[float, Numbers | None, Numbers | None] | None
+    """The time, position and pixel at which the fingers closed."""
+    places: dict[int, Numbers]
+    picked: int | None
+
+
 class Episode(Record, frozen=True):
     version: int
     robot: str
@@ -225,6 +276,7 @@ class Episode(Record, frozen=True):
     backlog: list[Frame] = []  # noqa: RUF012
     """Frames that came while a verdict was pending. That verdict is asked for again."""
     approach: list[Frame] = []  # noqa: RUF012
+    objects: Objects | None = None
 
 
 def _flatten_progress(episode: dict[str, Any]) -> None:

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from groundmem.agent import saved_episode
-from groundmem.frame import Frame
+from groundmem.frame import Frame, Mark
 from groundmem.images import encode_image
 from groundmem.progress import Event, Plan
 from groundmem.progress.view import ProgressView
@@ -29,6 +29,8 @@ class Trace:
     faults: list[str] = field(default_factory=list)
     positions: dict[int, list[float]] = field(default_factory=dict)
     """The hand's, by frame, at the moments that tell where an attempt took place."""
+    objects: list[Mark] = field(default_factory=list)
+    """Where the objects were believed to be, in some of the frames that have an image here."""
 
     def sample(self, frame: Frame) -> None:
         if self.samples and frame.index < self.samples[-1][0] + self.spacing:
@@ -83,6 +85,7 @@ class Trace:
             "attempts": [self._details(event, progress) for event in progress.events],
             "signal": dict(zip(("frame", "time", "opening", "height"), map(list, columns), strict=False)),
             "faults": self.faults,
+            "objects": msgspec.to_builtins(self.objects),
         }
 
     def _details(self, event: Event, progress: ProgressView) -> dict[str, Any]:

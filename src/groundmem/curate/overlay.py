@@ -33,9 +33,9 @@ class Overlay:
     def __init__(self, plan: Plan, events: Sequence[Event]) -> None:
         self._plan, self._events = plan, events
 
-    def draw(self, frame: Frame) -> Image:
+    def draw(self, frame: Frame, objects: Sequence[Mark] = ()) -> Image:
         """The frame's cameras above a caption, which lists the latest verdicts first."""
-        boxes = self._boxes(frame.index, frame.time)
+        boxes = [*((mark, _FAINT) for mark in objects), *self._boxes(frame.index, frame.time)]
         tiles = [_tile(camera, picture.rgb, boxes) for camera, picture in frame.pictures.items()]
         rows = [np.hstack(tiles[i : i + _TILES_A_ROW]) for i in range(0, len(tiles), _TILES_A_ROW)]
         width = max([_MIN_WIDTH, *(row.shape[1] for row in rows)])

@@ -10,6 +10,10 @@ from groundmem.frame import Image
 from groundmem.logs import Episode, folder
 from groundmem.logs.video_writer import write_video
 from groundmem.progress import Progress
+from groundmem.progress.watching import Watcher
+
+_UNCLUTTERED = 12
+"""Among more objects than this, only those that hide another are drawn."""
 
 
 class Videos:
@@ -51,9 +55,13 @@ class Videos:
 
 
 def _pictures(episode: Episode, progress: Progress, rate: float) -> Iterator[Image]:
-    overlay = Overlay(progress.plan, progress.events)
+    overlay, watcher = Overlay(progress.plan, progress.events), Watcher(progress.robot)
     for frame in episode.frames(progress.robot):
-        picture = overlay.draw(frame)
+        watcher.notice(frame)
+        marks = watcher.objects.marks(frame.index)
+        picture = overlay.draw(
+            frame, marks if len(marks) <= _UNCLUTTERED else [m for m in marks if " hides " in m.label]
+        )
         yield picture
     # The last picture stays, so that a verdict at the very end can be read.
     yield from [picture] * round(LINGER * rate)

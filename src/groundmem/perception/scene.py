@@ -17,8 +17,8 @@ from groundmem.models.detector import Detector
 from groundmem.perception.by_name.examples import Pictures
 from groundmem.perception.by_name.vision import UNNAMED, Vision
 from groundmem.perception.objects.memory import ObjectMemory
-from groundmem.reference import parse_reference
 from groundmem.perception.template_match import ALL_SIZES, SIMILAR_SIZES, Sighting, find, likeness
+from groundmem.reference import parse_reference
 from groundmem.robot import Robot, Target
 from groundmem.robot.target import TargetLike
 
@@ -93,7 +93,9 @@ class Scene:
             return [[given]] if given is not None else examples(name) if examples else []
 
         plain = {name: (reference.name if (reference := parse_reference(name)) else name) for name in targets}
-        words = {name: plain.get(target.text or name, target.text or name) for name, target in targets.items()}
+        words = {
+            name: plain.get(target.text or name, target.text or name) for name, target in targets.items()
+        }
         self.vision = Vision(detector, self.robot, words, pictures)
 
     def notice(self, frame: Frame) -> None:

@@ -37,7 +37,9 @@ class PlanBook:
             settings = read_settings(Path(path), ProfileError)
             check_version(settings, VERSION, path, ProfileError)
             plans = convert(settings, _File, path, ProfileError).plans
-            self._entries = [(_pattern(words, path), entry) for entry in plans for words in entry.instructions]
+            self._entries = [
+                (_pattern(words, path), entry) for entry in plans for words in entry.instructions
+            ]
 
     def plan(self, instruction: str) -> Plan | None:
         """That of the first wording which fits the whole instruction."""

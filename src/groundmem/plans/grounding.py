@@ -2,22 +2,17 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 from groundmem.errors import ProfileError
 from groundmem.plans.plan import Subgoal
 
 FIELD = re.compile(r"\{(\w*)\}")
-GROUNDED_FIELDS = {"x", "y", "object_x", "object_y", "target_x", "target_y", "colour"}
+GROUNDED_FIELDS = {"colour"} | {
+    f"{whose}{axis}" for whose in ("", "object_", "target_", "second_target_") for axis in "xy"
+}
 
-
-class Located(NamedTuple):
-    x: float
-    y: float
-    colour: str | None = None
-
-
-Locate = Callable[[str], Located | None]
+Locate = Callable[[str], tuple[float, float, str | None] | None]
+"""Gives the x, y and colour of a named thing."""
 
 
 def is_grounded(template: str) -> bool:
@@ -32,9 +27,9 @@ def ground(template: str, subgoal: Subgoal, locate: Locate, words: Mapping[str, 
     fields = dict(words)
     for field in GROUNDED_FIELDS.intersection(FIELD.findall(template)):
         whose, _, what = field.rpartition("_")
-        of_object = whose == "object" or what == "colour" or not (whose or subgoal.target)
-        name = subgoal.object if of_object else subgoal.target
-        if (found := getattr(name and locate(name), what, None)) is None:
+        name = getattr(subgoal, whose or ("target" if subgoal.target and what != "colour" else "object"))
+        located = name and locate(name)
+        if not located or (found := located[("x", "y", "colour").index(what)]) is None:
             return None
         fields[field] = found if isinstance(found, str) else str(int(found))
     return FIELD.sub(lambda field: fields[field[1]], template)
@@ -47,7 +42,9 @@ class Wordings:
         for pattern, template in templates.items():
             known = {"task", "subgoal", *map(str, range(1, pattern.count("*") + 1)), *GROUNDED_FIELDS}
             if unknown := set(FIELD.findall(template)) - known:
-                raise ProfileError(f"The template {template!r} holds {sorted(unknown)}; it may hold {sorted(known)}.")
+                raise ProfileError(
+                    f"The template {template!r} holds {sorted(unknown)}; it may hold {sorted(known)}."
+                )
         self._templates = {
             re.compile("(.*?)".join(map(re.escape, pattern.split("*")))): template
             for pattern, template in (templates or {"*": "{subgoal} at ({x}, {y})"}).items()

@@ -11,8 +11,8 @@ from msgspec import json, toml
 from msgspec.structs import asdict, replace
 
 from groundmem.errors import PlanError
-from groundmem.plans.kinds import GRASP, KINDS, PLACE, SHOWN, Kind
 from groundmem.number_words import ordinal
+from groundmem.plans.kinds import GRASP, KINDS, PLACE, SHOWN, Kind
 from groundmem.records import Record, check_version, convert, read_settings
 from groundmem.reference import parse_reference
 from groundmem.robot.target import Colour
@@ -136,7 +136,9 @@ class Plan(Record, frozen=True, dict=True):
 
     def with_steps(self, index: int, steps: Sequence[Subgoal]) -> "Plan":
         """The plan with these in place of `step_at(index)`."""
-        return Plan(self.task, (*self.subgoals[:index], *steps, *self.subgoals[self._end(index) :]), self.planner)
+        return Plan(
+            self.task, (*self.subgoals[:index], *steps, *self.subgoals[self._end(index) :]), self.planner
+        )
 
     @cached_property
     def needs_memory(self) -> bool:

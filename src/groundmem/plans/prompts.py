@@ -8,8 +8,8 @@ from pathlib import Path
 
 from groundmem.errors import PlanError, ProfileError
 from groundmem.frame import Observation
-from groundmem.plans.grammar.instructions import parse_instruction
 from groundmem.plans.book import PlanBook
+from groundmem.plans.grammar.instructions import parse_instruction
 from groundmem.plans.grounding import FIELD, GROUNDED_FIELDS, Locate, Wordings, ground, is_grounded
 from groundmem.plans.plan import Plan, Subgoal
 from groundmem.plans.sentences import sentences
@@ -48,8 +48,10 @@ class Conditioning:
         fill(settings.template, "", "")
         self._settings = settings
         self._vocabulary = _read_vocabulary(settings.vocabulary)
-        self._book, self._wordings = PlanBook(settings.plans), Wordings(settings.grounded)
-        self.is_grounded = settings.mode == "subgoal" and bool(settings.grounded_key or is_grounded(settings.template))
+        self._book, self.wordings = PlanBook(settings.plans), Wordings(settings.grounded)
+        self.is_grounded = settings.mode == "subgoal" and bool(
+            settings.grounded_key or is_grounded(settings.template)
+        )
         """Whether its prompts hold pixels."""
 
     @property
@@ -82,7 +84,7 @@ class Conditioning:
         if is_grounded(template):
             prompt = ground(template, subgoal, locate, _words(template, task, subgoal.text))
             observation = self.apply(observation, prompt) if prompt and self.has_room(prompt) else observation
-        return {**observation, key: self._wordings.of(task, subgoal, locate)} if key else observation
+        return {**observation, key: self.wordings.of(task, subgoal, locate)} if key else observation
 
     def prompts(self, plan: Plan) -> list[str]:
         """The text to send during each subgoal. Over the budget, the template's own words go first."""

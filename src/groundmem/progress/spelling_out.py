@@ -22,7 +22,11 @@ def spelled_out(plan: Plan, index: int, objects: ObjectMemory) -> Plan:
     for name in filter(None, (here.object, here.target)):
         if (reference := parse_reference(name)) and reference.every and plan.carrying(index) is None:
             numbers = range(1, min(objects.count(reference), MAX_TIMES) + 1)
-            steps = [_for_one(step, name, number) for number in numbers for step in plan.step_at(index)]
+            steps = [
+                _for_one(step, name, number, len(numbers))
+                for number in numbers
+                for step in plan.step_at(index)
+            ]
             return plan.with_steps(index, steps) if steps else plan
     return plan
 
@@ -61,8 +65,9 @@ def _words(thing: TrackedObject | None) -> str:
     return f"{thing.outline.colour} object" if thing else "object"
 
 
-def _for_one(step: Subgoal, name: str, number: int) -> Subgoal:
-    one = one_of(name, number)
-    text = step.text.replace(name, f"the {one}").replace("the the ", "the ").replace("{nth}", ordinal(number))
+def _for_one(step: Subgoal, name: str, number: int, count: int) -> Subgoal:
+    """A step for one of so many things. `{nth}` in its text is left out if there is only the one."""
+    one, nth = one_of(name, number), f"{ordinal(number)} " * (count > 1)
+    text = step.text.replace(name, f"the {one}").replace("{nth} ", nth)
     handled, target = (one if named == name else named for named in (step.object, step.target))
     return replace(step, text=text, object=handled, target=target)

@@ -3,17 +3,14 @@
 from collections.abc import Iterable, Mapping
 from concurrent import futures
 from contextlib import suppress
-
 from functools import partial
-from groundmem.perception.by_name.locating import recognise
-from groundmem.progress.spelling_out import spelled_out
-from groundmem.progress.watching import Watcher
-from groundmem.reference import parse_reference
+
 from msgspec.structs import replace
 
 from groundmem.frame import Frame
 from groundmem.models.detector import Detector
 from groundmem.perception.by_name.examples import Pictures
+from groundmem.perception.by_name.locating import recognise
 from groundmem.perception.camera_health import CameraHealth
 from groundmem.perception.grips import Grip
 from groundmem.perception.scene import Scene
@@ -27,7 +24,10 @@ from groundmem.progress.judging import MAX_WAIT, Judge, VerdictPendingError
 from groundmem.progress.pointer import Pointer
 from groundmem.progress.preflight import unfound_pictures
 from groundmem.progress.reordering import judge_in_any_order
+from groundmem.progress.spelling_out import spelled_out
 from groundmem.progress.view import ProgressView
+from groundmem.progress.watching import Watcher
+from groundmem.reference import parse_reference
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
 from groundmem.verifiers import Attempt, Verdict
@@ -42,7 +42,7 @@ class Progress(ProgressView):
     prompt one. Each step below can be run again from its start, which is how it goes on after the wait.
 
     `detector` finds things by name, in place of the profile's. `examples` gives pictures of named things.
-    `watcher` follows the objects. Without one they are followed only if the plan refers to them.
+    The objects are followed if the plan refers to them, or after `follow`.
     """
 
     def __init__(
@@ -55,7 +55,6 @@ class Progress(ProgressView):
         detector: Detector | None = None,
         examples: Pictures | None = None,
         state: State | None = None,
-        watcher: Watcher | None = None,
     ) -> None:
         self.plan, self.robot = plan, robot
         self.faults: dict[str, None] = {}
@@ -70,9 +69,10 @@ class Progress(ProgressView):
         self.scene.robot = self.working
         self._ended = self._concluding = self._hurried = False
         self._last_command: float | None = None
-        self._detector, self._watcher = detector, None
-        if watcher or plan.needs_memory:
-            self.follow(watcher or Watcher(robot))
+        self._detector = detector
+        self._watcher: Watcher | None = None
+        if plan.needs_memory:
+            self.follow(Watcher(robot))
 
     def follow(self, watcher: Watcher) -> None:
         """Know the objects from this watcher from now on. It may have seen a demonstration."""

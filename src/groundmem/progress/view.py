@@ -62,6 +62,12 @@ class ProgressView:
         return self._state.backlog[-1] if self._state.backlog else self._state.frames.latest
 
     @property
+    def latest_filmed(self) -> Frame | None:
+        """The last of those that are kept to have an image."""
+        kept = *self._state.frames, self._state.frames.latest, *self._state.backlog
+        return next((frame for frame in reversed(kept) if frame and frame.pictures), None)
+
+    @property
     def frames(self) -> Sequence[Frame]:
         """The frames that are still kept, among them the evidence of the verdicts that just fell."""
         kept = map(self._state.at_work, filter(None, [*self._state.frames, self.latest]))

@@ -10,12 +10,17 @@ from groundmem.robot import Robot
 
 
 class Watcher:
-    """Reads the gripper for itself, so that the objects are followed while a verdict is pending too."""
+    """Reads the gripper for itself, so that the objects are followed while a verdict is pending too.
 
-    def __init__(self, robot: Robot, demonstration: Iterable[Frame] = ()) -> None:
+    `gripper` is the state to go on from, in an episode that was saved.
+    """
+
+    def __init__(
+        self, robot: Robot, demonstration: Iterable[Frame] = (), gripper: GripperMachine | None = None
+    ) -> None:
         self.objects, self._gripper, self._machine = ObjectMemory(robot), robot.gripper, GripperMachine()
         self.objects.watch((frame, self._fingers(frame)) for frame in demonstration)
-        self._machine = GripperMachine()
+        self._machine = gripper or GripperMachine()
 
     def notice(self, frame: Frame) -> None:
         """Take the next step of the episode."""
@@ -30,4 +35,6 @@ class Watcher:
             return "shut"
         if machine.width is None or machine.grip.against:
             return "moving"
-        return "holding" if machine.width > self._gripper.empty_below or not self._gripper.measured else "moving"
+        return (
+            "holding" if machine.width > self._gripper.empty_below or not self._gripper.measured else "moving"
+        )

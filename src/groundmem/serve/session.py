@@ -29,6 +29,7 @@ class Session:
         self._service, self._address, self._connected = service, address, connected
         self._episode: ClientEpisode | None = None
         self._steps: deque[Observation] = deque(maxlen=MAX_STEPS)
+        self._shown: list[Observation] = []
         self._was_reset = False
         self._last_calls = 0
         self.ending: list[Future[None]] = []
@@ -57,6 +58,10 @@ class Session:
     def observe(self, steps: Iterable[Observation]) -> None:
         """Steps before the next inference. They wait for it, since only it may bring the instruction."""
         self._steps.extend(steps)
+
+    def watch(self, steps: Iterable[Observation]) -> None:
+        """A demonstration, for the episode that the next inference begins."""
+        self._shown = list(steps)
 
     def act(self, observation: Observation, ask: Ask) -> Any:
         """The reply for the client: the policy's, or the hold action."""
@@ -141,12 +146,18 @@ class Session:
 
     def _new_agent(self, observation: Observation, ask: Ask) -> Agent | None:
         settings, warn = self._service.settings, self._service.warn
+        shown, self._shown = self._shown, []
         instruction = settings.instruction or self.robot.instruction(observation)
         if not instruction:
             keys = " or ".join(self.robot.prompt.keys)
             warn(f"Passing through: no instruction came under {keys}. Give one with --instruction.")
             return None
         agent = settings.make_agent(ask, self.robot, self._service.memory)
+        try:
+            if demonstration := shown or self.robot.demonstration(observation):
+                agent.watch(demonstration)
+        except ObservationError as error:
+            warn(f"The demonstration was not watched. {error}")
         try:
             agent.reset(instruction, settings.targets, times=settings.times)
         except PlanError as error:

@@ -83,7 +83,8 @@ class Settings:
 
     def make_agent(self, policy: Callable[[Any], Any], robot: Robot, memory: Any = None) -> Agent:
         """The agent for one episode."""
-        return Agent(policy, robot, memory, shadow=self.shadow, strict=True, **self.agent)
+        options = {"objects": False, **self.agent}  # No one can ask `where` through a proxy.
+        return Agent(policy, robot, memory, shadow=self.shadow, strict=True, **options)
 
     def rehearse(self) -> Iterator[str]:
         """What cannot be verified even if every signal of the profile comes. A wrong setting raises."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from groundmem.frame import Frame, Image
-from groundmem.plans.kinds import KINDS, PLACE, Kind
 from groundmem.number_words import ordinal
+from groundmem.plans.kinds import KINDS, PLACE, Kind
 from groundmem.plans.plan import MAX_TIMES, Subgoal
 from groundmem.robot import Robot
 from groundmem.verifiers.base import Attempt

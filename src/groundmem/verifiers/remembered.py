@@ -10,7 +10,11 @@ class RememberedGraspVerifier:
     """The grasp must hold, and the object memory must have seen the hand take that very object."""
 
     def judge(self, attempt: Attempt) -> Verdict:
-        verdict, name, objects = GraspVerifier().judge(attempt), str(attempt.subgoal.object), attempt.scene.objects
+        verdict, name, objects = (
+            GraspVerifier().judge(attempt),
+            str(attempt.subgoal.object),
+            attempt.scene.objects,
+        )
         if verdict.outcome != "achieved":
             return verdict
         meant = objects and objects.find(name)

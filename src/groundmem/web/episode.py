@@ -43,6 +43,8 @@ class StoredEpisode(msgspec.Struct, frozen=True):
     signal: Signal
     faults: tuple[str, ...] = ()
     version: int = 1
+    objects: tuple[Mark, ...] = ()
+    """Where the objects were believed to be, in some frames."""
 
     @property
     def pointer(self) -> int:
@@ -62,9 +64,9 @@ class StoredImage:
     camera: str
     frame: int | None
 
-    def marks(self, event: Event) -> list[Mark]:
-        """The boxes of a verdict that show on this image, as they would in the video of a replay."""
-        shown = newest_marks(event.marks, -1 if self.frame is None else self.frame)
+    def marks(self, marks: Sequence[Mark]) -> list[Mark]:
+        """Those of the boxes that show on this image, as they would in the video of a replay."""
+        shown = newest_marks(marks, -1 if self.frame is None else self.frame)
         return [mark for mark in shown if mark.camera == self.camera]
 
 

@@ -26,7 +26,9 @@ def recognise(detector: Detector, name: str, image: Image) -> Future[Vector | No
 def find_in(detector: Detector, name: str, frame: Frame, cameras: Sequence[str]) -> Mark | None:
     """The named thing in the first of these cameras that shows it. It waits for the detector."""
     for camera in filter(frame.shows, cameras):
-        if thing := WORKER.submit(_best, detector, name, camera, frame.index, frame.pictures[camera].rgb).result():
+        if thing := WORKER.submit(
+            _best, detector, name, camera, frame.index, frame.pictures[camera].rgb
+        ).result():
             return thing.mark(name)
     return None
 

@@ -79,8 +79,12 @@ class Vision:
 
     def views_until(self, name: str, now: Frame) -> list[FixedView]:
         """The fixed cameras' views of the last placement under this name, with a later frame added."""
-        fixed = [view for view in self._last_views.get(name, []) if isinstance(view, FixedView) and view.after]
-        later = [[p for p in self.photos(v.after[-1].camera, [now]) if p.index > v.after[-1].index] for v in fixed]
+        fixed = [
+            view for view in self._last_views.get(name, []) if isinstance(view, FixedView) and view.after
+        ]
+        later = [
+            [p for p in self.photos(v.after[-1].camera, [now]) if p.index > v.after[-1].index] for v in fixed
+        ]
         return [replace(view, after=[*view.after, *more]) for view, more in zip(fixed, later, strict=True)]
 
     def photos(self, camera: str, frames: Sequence[Frame]) -> list[Photo]:

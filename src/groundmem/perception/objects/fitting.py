@@ -25,7 +25,9 @@ _EDGE, _ASTRAY = 0.35, 0.2
 def shares(outline: Outline, centre: Vector, seen: Foreground) -> tuple[float, float]:
     """How much of an object's place shows its own colours, and how much the backdrop."""
     shades, arm = (outline.under(layer, centre)[outline.mask] for layer in (seen.shades, seen.arm))
-    return np.count_nonzero(outline.own[shades] & ~arm) / shades.size, 1 - np.count_nonzero(shades) / shades.size
+    return np.count_nonzero(outline.own[shades] & ~arm) / shades.size, 1 - np.count_nonzero(
+        shades
+    ) / shades.size
 
 
 def sight(own: float, bare: float) -> Sight:

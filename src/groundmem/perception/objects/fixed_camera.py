@@ -20,8 +20,6 @@ _AROUND_HAND = 0.08
 """Image widths from the hand's pixel within which what it carries shows."""
 
 
-
-
 @dataclass
 class FixedCamera:
     """One camera's images, at the size at which they are worked on."""
@@ -52,7 +50,9 @@ class FixedCamera:
         self.upset_since = None
         if carrying is not None:
             near = np.zeros_like(seen.shades)
-            cv2.circle(near, carrying.round().astype(int).tolist(), round(_AROUND_HAND * near.shape[1]), (1,), -1)
+            cv2.circle(
+                near, carrying.round().astype(int).tolist(), round(_AROUND_HAND * near.shape[1]), (1,), -1
+            )
             seen.arm |= (near > 0) & (seen.shades > 0)
         return seen
 

@@ -1,6 +1,7 @@
 """What the hand does to the objects: it picks, puts, pushes, presses and visits."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -43,6 +44,8 @@ class Handling:
 
     tracker: Tracker
     timeline: Timeline
+    project: Callable[[Vector | None], Vector | None]
+    """Gives the pixel of a position, if that can be known."""
     path: deque[Hand] = field(default_factory=lambda: deque(maxlen=_PATH))
     """Since the hand last stopped."""
     stops: deque[Vector] = field(default_factory=lambda: deque(maxlen=_WAYPOINTS))
@@ -55,6 +58,8 @@ class Handling:
     places: dict[TrackedObject, Vector] = field(default_factory=dict)
     """Where the objects were then."""
     picked: Entry | None = None
+    held_at: Vector | None = None
+    """The hand's position when it last held that."""
     pushed: Entry | None = None
     put: Entry | None = None
     """Until the object has been seen at rest."""
@@ -68,10 +73,17 @@ class Handling:
         elif self.closed is None:
             self.closed = hand
             self.places = {t: t.centre for t in self.tracker.objects if t.sight != "gone" and not t.cover}
-        if hand.fingers == "holding" and self.picked is None and self.closed and self.closed.pixel is not None:
+        if (
+            hand.fingers == "holding"
+            and self.picked is None
+            and self.closed
+            and self.closed.pixel is not None
+        ):
             self._pick(self._under(self.closed.pixel), self.closed)
-        if hand.fingers == "holding" and self.picked and self.picked.thing and hand.pixel is not None:
-            self.picked.thing.centre = hand.pixel
+        if hand.fingers == "holding" and self.picked and hand.pixel is not None:
+            self.held_at = hand.position
+            if self.picked.thing:
+                self.picked.thing.centre = hand.pixel
             self.tracker.carry_along()
         self._move(hand)
 
@@ -110,12 +122,17 @@ class Handling:
 
     def _let_go(self, hand: Hand) -> None:
         if self.picked:
-            thing = self.picked.thing
+            thing, height = self.picked.thing, self.picked.height
+            # Until it is seen, it is taken to have fallen to the height from which it was picked.
+            pixel = None if self.held_at is None else self.project(np.append(self.held_at[:2], height))
             if thing:
+                thing.centre = pixel = thing.centre if pixel is None else pixel
                 thing.carried, thing.velocity = False, np.zeros(2)
-            pixel, onto = (thing.centre, self._beneath(thing)) if thing else (hand.pixel, None)
-            self.put = self.timeline.add(Entry("put on", hand.time, thing, pixel, onto, list(self.stops)))
-        self.closed = self.picked = self.pushed = None
+            onto = thing and self._beneath(thing)
+            self.put = self.timeline.add(
+                Entry("put on", hand.time, thing, pixel, onto, [*self.stops], height)
+            )
+        self.closed = self.picked = self.pushed = self.held_at = None
         self.places = {}
         self.stops.clear()
 

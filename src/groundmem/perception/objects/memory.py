@@ -48,7 +48,7 @@ class ObjectMemory:
         self.robot, self.camera = robot, robot.scene_camera or ""
         self.recogniser: Recogniser | None = None
         self.view: FixedCamera | None = None
-        self.handling = Handling(Tracker(), Timeline())
+        self.handling = Handling(Tracker(), Timeline(), self._pixel)
         self.referents: dict[str, Referent] = {}
         """What the current subgoal's references have turned out to mean."""
         self._wanted: tuple[str, ...] = ()
@@ -139,7 +139,10 @@ class ObjectMemory:
                 return None
             if name not in self._recognised:
                 self._recognised[name] = self.recogniser(name, self.view.first)
-            if not (wait or self._recognised[name].done()) or (centre := self._recognised[name].result()) is None:
+            if (
+                not (wait or self._recognised[name].done())
+                or (centre := self._recognised[name].result()) is None
+            ):
                 return None
             return self.handling.tracker.first_at(centre * self.view.first.shape[1::-1])
 
@@ -168,7 +171,9 @@ class ObjectMemory:
             if not to_the_end:
                 return
 
-    def _take(self, steps: list[_Step], seen: Callable[[int], Foreground | None], start: int, end: int) -> None:
+    def _take(
+        self, steps: list[_Step], seen: Callable[[int], Foreground | None], start: int, end: int
+    ) -> None:
         filmed = [n for n in range(start, end + 1) if steps[n].picture]
         last = filmed[-1] if filmed else None
         far = last is not None and steps[last].time - self._looked > 1.5 * self.robot.rules.look_spacing
@@ -185,7 +190,7 @@ class ObjectMemory:
     def _subtract(self, step: _Step) -> Foreground | None:
         assert step.picture is not None
         self.view = self.view or FixedCamera.of(step.picture.rgb)
-        carrying = self._pixel(step.position) if step.fingers == "holding" else None
+        carrying = self._pixel(step.position) if step.fingers in ("holding", "moving") else None
         return self.view and self.view.subtract(step.picture.rgb, step.time, carrying)
 
     def _step(self, step: _Step, seen: Foreground | None) -> None:
@@ -201,7 +206,7 @@ class ObjectMemory:
         self.handling.feel(hand)
         if seen is not None and self.view is not None:
             self.view.last = seen
-            for thing in self.handling.tracker.update(seen, step.time):
+            for thing in self.handling.tracker.update(seen, self.view.backdrop, step.time):
                 self.handling.timeline.add(Entry("marked", step.time, thing, thing.centre))
             self.handling.see(hand, tip_of(seen) if hand.pixel is None and hand.fingers != "open" else None)
             self._resolve(step.wanted)

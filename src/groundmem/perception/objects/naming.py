@@ -11,6 +11,8 @@ from groundmem.perception.objects.tracked import TrackedObject
 from groundmem.reference import Reference, parse_reference
 
 _SAID_FOR = {"gray": "grey", "silver": "grey", "brown": "orange", "violet": "purple", "cyan": "blue"}
+_PLAIN = 0.7
+"""The share of an object that has its main shade, unless it is patterned."""
 _GREYS = ("white", "grey", "black")
 
 
@@ -65,14 +67,24 @@ class Naming(NamedTuple):
         if colour_in(name) is None:
             return list(filter(None, [self.recognise(name)]))
         covers = {thing.cover for thing in self.objects}
-        put_away = {entry.thing for entry in self.timeline.by_deed.get("put on", ()) if entry.onto}
+        put = {entry.thing for entry in self.timeline.by_deed.get("put on", ())}
+        fitting = [thing for thing in self.objects if _has_colour(thing, name)]
+        handled = max((thing.outline.area for thing in fitting if thing in put), default=0)
 
-        def unlikeliness(thing: TrackedObject) -> tuple[object, ...]:
-            patterned = thing.outline.shades.max() < 0.7
-            other_grey = thing.outline.colour != colour_in(name)
-            return not thing.carried, thing.sight == "gone", other_grey, patterned, thing in covers, thing in put_away
+        def doubts(thing: TrackedObject) -> tuple[bool, ...]:
+            outline = thing.outline
+            return (
+                not thing.carried,
+                thing.sight == "gone",
+                outline.colour != colour_in(name),
+                outline.shades.max() < _PLAIN,
+                thing in covers,
+                outline.area < handled / 3,
+                thing in put,  # Of several alike, the next to be handled is meant.
+                thing.sight == "hidden" and not thing.cover,
+            )
 
-        return sorted((thing for thing in self.objects if _has_colour(thing, name)), key=unlikeliness)
+        return sorted(fitting, key=doubts)
 
 
 def colour_in(name: str | None) -> str | None:

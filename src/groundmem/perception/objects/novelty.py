@@ -76,5 +76,7 @@ def _belongs(new: Newcomer, thing: TrackedObject) -> bool:
         return False
     there = np.zeros_like(new.outline.mask)
     thing.outline.paint(there, new.outline.corner(new.centre), thing.centre, rim=True)
-    remnant = new.outline.area < _REMNANT * thing.outline.area and new.outline.shades[thing.outline.own].sum() > 0.5
+    remnant = (
+        new.outline.area < _REMNANT * thing.outline.area and new.outline.shades[thing.outline.own].sum() > 0.5
+    )
     return (thing.marked or remnant) and bool((grown(there, 1) & new.outline.mask).any())

@@ -39,7 +39,9 @@ class Outline:
         left, top, width, height = cv2.boundingRect(pixels.view(np.uint8))
         mask, corner = pixels[top : top + height, left : left + width], corner + np.array([left, top])
         shades = np.bincount(window(seen.shades, corner, mask.shape)[mask], minlength=SHADES) / mask.sum()
-        outline = cls(np.pad(mask, _RIM), shades, float(window(seen.hsv[..., 2], corner, mask.shape)[mask].mean()))
+        outline = cls(
+            np.pad(mask, _RIM), shades, float(window(seen.hsv[..., 2], corner, mask.shape)[mask].mean())
+        )
         return outline, corner - _RIM + outline.middle
 
     @cached_property

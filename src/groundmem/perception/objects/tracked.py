@@ -1,6 +1,7 @@
 """What is known of one object."""
 
 from dataclasses import dataclass, field
+from math import dist
 from typing import Literal
 
 import numpy as np
@@ -49,7 +50,7 @@ class TrackedObject:
         return [self.cover, *self.cover.covers] if self.cover else []
 
     def distance(self, pixel: Vector) -> float:
-        return float(np.hypot(*(self.centre - pixel)))
+        return dist(self.centre.tolist(), pixel.tolist())
 
     def holds(self, pixel: Vector) -> bool:
         """Whether a pixel lies within the box around it."""

@@ -6,7 +6,7 @@ from itertools import combinations, product
 import numpy as np
 
 from groundmem.frame import Vector
-from groundmem.perception.objects.backdrop import LARGEST, Foreground
+from groundmem.perception.objects.backdrop import LARGEST, Backdrop, Foreground
 from groundmem.perception.objects.fitting import BARE, fit, shares, sight
 from groundmem.perception.objects.novelty import Newcomer, newcomers, surrounded, unexplained
 from groundmem.perception.objects.outline import Outline, window
@@ -16,6 +16,8 @@ MAX_OBJECTS = 48
 """Beyond this, those that have been unseen for longest are forgotten."""
 _SLOW = 0.08
 """A step of fewer of its own sizes is no movement."""
+_NEAR = 2.0
+"""In an object's own sizes."""
 _RESIZED = 2.5
 """The factor by which an object's area may change while it is not seen whole."""
 _COVERED = 0.6
@@ -29,13 +31,14 @@ class Tracker:
     """How many there have been."""
     time: float = 0.0
 
-    def update(self, seen: Foreground, time: float) -> list[TrackedObject]:
+    def update(self, seen: Foreground, backdrop: Backdrop, time: float) -> list[TrackedObject]:
         """Take the next image. Returns the objects that have just been marked."""
         elapsed, self.time = max(time - self.time, 1e-3), time
         self._follow(seen, elapsed)
+        self._merge_doubles()
         for thing in self._showing:
             self._refresh(thing, seen)
-        novel = unexplained(self._showing, seen)
+        novel = backdrop.absorb(unexplained(self._showing, seen), seen)
         was_marked = [thing for thing in self.objects if thing.marked]
         for thing in self._showing:
             thing.marked = surrounded(thing, novel, seen)
@@ -44,7 +47,7 @@ class Tracker:
             thing.seen_at, thing.time = thing.centre, time
         for thing in self.objects:
             if thing.sight == "hidden" and thing.cover is None and not thing.carried:
-                self._find_cover(thing)
+                self._find_cover(thing, seen)
         self.carry_along()
         return [thing for thing in self.objects if thing.marked and thing not in was_marked]
 
@@ -78,10 +81,27 @@ class Tracker:
         _uncross(expected)
         for thing, start in before.items():
             thing.sight = sight(*shares(thing.outline, thing.centre, seen))
+            # Fitting puts it somewhere. What stood still has not leapt behind another, or out from there.
+            leapt = not thing.velocity.any() and thing.distance(start) > thing.outline.size / 2
+            if leapt and any(
+                t is not thing and t.distance(thing.centre) < thing.outline.size / 2 for t in present
+            ):
+                thing.sight = "gone"
             if thing.sight == "gone":
                 thing.centre = start
             moving = thing.distance(start) > max(_SLOW * thing.outline.size, 1)
             thing.velocity = (thing.centre - start) / elapsed * moving
+
+    def _merge_doubles(self) -> None:
+        """Two that look the same and rest in one place are one, of which a part was once taken for new."""
+        resting = [thing for thing in self._showing if not thing.velocity.any()]
+        for older, newer in combinations(resting, 2):
+            near = older.distance(newer.centre) < max(older.outline.size, newer.outline.size) / 2
+            if near and older.outline.resembles(newer.outline) and {older, newer} <= {*self.objects}:
+                older.outline, older.centre = max(
+                    ((t.outline, t.centre) for t in (older, newer)), key=lambda o: o[0].area
+                )
+                self._forget(newer, heir=older)
 
     def _refresh(self, thing: TrackedObject, seen: Foreground) -> None:
         """Take the outline anew where the object stands by itself, since it turns and comes nearer."""
@@ -106,7 +126,11 @@ class Tracker:
         glimpses = {new for new, thing in alike if new.outline.area * _RESIZED < thing.outline.area}
         for new, thing in sorted(alike, key=lambda pair: _surprise(*pair)):
             same_size = abs(np.log(new.outline.area / thing.outline.area)) < np.log(_RESIZED)
-            if same_size and new in found and thing.sight != "seen":
+            # What is only behind the arm is still there.
+            may_have_moved = (
+                thing.sight == "gone" or thing.cover or _surprise(new, thing) < _NEAR * thing.outline.size
+            )
+            if same_size and may_have_moved and new in found and thing.sight != "seen":
                 found.remove(new)
                 thing.centre = fit(thing.outline, new.centre, self._showing, seen)
                 thing.sight, thing.cover, thing.velocity = "seen", None, np.zeros(2)
@@ -117,16 +141,16 @@ class Tracker:
         while len(self.objects) > MAX_OBJECTS:
             self._forget(min(self.objects, key=lambda t: (t.sight != "gone", -t.number)))
 
-    def _forget(self, thing: TrackedObject) -> None:
+    def _forget(self, thing: TrackedObject, heir: TrackedObject | None = None) -> None:
         self.objects.remove(thing)
         for other in self.objects:
-            other.cover = None if other.cover is thing else other.cover
+            other.cover = heir if other.cover is thing else other.cover
 
-    def _find_cover(self, thing: TrackedObject) -> None:
+    def _find_cover(self, thing: TrackedObject, seen: Foreground) -> None:
         def share(other: TrackedObject) -> float:
             place = np.zeros_like(thing.outline.mask)
             other.outline.paint(place, thing.outline.corner(thing.centre), other.centre, rim=True)
-            return float(place[thing.outline.mask].mean())
+            return float((place & ~thing.outline.under(seen.arm, thing.centre))[thing.outline.mask].mean())
 
         over = [other for other in self._showing if other.holds(thing.centre)]
         over = [other for other in over if other.outline.area > _COVERED * thing.outline.area]
@@ -149,4 +173,4 @@ def _surprise(new: Newcomer, thing: TrackedObject) -> float:
 
 
 def _is_near(new: Newcomer, alike: list[tuple[Newcomer, TrackedObject]]) -> bool:
-    return any(other is new and _surprise(new, thing) < 2 * thing.outline.size for other, thing in alike)
+    return any(other is new and _surprise(new, thing) < _NEAR * thing.outline.size for other, thing in alike)

@@ -6,9 +6,9 @@ clause = [manner] verb things {preposition name} [pose | purpose] [so many times
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from groundmem.number_words import value
 from groundmem.plans.grammar.lexicon import ARTICLES, COLOURS, PARTICLES, POSITIONS
 from groundmem.plans.grammar.tokens import Token, UnclearError, spell
-from groundmem.number_words import value
 
 _FEW_TIMES = {"once": 1, "twice": 2, "thrice": 3}
 

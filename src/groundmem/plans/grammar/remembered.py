@@ -11,7 +11,9 @@ from groundmem.plans.kinds import SHOWN
 from groundmem.plans.plan import Subgoal
 from groundmem.reference import FORMS
 
-_WATCH = re.compile(r"^watch the (?:video|demonstration|demo)(?: carefully)?(?:,? and then|, then|,? and|\.) ")
+_WATCH = re.compile(
+    r"^watch the (?:video|demonstration|demo)(?: carefully)?(?:,? and then|, then|,? and|\.) "
+)
 _IMITATE = re.compile(
     r"(?:do|repeat) (?:what (?:was|is) (?:shown|demonstrated)|the same|the demonstration|as shown)\.?"
 )

@@ -2,10 +2,10 @@
 
 import re
 
+from groundmem.number_words import NUMBER, ordinal, value
 from groundmem.plans.grammar.steps import grasp
 from groundmem.plans.grammar.things import Thing, name
 from groundmem.plans.grammar.tokens import UnclearError, tokenize
-from groundmem.number_words import NUMBER, ordinal, value
 from groundmem.plans.plan import MAX_TIMES, Subgoal, repeated
 
 _ORDINALS = {ordinal(number): number for number in range(1, MAX_TIMES + 1)}
@@ -58,7 +58,9 @@ def _stop(match: re.Match[str]) -> list[Subgoal]:
         Subgoal("visit", "move to the top of the button to prepare", "button"),
         *(Subgoal("pass", "remain static", target, count=number) for number in range(1, count)),
         Subgoal("arrival", "remain static", target, count=count),
-        Subgoal("press", f"press the button to stop the {thing} on the {target}", "button"),
+        Subgoal(
+            "press", f"press the button to stop the {thing} on the {target}", "button", second_target=target
+        ),
     ]
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import get_args
 
+from groundmem.number_words import value
 from groundmem.plans.grammar.clauses import Phrase, two_colours
 from groundmem.plans.grammar.lexicon import ARTICLES, COLOURS, NOT_IN_A_NAME, ROBOT, phrases
 from groundmem.plans.grammar.tokens import Token, UnclearError, spell
-from groundmem.number_words import value
 from groundmem.robot.target import Colour
 
 _ADVERB_ENDINGS = ("fully", "ously", "ently", "antly", "ally", "ately", "ively", "edly", "ward", "wards")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from groundmem.plans.grammar import lexicon
 from groundmem.number_words import NUMBERS
+from groundmem.plans.grammar import lexicon
 
 _WORD_OR_SIGN = re.compile(r"\w[\w'-]*|\S")
 _SPELLED = str.maketrans({"_": " ", "&": " and ", "\u2019": "'"})

@@ -33,7 +33,10 @@ class OpenPI(Dialogue):
             if self._policy_remembers:
                 return self._relay(data, remember=True)
         if _flag(message, "add_buffer"):
-            self._session.observe(_buffered(message, self._session.fresh))
+            shown, steps = _buffered(message, self._session.fresh)
+            if shown:
+                self._session.watch(shown)
+            self._session.observe(steps)
             return self._relay(data, remember=self._policy_remembers)
         if PROXY_KEY in message and self._ends(message):
             return wire.pack({})
@@ -85,13 +88,16 @@ def _flag(message: Mapping[str, Any], key: str) -> bool:
     return key in message and bool(np.any(message[key]))
 
 
-def _buffered(message: Mapping[str, Any], first: bool) -> list[Observation]:
-    """MME-VLA's steps, under the keys of its inferences. The next inference repeats the last one."""
+def _buffered(message: Mapping[str, Any], first: bool) -> tuple[list[Observation], list[Observation]]:
+    """MME-VLA's demonstration and its steps, under the keys of its inferences."""
     try:
-        # An episode's first steps are a demonstration, and it is best begun by that inference's two cameras.
-        rows = slice(int(message.get("exec_start_idx") or 0), -1) if first else slice(None)
-        steps = zip(message["images"][rows], message["state"][rows], strict=True)
-        return [{"observation/image": views[0], "observation/state": state} for views, state in steps]
+        rows = zip(message["images"], message["state"], strict=True)
+        steps: list[Observation] = [
+            {"observation/image": views[0], "observation/state": state} for views, state in rows
+        ]
+        start = int(message.get("exec_start_idx") or 0)
+        # The next inference repeats the last step, and an episode is best begun by its two cameras.
+        return (steps[:start], steps[start:-1]) if first else ([], steps)
     except (KeyError, IndexError, TypeError, ValueError) as cause:
         raise MessageError(
             f"add_buffer takes images (T, 1, H, W, 3), state (T, 8) and exec_start_idx: {cause!r}."

@@ -4,6 +4,8 @@ from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from groundmem.sim.robomme.installed import SUITES, mend_stick_planner, observation, robomme, unrendered
 from groundmem.sim.robomme.lazy_render import LazyRenderer
 
@@ -15,8 +17,8 @@ class Truth(NamedTuple):
 
     subgoal: str
     """With `<>` where a grounded subgoal has a pixel."""
-    things: list[Any]
-    """The actors that those pixels are of."""
+    pixels: list[tuple[float, float]]
+    """The row and column of the centre of each thing that it means."""
 
 
 class ChoiceEnv:
@@ -37,6 +39,9 @@ class ChoiceEnv:
         planned = wrappers.OraclePlannerDemonstrationWrapper(shown, env_id=task, gui_render=False)
         self._env = robomme("env_record_wrapper.FailAwareWrapper").FailAwareWrapper(planned)
         self._take(*self._env.reset(), first=True)
+        self._projection = (
+            self.request["front_camera_intrinsic"] @ self.request["front_camera_extrinsic_list"][-1]
+        )
         # The wrapper would take the size from an image, which is a function here.
         planned._front_rgb_shape = 256, 256
 
@@ -56,9 +61,12 @@ class ChoiceEnv:
 
     @property
     def truth(self) -> Truth:
-        things = self._core.current_segment
-        things = [] if things is None else things if isinstance(things, list | tuple) else [things]
-        return Truth(self._core.current_subgoal_segment or "", list(things))
+        meant = self._core.current_segment
+        things = [
+            thing for thing in (meant if isinstance(meant, list | tuple) else [meant]) if thing is not None
+        ]
+        points = [self._projection @ np.append(thing.pose.p[0].numpy(), 1) for thing in things]
+        return Truth(self._core.current_subgoal_segment or "", [(y / w, x / w) for x, y, w in points])
 
     def _take(self, steps: dict[str, Any], info: dict[str, Any], first: bool) -> None:
         self.status: str = info.get("status", "ongoing")

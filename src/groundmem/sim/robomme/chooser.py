@@ -6,13 +6,13 @@ The benchmark's planner carries out each choice, so a subgoal counts as done whe
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from random import Random
 from typing import Any, NamedTuple
 
 from groundmem.frame import Frame, Observation
 from groundmem.perception.moving_object import extend_trail
 from groundmem.perception.scene import Scene
 from groundmem.plans import Plan, Subgoal
-from groundmem.plans.grounding import Located
 from groundmem.plans.kinds import SHOWN
 from groundmem.plans.prompts import Conditioning
 from groundmem.progress.spelling_out import spelled_out
@@ -42,42 +42,43 @@ class Option(NamedTuple):
 
 
 class Chooser:
-    """Plays one episode. Call it with each request, and carry out what it returns, until that is None.
+    """Plays one episode: call it with each request, and carry out what it returns.
+
+    Where its plan or its memory has no answer, it guesses, by `seed`.
 
     Attributes:
         grounded: the subgoal of the last choice, as a policy would be told it.
     """
 
-    def __init__(self, robot: Robot) -> None:
-        self.robot, self.grounded = robot, ""
+    def __init__(self, robot: Robot, seed: int = 0) -> None:
+        self.robot, self.grounded, self._random = robot, "", Random(seed)
         self._conditioning, self._scene = Conditioning(robot.prompt), Scene(robot, {})
         self._plan: Plan
         self._index = self._steps = 0
 
-    def __call__(self, request: Observation) -> dict[str, Any] | None:
+    def __call__(self, request: Observation) -> dict[str, Any]:
         menu = [Option(**option) for option in request["available_multi_choices"]]
         frames = [self._frame(step) for step in self.robot.steps(request)]
         if request["is_first_step"]:
             self._begin(request, menu)
-        else:
-            self._index += self._is_done(self._plan[self._index], frames)
+        elif self._index < len(self._plan):
+            done = self._is_done(self._plan[self._index], frames)
+            self._index += done
         self._observe(frames)
-        if self._index == len(self._plan):
-            return None
-        self._plan = self._spelled_out(menu)
-        subgoal = self._plan[self._index]
+        subgoal = self._subgoal(menu)
+        if subgoal is None:
+            self.grounded, option = "", self._random.choice(menu)
+            return {"choice": option.label, "point": self._point(None) if option.need_parameter else None}
         self._watcher.objects.refer(subgoal.names)
-        option, point = _option(subgoal, menu), None
-        if option.need_parameter and (found := self._locate(subgoal.target or subgoal.object or "")):
-            point = [found.y, found.x]
-        self.grounded = self._conditioning.ground({}, self._plan.task, subgoal, self._locate)["grounded_subgoal"]
-        return {"choice": option.label, "point": point}
+        self.grounded = self._conditioning.wordings.of(self._plan.task, subgoal, self._scene.locate)
+        option = _option(subgoal, menu)
+        return {"choice": option.label, "point": self._point(subgoal) if option.need_parameter else None}
 
     def _begin(self, request: Observation, menu: Sequence[Option]) -> None:
         plan = self._conditioning.plan(str(self.robot.instruction(request)))
         # One wait goes on over several passes, so only the last of them is a step here.
         self._plan = Plan(plan.task, tuple(subgoal for subgoal in plan.subgoals if subgoal.kind != "pass"))
-        self._points = any(option.need_parameter or option.action.startswith("pick") for option in menu)
+        self._handles = any(option.action.startswith("pick") for option in menu)
         self._watch([self._sparing(frame) for frame in self.robot.demonstration(request)])
 
     def _watch(self, demonstration: list[Frame]) -> None:
@@ -91,12 +92,15 @@ class Chooser:
 
     def _sparing(self, frame: Frame) -> Frame:
         """Where the menu handles no object, the hand's path says it all, and images need not be rendered."""
-        return frame if self._points or frame.index == 0 else replace(frame, pictures={})
+        return frame if self._handles or frame.index == 0 else replace(frame, pictures={})
 
     def _frame(self, step: Observation) -> Frame:
         self._steps += 1
         frame = self.robot.frame(step, (self._steps - 1) / self.robot.rate, self._steps - 1)
-        return replace(frame, pictures={name: frame.pictures[name] for name in frame.pictures.keys() & {self._scene.camera}})
+        return replace(
+            frame,
+            pictures={name: frame.pictures[name] for name in frame.pictures.keys() & {self._scene.camera}},
+        )
 
     def _is_done(self, subgoal: Subgoal, frames: Sequence[Frame]) -> bool:
         if waiting := next((s for s in self._plan.subgoals if s.kind == "arrival"), None):
@@ -104,19 +108,33 @@ class Chooser:
         if subgoal.kind == "arrival":
             passes = pass_times(self._scene.trail(subgoal.target))
             # The cube swings evenly, and sets out from one end.
-            return bool(passes) and passes[-1] * (subgoal.count - 0.5) / (len(passes) - 0.5) < frames[-1].time + _LEAD
+            return (
+                bool(passes)
+                and passes[-1] * (subgoal.count - 0.5) / (len(passes) - 0.5) < frames[-1].time + _LEAD
+            )
         return subgoal.kind != "grasp" or (frames[-1].opening or 0) > self.robot.gripper.empty_below
 
-    def _spelled_out(self, menu: Sequence[Option]) -> Plan:
-        plan, objects = self._plan, self._watcher.objects
-        if plan.kind(plan[self._index]) is not SHOWN:
-            return spelled_out(plan, self._index, objects)
-        steps = imitate(objects.timeline, [option.action for option in menu])
-        return plan.with_steps(self._index, steps) if steps else plan
+    def _subgoal(self, menu: Sequence[Option]) -> Subgoal | None:
+        """None at the plan's end, or if a demonstration was not understood."""
+        plan, index, objects = self._plan, self._index, self._watcher.objects
+        if index == len(plan):
+            return None
+        if plan.kind(plan[index]) is not SHOWN:
+            self._plan = spelled_out(plan, index, objects)
+        elif steps := imitate(objects.timeline, [option.action for option in menu]):
+            self._plan = plan.with_steps(index, steps)
+        else:
+            return None
+        return self._plan[index]
 
-    def _locate(self, name: str) -> Located | None:
-        found = self._scene.locate(name)
-        return found and Located(*found)
+    def _point(self, subgoal: Subgoal | None) -> list[float]:
+        """The row and column of a subgoal's target or object, or else of any object in view."""
+        if found := subgoal and self._scene.locate(subgoal.target or subgoal.object or ""):
+            return [found[1], found[0]]
+        seen = [
+            thing.centre.tolist()[::-1] for thing in self._watcher.objects.objects if thing.sight == "seen"
+        ]
+        return self._random.choice(seen or [[0.0, 0.0]])
 
 
 def _option(subgoal: Subgoal, menu: Sequence[Option]) -> Option:

@@ -55,4 +55,7 @@ def _manner(put: Entry | None) -> list[Subgoal]:
     if put.thing is not None and put.thing.outline.colour == "red" and put.onto is not None:
         take = Subgoal("grasp", "pick up the cube", object="red cube")
         return [take, Subgoal("place", "place the cube onto the target", "target")]
-    return [Subgoal("grasp", "pick up the peg"), Subgoal("push", "hook the cube to the target with the peg", "target")]
+    return [
+        Subgoal("grasp", "pick up the peg"),
+        Subgoal("push", "hook the cube to the target with the peg", "target"),
+    ]

@@ -59,7 +59,11 @@ def observation(env: Any, views: dict[str, LazyView]) -> dict[str, Any]:
         "gripper_state": joints[7:9] if len(joints) > 7 else np.zeros(2),  # A stick has no fingers.
     }
     for name, view in views.items():
-        step |= {f"{name}_rgb": view.rgb, f"{name}_depth": view.depth, f"{name}_camera_extrinsic": view.extrinsic}
+        step |= {
+            f"{name}_rgb": view.rgb,
+            f"{name}_depth": view.depth,
+            f"{name}_camera_extrinsic": view.extrinsic,
+        }
     return step
 
 

@@ -10,10 +10,10 @@ from groundmem.perception.by_name.view import View
 from groundmem.perception.by_name.vision import UNNAMED, Vision
 from groundmem.perception.camera_health import repeats
 from groundmem.reference import parse_reference
-from groundmem.verifiers.remembered import RememberedGraspVerifier
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.by_name.identity import identify, wrong_object
 from groundmem.verifiers.grasp import GraspVerifier, by_fingers, loaded
+from groundmem.verifiers.remembered import RememberedGraspVerifier
 
 _PAUSE = 0.9
 """Seconds from one look to the next."""

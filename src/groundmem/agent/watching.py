@@ -1,0 +1,33 @@
+"""The forms in which `watch` takes a demonstration."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import islice
+from os import PathLike
+
+from groundmem.errors import LogError
+from groundmem.frame import Frame, Observation
+from groundmem.logs import Episode, read_log
+from groundmem.robot import Robot
+
+Demonstration = str | PathLike[str] | Episode | Iterable[Observation | Frame]
+"""A log of one episode, an episode of a log, or the steps themselves."""
+
+
+def frames_of(shown: Demonstration, robot: Robot) -> Iterator[Frame]:
+    """Its frames. Observations are taken to be one control step apart."""
+    if isinstance(shown, str | PathLike):
+        episodes = list(islice(read_log(shown), 2))
+        if len(episodes) != 1:
+            raise LogError(
+                f"A demonstration is one episode, and {shown} holds {'several' if episodes else 'none'}. Give one of read_log(path)."
+            )
+        shown = episodes[0]
+    if isinstance(shown, Episode):
+        return shown.frames(robot)
+    if isinstance(shown, Mapping) or not isinstance(shown, Iterable):
+        raise LogError(f"A demonstration is a log or a list of observations, not a {type(shown).__name__}.")
+    return (
+        step if isinstance(step, Frame) else replace(robot.frame(step), time=index / robot.rate, index=index)
+        for index, step in enumerate(shown)
+    )
