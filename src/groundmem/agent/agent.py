@@ -170,7 +170,7 @@ class Agent(AgentStatus):
             raise Error(f"A name is text, not a {type(name).__name__}.")
         if self._watched is not None and (self._episode is None or self._episode.finished):
             return self._watched.objects.where(name)
-        return self._episode and where(self._episode.progress, name, self.detector)
+        return where(self._episode.progress, name, self.detector) if self._episode else None
 
     def observe(self, observation: Observation, time: float | None = None) -> list[Event]:
         """Take in a step between calls to the policy, and return the verdicts that fell."""

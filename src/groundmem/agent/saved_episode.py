@@ -227,6 +227,7 @@ class TrackedObject(Record, frozen=True):
     carried: bool
     marked: bool
     height: float
+    whole: bool
 
 
 class TimelineEntry(Record, frozen=True):

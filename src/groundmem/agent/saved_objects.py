@@ -82,7 +82,15 @@ def _saved_object(thing: TrackedObject) -> saved.TrackedObject:
         place.tolist()
         for place in (thing.centre, thing.seen_at, thing.found_at, thing.velocity, thing.offset)
     )
-    state = thing.time, thing.sight, _number(thing.cover), thing.carried, thing.marked, thing.height
+    state = (
+        thing.time,
+        thing.sight,
+        _number(thing.cover),
+        thing.carried,
+        thing.marked,
+        thing.height,
+        thing.whole,
+    )
     return saved.TrackedObject(thing.number, *look, *places, *state)  # type: ignore[call-arg, arg-type]
 
 
@@ -91,7 +99,7 @@ def _object(one: saved.TrackedObject) -> TrackedObject:
     centre, seen_at, found_at, velocity, offset = map(
         np.array, (one.centre, one.seen_at, one.found_at, one.velocity, one.offset)
     )
-    state = velocity, None, offset, one.carried, one.marked, one.height
+    state = velocity, None, offset, one.carried, one.marked, one.height, one.whole
     return TrackedObject(one.number, outline, centre, seen_at, found_at, one.time, one.sight, *state)  # type: ignore[arg-type]
 
 
@@ -106,7 +114,7 @@ def _saved_entry(entry: Entry) -> saved.TimelineEntry:
 
 
 def _number(thing: TrackedObject | None) -> int | None:
-    return thing and thing.number
+    return thing.number if thing else None
 
 
 def _place(entry: Entry | None, entries: list[Entry]) -> int | None:

@@ -77,7 +77,7 @@ class Progress(ProgressView):
     def follow(self, watcher: Watcher) -> None:
         """Know the objects from this watcher from now on. It may have seen a demonstration."""
         self._watcher, self.scene.objects = watcher, watcher.objects
-        watcher.objects.recogniser = self._detector and partial(recognise, self._detector)
+        watcher.objects.recogniser = partial(recognise, self._detector) if self._detector else None
         self._refer()
 
     @property
@@ -97,7 +97,7 @@ class Progress(ProgressView):
         """
         backlog, asked = self._state.backlog, self._state.frames.latest
         if self._watcher is not None:
-            self._watcher.notice(self._state.at_work(frame))
+            self._watcher.notice(self._state.at_work(frame), more)
             self._refer()
         if not self._answered and asked is not None and frame.time - asked.time > MAX_WAIT:
             self._judge.give_up()

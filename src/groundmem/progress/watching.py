@@ -22,9 +22,9 @@ class Watcher:
         self.objects.watch((frame, self._fingers(frame)) for frame in demonstration)
         self._machine = gripper or GripperMachine()
 
-    def notice(self, frame: Frame) -> None:
-        """Take the next step of the episode."""
-        self.objects.notice(frame, self._fingers(frame))
+    def notice(self, frame: Frame, more: bool = False) -> None:
+        """Take the next step of the episode. `more` says that another is already at hand."""
+        self.objects.notice(frame, self._fingers(frame), more)
 
     def _fingers(self, frame: Frame) -> Fingers:
         machine = self._machine

@@ -17,7 +17,7 @@ class RememberedGraspVerifier:
         )
         if verdict.outcome != "achieved":
             return verdict
-        meant = objects and objects.find(name)
+        meant = objects.find(name) if objects else None
         if objects is None or meant is None:
             return Verdict("unknown", f"it is not known which is the {name}", verdict.evidence)
         if meant.thing is None:  # A spot, where no object was told from the surface.

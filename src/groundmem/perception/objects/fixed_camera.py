@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from groundmem.frame import Image, Vector
-from groundmem.perception.objects.backdrop import Backdrop, Foreground, grown, opened
+from groundmem.perception.objects.backdrop import Backdrop, Foreground
+from groundmem.perception.objects.masks import grown, opened
 
 _LONGEST = 320
 """Pixels. A larger image is shrunk to this."""
@@ -36,7 +37,7 @@ class FixedCamera:
         """None for an image that shows nothing."""
         scale = max(max(image.shape[:2]) / _LONGEST, 1)
         first = _resized(image, round(image.shape[1] / scale), round(image.shape[0] / scale))
-        return cls(first, scale, Backdrop.of(first)) if first.std() > _BLANK else None
+        return cls(first, scale, Backdrop.of(first)) if first[::4, ::4].std() > _BLANK else None
 
     def subtract(self, image: Image, time: float, carrying: Vector | None) -> Foreground | None:
         """None if the camera shows something else altogether. `carrying` is the pixel of a full hand."""
@@ -70,8 +71,10 @@ def tip_of(seen: Foreground) -> Vector | None:
     if not at_edge.any():
         return None
     furthest = np.hypot(rows - rows[at_edge].mean(), columns - columns[at_edge].mean()).argmax()
-    return np.array([columns[furthest], rows[furthest]]) * 2.0
+    return np.array([2 * columns[furthest], 2 * rows[furthest]], float)
 
 
 def _resized(image: Image, width: int, height: int) -> Image:
-    return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))
+    if image.shape[:2] == (height, width):
+        return image
+    return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), np.uint8)

@@ -16,8 +16,8 @@ Fingers = Literal["open", "moving", "holding", "shut"]
 
 _WITHIN_REACH = 1.2
 """How far from the hand's pixel the centre of what it touches may be, in that object's sizes."""
-_MOVED = 0.7
-"""In an object's sizes."""
+_MOVED, _ON = 0.7, 0.65
+"""In an object's sizes: how far it goes to have moved, and how near its centre another lies on it."""
 _SETTLING = 0.5
 """Seconds after which what was let go has come to rest."""
 _TRAVEL, _STROKE = 0.03, 0.015
@@ -175,18 +175,17 @@ class Handling:
         """The object at a pixel. Of a stack, the one on top."""
         if pixel is None:
             return None
-        near = [t for t in self._loose if t.distance(pixel) < _WITHIN_REACH * t.outline.size + 2]
+        near = [t for t in self.tracker.loose if t.distance(pixel) < _WITHIN_REACH * t.outline.size + 2]
         below = [entry.onto for entry in self.timeline.by_deed.get("put on", ()) if _still_there(entry)]
         return min(near, key=lambda t: (t in below, t.distance(pixel)), default=None)
 
     def _beneath(self, thing: TrackedObject) -> TrackedObject | None:
-        around = [t for t in self._loose if t is not thing and t.holds(thing.centre)]
+        around = [
+            t
+            for t in self.tracker.loose
+            if t is not thing and t.distance(thing.centre) < _ON * t.outline.size
+        ]
         return min(around, key=lambda t: t.distance(thing.centre), default=None)
-
-    @property
-    def _loose(self) -> list[TrackedObject]:
-        """Those that are neither gone, nor in the hand, nor under another."""
-        return [t for t in self.tracker.objects if t.sight != "gone" and not t.carried and not t.cover]
 
 
 def _has_left(thing: TrackedObject, place: Vector) -> bool:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
-from groundmem.frame import Frame, Image, Mark, Picture, Vector
+from groundmem.frame import Frame, Image, Mark, Vector
 from groundmem.perception.objects.backdrop import Foreground
+from groundmem.perception.objects.backlog import Backlog, Look, Step
 from groundmem.perception.objects.fixed_camera import FixedCamera, tip_of
 from groundmem.perception.objects.handling import Fingers, Hand, Handling
 from groundmem.perception.objects.naming import Naming, Referent
+from groundmem.perception.objects.surface import is_cluttered
 from groundmem.perception.objects.timeline import Entry, Timeline
 from groundmem.perception.objects.tracked import TrackedObject
 from groundmem.perception.objects.tracker import Tracker
@@ -19,23 +19,13 @@ from groundmem.perception.objects.whereabouts import Whereabouts, box_of, wherea
 from groundmem.reference import Reference, parse_reference
 from groundmem.robot import Robot
 
-MAX_WAITING = 2048
-"""Steps whose images are made on demand wait for a question, but no more than so many."""
+_CROWD, _FEW = 12, 32
+"""Objects among which a full backlog is thinned and not worked off, and steps that are soon worked off."""
 _JUMP = 1.5
 """Metres a second by which the hand speeds up in one step only where a recording was cut."""
-_ROUNDING = 1e-4
 
 Recogniser = Callable[[str, Image], Future[Vector | None]]
 """Finds a name in an image, as the x and y of its centre in fractions of the image."""
-
-
-class _Step(NamedTuple):
-    time: float
-    fingers: Fingers
-    position: Vector | None
-    picture: Picture | None
-    wanted: tuple[str, ...]
-    """The references of the subgoal that was current."""
 
 
 class ObjectMemory:
@@ -52,32 +42,42 @@ class ObjectMemory:
         self.referents: dict[str, Referent] = {}
         """What the current subgoal's references have turned out to mean."""
         self._wanted: tuple[str, ...] = ()
-        self._waiting: list[_Step] = []
-        self._last: _Step | None = None
-        self._speed, self._looked = 0.0, -np.inf
+        self._backlog = Backlog(robot.rules, self._subtract, self._has_stirred)
+        self._last: Step | None = None
+        self._speed = 0.0
+        self._cluttered: bool | None = None
         self._recognised: dict[str, Future[Vector | None]] = {}
 
-    def notice(self, frame: Frame, fingers: Fingers) -> None:
-        """Take the next step."""
-        picture = frame.pictures.get(self.camera)
-        self._waiting.append(_Step(frame.time, fingers, frame.position, picture, self._wanted))
+    def notice(self, frame: Frame, fingers: Fingers, more: bool = False) -> None:
+        """Take the next step. `more` says that another is already at hand.
+
+        Its image waits for a question if it is made on demand, or if the scene is cluttered and so slow.
+        """
+        picture, backlog = frame.pictures.get(self.camera), self._backlog
+        backlog.add(Step(frame.time, fingers, frame.position, picture, self._wanted))
         at_hand = picture is not None and picture.size is not None
-        due = at_hand and frame.time - self._looked >= self.robot.rules.look_gap - _ROUNDING
-        if due or len(self._waiting) > MAX_WAITING:
-            self._catch_up(to_the_end=False)
+        if picture is not None and at_hand and self._cluttered is None:
+            self._cluttered = is_cluttered(picture.rgb)
+        needed = self._wanted or self.handling.timeline.watching
+        if at_hand and (needed or not self._cluttered) and backlog.is_due(more):
+            self._take(backlog.next_stretch())
+        elif backlog.is_full and not needed and len(self.handling.tracker.loose) > _CROWD:
+            backlog.thin()
+        elif backlog.is_full:
+            self._take(backlog.next_stretch())
 
     def watch(self, steps: Iterable[tuple[Frame, Fingers]]) -> None:
         """Take a demonstration, before any other step."""
         tracker, timeline = self.handling.tracker, self.handling.timeline
         timeline.watching = True
         for frame, fingers in steps:
-            self.notice(frame, fingers)
+            self.notice(frame, fingers, more=True)
         self._catch_up()
         self.handling.cut()
         length = self._last.time + 1 / self.robot.rate if self._last else 0
         for dated in (tracker, *tracker.objects, *timeline.entries):
             dated.time -= length  # type: ignore[attr-defined]
-        timeline.watching, self._last, self._looked = False, None, -np.inf
+        timeline.watching, self._last, self._backlog.looked = False, None, -np.inf
 
     def refer(self, names: Iterable[str | None]) -> None:
         """These names are now current. Each reference among them keeps the meaning that it has now."""
@@ -91,7 +91,7 @@ class ObjectMemory:
     def held(self) -> TrackedObject | None:
         """What the hand has taken."""
         self._catch_up()
-        return self.handling.picked and self.handling.picked.thing
+        return self.handling.picked.thing if self.handling.picked else None
 
     @property
     def objects(self) -> list[TrackedObject]:
@@ -105,8 +105,9 @@ class ObjectMemory:
 
     @property
     def up_to_date(self) -> bool:
-        """Whether a question can be answered without making an image."""
-        return all(step.picture is None or step.picture.size is not None for step in self._waiting)
+        """Whether a question can be answered without much work."""
+        steps = self._backlog.steps
+        return len(steps) <= _FEW and all(step.picture is None or step.picture.size for step in steps)
 
     def find(self, name: str, wait: bool = False) -> Referent | None:
         """What a name means. `wait` waits for the detector, if the name takes one."""
@@ -121,7 +122,7 @@ class ObjectMemory:
 
     def where(self, name: str, wait: bool = False) -> Whereabouts | None:
         found = self.find(name, wait)
-        return found and self.view and whereabouts(found, self.view, self.robot)
+        return whereabouts(found, self.view, self.robot) if found and self.view else None
 
     def marks(self, frame: int) -> list[Mark]:
         """A box for each object that is thought to be in the scene. A cover's label says what it hides."""
@@ -139,10 +140,8 @@ class ObjectMemory:
                 return None
             if name not in self._recognised:
                 self._recognised[name] = self.recogniser(name, self.view.first)
-            if (
-                not (wait or self._recognised[name].done())
-                or (centre := self._recognised[name].result()) is None
-            ):
+            answer = self._recognised[name]
+            if (centre := answer.result() if wait or answer.done() else None) is None:
                 return None
             return self.handling.tracker.first_at(centre * self.view.first.shape[1::-1])
 
@@ -157,43 +156,24 @@ class ObjectMemory:
             if (name not in self.referents or unsettled) and (found := self._naming().find(name)):
                 self.referents[name] = found
 
-    def _catch_up(self, to_the_end: bool = True) -> None:
-        """Look once in each of the rules' `look_gap`, and at the steps between only where something moved."""
-        while self._waiting:
-            steps, gap = self._waiting, max(self.robot.rules.look_gap, self.robot.rules.look_spacing)
-            filmed = (n for n, step in enumerate(steps) if step.picture)
-            end = next((n for n in filmed if steps[n].time - self._looked >= gap - _ROUNDING), None)
-            if end is None and not to_the_end and len(steps) <= MAX_WAITING:
-                return
-            end = len(steps) - 1 if end is None else end
-            self._waiting = steps[end + 1 :]
-            self._take(steps[: end + 1], cache(lambda n, steps=steps: self._subtract(steps[n])), 0, end)
-            if not to_the_end:
-                return
+    def _catch_up(self) -> None:
+        while self._backlog.steps:
+            self._take(self._backlog.next_stretch())
 
-    def _take(
-        self, steps: list[_Step], seen: Callable[[int], Foreground | None], start: int, end: int
-    ) -> None:
-        filmed = [n for n in range(start, end + 1) if steps[n].picture]
-        last = filmed[-1] if filmed else None
-        far = last is not None and steps[last].time - self._looked > 1.5 * self.robot.rules.look_spacing
-        if far and len(filmed) > 1 and self.view and self.view.has_stirred(seen(filmed[-1])):
-            middle = filmed[(len(filmed) - 1) // 2]
-            self._take(steps, seen, start, middle)
-            return self._take(steps, seen, middle + 1, end)
-        for n in range(start, end + 1):
-            foreground = seen(n) if n == last else None
-            self._step(steps[n], foreground)
-            self._looked = steps[n].time if n == last else self._looked
-        return None
+    def _take(self, looks: Iterable[Look]) -> None:
+        for step, seen in looks:
+            self._step(step, seen)
 
-    def _subtract(self, step: _Step) -> Foreground | None:
+    def _has_stirred(self, seen: Foreground | None) -> bool:
+        return self.view is not None and self.view.has_stirred(seen)
+
+    def _subtract(self, step: Step) -> Foreground | None:
         assert step.picture is not None
         self.view = self.view or FixedCamera.of(step.picture.rgb)
         carrying = self._pixel(step.position) if step.fingers in ("holding", "moving") else None
-        return self.view and self.view.subtract(step.picture.rgb, step.time, carrying)
+        return self.view.subtract(step.picture.rgb, step.time, carrying) if self.view else None
 
-    def _step(self, step: _Step, seen: Foreground | None) -> None:
+    def _step(self, step: Step, seen: Foreground | None) -> None:
         last, self._last = self._last, step
         if last and last.position is not None and step.position is not None and step.time > last.time:
             speed = float(np.linalg.norm(step.position - last.position)) / (step.time - last.time)

@@ -25,7 +25,7 @@ class Referent(NamedTuple):
 
     @property
     def pixel(self) -> Vector | None:
-        return self.thing.centre if self.thing else self.entry and self.entry.pixel
+        return self.thing.centre if self.thing else self.entry.pixel if self.entry else None
 
 
 class Naming(NamedTuple):

@@ -1,14 +1,17 @@
 """What an image shows that no known object explains: a new object, one that is back, or a mark."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.perception.blobs import Mask
-from groundmem.perception.objects.backdrop import LARGEST, SMALLEST, Foreground, grown, opened, patches
-from groundmem.perception.objects.outline import Outline, paint, separate, window
+from groundmem.perception.objects.backdrop import Foreground
+from groundmem.perception.objects.masks import LARGEST, SMALLEST, Patches, grown, opened, paint
+from groundmem.perception.objects.outline import Outline
+from groundmem.perception.objects.shades import Shades
 from groundmem.perception.objects.tracked import TrackedObject
 
 _RINGED = 0.2
@@ -17,16 +20,16 @@ _ONE_SIDED = 0.72
 """The length of the mean direction to that share. It is 0.64 for half a ring, and more for a neighbour."""
 _REMNANT = 0.8
 """A patch that touches an object of its colour is part of it, if it has less than this share of its area."""
-_MOST = 24
-"""Patches that are looked at in one image."""
+_NECK = 0.62
+"""Two things touch where a patch narrows to this share of its width."""
 
 
 @dataclass(frozen=True, eq=False)
 class Newcomer:
     outline: Outline
     centre: Vector
-    on_arm: bool
-    """It touches the arm, and so may be a part of it."""
+    patch: int
+    """Which of the foreground's patches it lies in."""
 
 
 def unexplained(showing: Sequence[TrackedObject], seen: Foreground) -> Mask:
@@ -34,8 +37,8 @@ def unexplained(showing: Sequence[TrackedObject], seen: Foreground) -> Mask:
     explained = seen.arm.copy()
     for thing in showing:
         outline = thing.outline
-        own = outline.padded & outline.own[outline.under(seen.shades, thing.centre)]
-        paint(explained, outline.corner(thing.centre), own | outline.mask)
+        own = outline.padded & outline.own.take(outline.under(seen.shades, thing.centre))
+        paint(explained, *outline.corner(thing.centre), own | outline.mask)
     return (seen.shades > 0) & ~explained
 
 
@@ -47,36 +50,51 @@ def surrounded(thing: TrackedObject, novel: Mask, seen: Foreground) -> bool:
         return False
     rows, columns = np.nonzero(ring)
     directions = np.exp(1j * np.arctan2(rows + 0.5 - outline.middle[1], columns + 0.5 - outline.middle[0]))
-    clear = not outline.under(seen.arm, thing.centre).any()
-    return clear and bool(abs(directions.mean()) < _ONE_SIDED)
+    return abs(directions.mean()) < _ONE_SIDED and not outline.under(seen.arm, thing.centre).any()
 
 
-def newcomers(novel: Mask, showing: Sequence[TrackedObject], seen: Foreground) -> list[Newcomer]:
-    """The unexplained patches that may be objects."""
-    solid = opened(novel)
-    if not solid.any():
-        return []
-    labels, stats = patches(solid)
-    sized = [n for n in range(1, len(stats)) if SMALLEST < stats[n, 4] / novel.size < 3 * LARGEST]
-    found = []
-    for label in sorted(sized, key=lambda n: -stats[n, 4])[:_MOST]:
-        corner, shape = stats[label, :2] - 3.0, (stats[label, 3] + 6, stats[label, 2] + 6)
-        pixels = window(labels, corner, shape) == label
-        on_arm = bool(seen.on_arm[window(seen.patches.labels, corner, shape)[pixels]].any())
-        for part in separate(pixels, window(seen.shades, corner, shape)):
-            if SMALLEST < part.sum() / novel.size < LARGEST:
-                new = Newcomer(*Outline.cut(part, corner, seen), on_arm)
-                found += [] if any(_belongs(new, thing) for thing in showing) else [new]
-    return found
+def newcomers(
+    novel: Patches, label: int, showing: Sequence[TrackedObject], seen: Foreground
+) -> Iterator[Newcomer]:
+    """The objects that an unexplained patch may be."""
+    if novel.boxes[label][4] > 3 * LARGEST * novel.labels.size:
+        return
+    near, pixels = novel.around(label)
+    patch = int(seen.patches.labels[near][pixels].max())
+    for part in _separate(pixels, seen.shades[near]):
+        if SMALLEST < np.count_nonzero(part) / novel.labels.size < LARGEST:
+            new = Newcomer(*Outline.cut(part, near, seen), patch)
+            if not any(_belongs(new, thing) for thing in showing):
+                yield new
+
+
+def _separate(pixels: Mask, shades: Shades) -> Iterator[Mask]:
+    """A patch's solid parts of one shade, and then what is left, which may be patterned."""
+    rest = pixels.copy()
+    for shade in np.flatnonzero(np.bincount(shades[pixels]) >= 25):
+        plain = pixels & (shades == shade)
+        labels, boxes = Patches.of(grown(opened(plain, 2), 2) & plain)
+        rest &= ~grown(labels > 0, 1)
+        for label in range(1, len(boxes)):
+            yield from _cut_at_necks(labels == label)
+    labels, boxes = Patches.of(opened(rest))
+    yield from (labels == label for label in range(1, len(boxes)))
+
+
+def _cut_at_necks(pixels: Mask) -> list[Mask]:
+    depth = cv2.distanceTransform(pixels.view(np.uint8), cv2.DIST_L2, 3)
+    shallow = (depth <= _NECK * depth.max()).view(np.uint8)
+    _, nearest = cv2.distanceTransformWithLabels(shallow, cv2.DIST_L2, 3)
+    return [pixels & (nearest == label) for label in range(1, int(nearest.max()) + 1)]
 
 
 def _belongs(new: Newcomer, thing: TrackedObject) -> bool:
     """Whether it is an object's mark, or a part of the object that its outline misses."""
     if thing.distance(new.centre) > 2 * (thing.outline.size + new.outline.size):
         return False
+    is_small = new.outline.area < _REMNANT * thing.outline.area
+    if not (thing.marked or (is_small and new.outline.shades[thing.outline.own].sum() > 0.5)):
+        return False
     there = np.zeros_like(new.outline.mask)
     thing.outline.paint(there, new.outline.corner(new.centre), thing.centre, rim=True)
-    remnant = (
-        new.outline.area < _REMNANT * thing.outline.area and new.outline.shades[thing.outline.own].sum() > 0.5
-    )
-    return (thing.marked or remnant) and bool((grown(there, 1) & new.outline.mask).any())
+    return bool((grown(there, 1) & new.outline.mask).any())

@@ -38,6 +38,8 @@ class TrackedObject:
     """Something that was not there before shows around it."""
     height: float = 0.0
     """In metres: the hand's when it last took it."""
+    whole: bool = False
+    """It has been seen apart from everything else, so it is no part of another."""
 
     @property
     def name(self) -> str:
@@ -45,14 +47,21 @@ class TrackedObject:
         return f"{self.outline.colour} {self.number}"
 
     @property
+    def moving(self) -> bool:
+        return any(self.velocity.tolist())
+
+    @property
     def covers(self) -> list["TrackedObject"]:
         """Its cover, the cover of that, and so on."""
         return [self.cover, *self.cover.covers] if self.cover else []
+
+    def reappear(self, centre: Vector) -> None:
+        self.centre, self.sight, self.cover, self.velocity = centre, "seen", None, np.zeros(2)
 
     def distance(self, pixel: Vector) -> float:
         return dist(self.centre.tolist(), pixel.tolist())
 
     def holds(self, pixel: Vector) -> bool:
         """Whether a pixel lies within the box around it."""
-        inside = pixel - self.outline.corner(self.centre)
-        return bool((inside >= 0).all() and (inside < self.outline.mask.shape[::-1]).all())
+        (left, top), (height, width) = self.outline.corner(self.centre), self.outline.mask.shape
+        return bool(0 <= pixel[0] - left < width and 0 <= pixel[1] - top < height)

@@ -39,14 +39,14 @@ def whereabouts(found: Referent, view: FixedCamera, robot: Robot) -> Whereabouts
     if camera.calibrated:
         position = tuple(camera.unproject(pixel, (thing or entry).height, view.first).tolist())  # type: ignore[union-attr]
     if thing is None:
-        return entry and Whereabouts((x, y), name, position, entry.time)
-    cover = thing.cover and thing.cover.name
+        return Whereabouts((x, y), name, position, entry.time) if entry else None
+    cover = thing.cover.name if thing.cover else None
     looks = thing.sight, thing.outline.colour, box_of(thing, view)
     return Whereabouts((x, y), name, position, thing.time, cover, *looks)
 
 
 def box_of(thing: TrackedObject, view: FixedCamera) -> Box:
-    corner = thing.outline.corner(thing.centre)
+    corner = np.array(thing.outline.corner(thing.centre))
     corners = np.array([corner, corner + thing.outline.mask.shape[::-1]]) / view.first.shape[1::-1]
     left, top, right, bottom = corners.ravel().round(3).tolist()
     return left, top, right, bottom

@@ -38,7 +38,8 @@ class ChoiceEnv:
         shown = _lazy_demonstration()(core, max_steps + 2, gui_render=False)  # As RoboMME's builder counts.
         planned = wrappers.OraclePlannerDemonstrationWrapper(shown, env_id=task, gui_render=False)
         self._env = robomme("env_record_wrapper.FailAwareWrapper").FailAwareWrapper(planned)
-        self._take(*self._env.reset(), first=True)
+        steps, info = self._env.reset()
+        self._take(steps, info, first=True)
         self._projection = (
             self.request["front_camera_intrinsic"] @ self.request["front_camera_extrinsic_list"][-1]
         )

@@ -88,7 +88,7 @@ class Chooser:
     def _observe(self, frames: Sequence[Frame]) -> None:
         for frame in frames:
             self._scene.notice(frame)
-            self._watcher.notice(self._sparing(frame))
+            self._watcher.notice(self._sparing(frame), more=frame is not frames[-1])
 
     def _sparing(self, frame: Frame) -> Frame:
         """Where the menu handles no object, the hand's path says it all, and images need not be rendered."""
@@ -131,10 +131,9 @@ class Chooser:
         """The row and column of a subgoal's target or object, or else of any object in view."""
         if found := subgoal and self._scene.locate(subgoal.target or subgoal.object or ""):
             return [found[1], found[0]]
-        seen = [
-            thing.centre.tolist()[::-1] for thing in self._watcher.objects.objects if thing.sight == "seen"
-        ]
-        return self._random.choice(seen or [[0.0, 0.0]])
+        seen = [thing for thing in self._watcher.objects.objects if thing.sight == "seen"]
+        x, y = self._random.choice(seen).centre.tolist() if seen else (0.0, 0.0)
+        return [y, x]
 
 
 def _option(subgoal: Subgoal, menu: Sequence[Option]) -> Option:

@@ -1,6 +1,7 @@
 """A demonstration's timeline in the words of the menus of RoboMME's four Imitation tasks."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from groundmem.frame import Vector
 from groundmem.perception.objects.timeline import Entry, Timeline
 from groundmem.plans import Subgoal
 
+_CUBE = "red cube"
 _DIAGONAL = 0.4
 """The share of a step's length from which an axis is named."""
 _LINED_UP = 0.02
@@ -50,12 +52,10 @@ def _insertion(put: Entry) -> list[Subgoal]:
 
 def _manner(put: Entry | None) -> list[Subgoal]:
     """Whether the hand carried nothing, the cube, or something else, which can only be the peg."""
+    push = partial(Subgoal, "push", target="target", object=_CUBE)
     if put is None:
-        return [Subgoal("push", "close gripper and push the cube to the target", "target")]
+        return [push("close gripper and push the cube to the target")]
     if put.thing is not None and put.thing.outline.colour == "red" and put.onto is not None:
-        take = Subgoal("grasp", "pick up the cube", object="red cube")
+        take = Subgoal("grasp", "pick up the cube", object=_CUBE)
         return [take, Subgoal("place", "place the cube onto the target", "target")]
-    return [
-        Subgoal("grasp", "pick up the peg"),
-        Subgoal("push", "hook the cube to the target with the peg", "target"),
-    ]
+    return [Subgoal("grasp", "pick up the peg"), push("hook the cube to the target with the peg")]

@@ -1,0 +1,89 @@
+"""Windows and connected patches of masks. Corners and centres are x and y."""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmem.frame import Image, Vector
+from groundmem.perception.blobs import Mask
+
+SMALLEST, LARGEST = 2.5e-4, 0.08
+"""An object's share of the image."""
+_DISTINCT = 20
+"""Levels by which some channel of another colour differs."""
+
+Slices = tuple[slice, slice]
+
+
+class Patches(NamedTuple):
+    """The connected parts of a mask. Part 0 is what lies outside it."""
+
+    labels: NDArray[np.uint16]
+    boxes: list[list[int]]
+    """For each: left, top, width, height and area."""
+
+    @classmethod
+    def of(cls, mask: Mask) -> "Patches":
+        _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), ltype=cv2.CV_16U)
+        return cls(np.asarray(labels, np.uint16), boxes.tolist())
+
+    def largest(self, count: int) -> list[int]:
+        """The labels of so many that are not too small for an object, the largest first."""
+        sized = [n for n, box in enumerate(self.boxes) if n and box[4] > SMALLEST * self.labels.size]
+        return sorted(sized, key=lambda n: -self.boxes[n][4])[:count]
+
+    def around(self, label: int) -> tuple[Slices, Mask]:
+        """A window with a margin around a patch, and the patch's pixels in it."""
+        left, top, width, height, _ = self.boxes[label]
+        near = np.s_[max(top - 3, 0) : top + height + 3, max(left - 3, 0) : left + width + 3]
+        return near, self.labels[near] == label
+
+
+def opened(mask: Mask, radius: int = 1) -> Mask:
+    """The mask without what is thinner than a square of that radius."""
+    return np.asarray(cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, _square(radius))).view(bool)
+
+
+def grown(mask: Mask, radius: int) -> Mask:
+    return np.asarray(cv2.dilate(mask.view(np.uint8), _square(radius))).view(bool)
+
+
+def contrast(image: Image, patch: Mask) -> float:
+    """The share of the pixels beside a patch that have another colour."""
+    beside = grown(patch, 3) & ~grown(patch, 1)
+    colour = np.array(cv2.mean(image, patch.view(np.uint8))[:3])
+    alike = cv2.inRange(image, colour - _DISTINCT, colour + _DISTINCT) > 0
+    return np.count_nonzero(beside & ~alike) / max(np.count_nonzero(beside), 1)
+
+
+def corner_of(near: Slices) -> Vector:
+    return np.array([near[1].start, near[0].start], float)
+
+
+def window(image: NDArray[Any], left: int, top: int, height: int, width: int) -> NDArray[Any]:
+    """A part of an image. What lies beyond the image is zero."""
+    if min(left, top) >= 0 and top + height <= len(image) and left + width <= image.shape[1]:
+        return image[top : top + height, left : left + width]
+    part = np.zeros((height, width), image.dtype)
+    there, here = _overlap(image.shape, left, top, part.shape)
+    part[here] = image[there]
+    return part
+
+
+def paint(canvas: Mask, left: int, top: int, mask: Mask) -> None:
+    """Set a mask's pixels in a canvas."""
+    there, here = _overlap(canvas.shape, left, top, mask.shape)
+    canvas[there] |= mask[here]
+
+
+def _square(radius: int) -> NDArray[np.uint8]:
+    return np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
+
+
+def _overlap(whole: tuple[int, ...], left: int, top: int, part: tuple[int, ...]) -> tuple[Slices, Slices]:
+    """Where a window and an image overlap: in the image, and in the window."""
+    x, y = max(left, 0), max(top, 0)
+    right, bottom = max(min(left + part[1], whole[1]), x), max(min(top + part[0], whole[0]), y)
+    return np.s_[y:bottom, x:right], np.s_[y - top : bottom - top, x - left : right - left]
