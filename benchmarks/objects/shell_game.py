@@ -1,4 +1,4 @@
-"""Drawn games of cups and balls, which look nothing like RoboMME. Every trait of one is drawn from its seed."""
+"""Drawn games of cups and balls, which look nothing like RoboMME. Each is made from a seed."""
 
 import cv2
 import numpy as np

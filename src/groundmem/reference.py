@@ -30,14 +30,16 @@ _WHEN = (
 )
 _WHICH = rf"(?:(?P<every>every|each|all)(?: of)?(?: the)? |(?:same )?(?:(?P<nth>{_NTH}) )?)"
 _ADVERB = r"(?:previously |(?P<end>first|last) )?"
+_THING, _IT = rf"(?P<name>{_NAME})", rf"(?:it|the (?P<of>{_NAME}))"
+_WAS_DONE = rf"{_ADVERB}(?P<deed>{_DONE}){_WHEN}"
 FORMS = (
-    rf"(?P<name>{_NAME}) (?:(?:that|which) (?:hides|covers|is hiding|is covering)|hiding|covering) "
+    rf"{_THING} (?:(?:that|which) (?:hides|covers|is hiding|is covering)|hiding|covering) "
     rf"(?:the|an?) (?P<hides>{_NAME})",
-    rf"{_WHICH}(?P<name>{_NAME}) (?:(?P<where>where )|that |which |(?:on|in) which )?(?:it|the (?P<of>{_NAME})) "
+    rf"{_WHICH}{_THING} (?:where |that |(?:on |in )?which )?{_IT} "
     rf"was {_ADVERB}(?P<put>placed|put)(?: on| onto| in| into)?{_WHEN}",
-    rf"{_WHICH}(?P<name>spot|place|point) where (?:it|the (?P<of>{_NAME})) was {_ADVERB}(?P<deed>{_DONE}){_WHEN}",
-    rf"{_WHICH}(?P<name>{_NAME}) (?:that|which) (?:was|were|has been|have been) {_ADVERB}(?P<deed>{_DONE}){_WHEN}",
-    rf"{_WHICH}(?P<deed>highlighted) (?P<name>{_NAME})",
+    rf"{_WHICH}(?P<name>spot|place|point) where {_IT} was {_WAS_DONE}",
+    rf"{_WHICH}{_THING} (?:that|which) (?:was|were|has been|have been) {_WAS_DONE}",
+    rf"{_WHICH}(?P<deed>highlighted) {_THING}",
 )
 """The patterns of such a name, without its article."""
 

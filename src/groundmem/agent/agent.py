@@ -62,7 +62,7 @@ class Agent(AgentStatus):
         strict: raise for an instruction that has no plan, even in shadow or repeat mode. Those otherwise warn
             once, and pass the episode through.
         detector: finds things by name, in place of the one that the profile names. That one is loaded now.
-        objects: follow the objects, for `where`. If False, they are followed only where a plan or prompt needs it.
+        objects: follow the objects, for `where`. If False, that is done only where a plan or prompt needs it.
     """
 
     def __init__(

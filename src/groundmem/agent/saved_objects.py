@@ -91,7 +91,7 @@ def _saved_object(thing: TrackedObject) -> saved.TrackedObject:
         thing.height,
         thing.whole,
     )
-    return saved.TrackedObject(thing.number, *look, *places, *state)  # type: ignore[call-arg, arg-type]
+    return saved.TrackedObject(thing.number, *look, *places, *state)  # type: ignore[call-arg]
 
 
 def _object(one: saved.TrackedObject) -> TrackedObject:

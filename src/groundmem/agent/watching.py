@@ -19,9 +19,8 @@ def frames_of(shown: Demonstration, robot: Robot) -> Iterator[Frame]:
     if isinstance(shown, str | PathLike):
         episodes = list(islice(read_log(shown), 2))
         if len(episodes) != 1:
-            raise LogError(
-                f"A demonstration is one episode, and {shown} holds {'several' if episodes else 'none'}. Give one of read_log(path)."
-            )
+            how_many = "several. Give one of read_log(path)" if episodes else "none"
+            raise LogError(f"A demonstration is one episode, and {shown} holds {how_many}.")
         shown = episodes[0]
     if isinstance(shown, Episode):
         return shown.frames(robot)

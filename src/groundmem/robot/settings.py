@@ -266,11 +266,11 @@ class Rules(Record, frozen=True):
     """How long an attempt may stay `unknown`."""
     timeout: Positive = 60.0
     """How long a subgoal may go without any verdict before that counts as a rejection."""
-    look_spacing: Positive = 0.04
-    """The least time from one look at the objects to the next."""
-    look_gap: Positive = 0.04
-    """The most, while nothing but the arm moves. Raise it where images are costly to make."""
     recoverable_threshold: Fraction = 0.5
     irreversible_threshold: Fraction = 0.05
     max_rejections: Count = 8
     on_stuck: Literal["hold", "advance"] = "hold"
+    look_spacing: Positive = 0.04
+    """The least time from one look at the objects to the next."""
+    look_gap: Positive = 0.04
+    """The most, while nothing but the arm moves. Raise it where images are costly to make."""

@@ -10,6 +10,8 @@ from groundmem.verifiers.base import Attempt, Verdict
 
 _GONE, MOVED = 1.5, 0.25
 """In radii: how far out a pass is over, and how far a thing must go to have moved."""
+_STRAY = 3.0
+"""In radii: how far beside its path a sighting is of something else."""
 
 
 class PassVerifier:
@@ -54,6 +56,10 @@ def pass_times(spots: Sequence[Spot]) -> list[float]:
 def _distances(spots: Sequence[Spot]) -> tuple[Vector, Vector]:
     """The distance from the target at even times. A fast object is never seen just as it passes."""
     seen, offsets = map(np.array, zip(*spots, strict=True))
+    # While the object is hidden, a part of the arm may be taken for it, far from both neighbours.
+    legs, across = np.hypot(*np.diff(offsets, axis=0).T), np.hypot(*(offsets[2:] - offsets[:-2]).T)
+    strays = np.flatnonzero(np.minimum(legs[:-1], legs[1:]) > across + _STRAY) + 1
+    seen, offsets = np.delete(seen, strays), np.delete(offsets, strays, axis=0)
     times = np.linspace(seen[0], seen[-1], 8 * len(spots))
     return times, np.hypot(*(np.interp(times, seen, axis) for axis in offsets.T))
 

@@ -82,4 +82,4 @@ def fit(outline: Outline, expected: Vector, others: Sequence[TrackedObject], see
 def _means(image: NDArray[Any], mask: NDArray[Any]) -> Vector:
     """The image's mean under the mask, for each place of the mask."""
     sums = cv2.matchTemplate(image.astype(np.float32), mask.astype(np.float32), cv2.TM_CCORR)
-    return np.asarray(sums, float) / max(np.count_nonzero(mask), 1)
+    return np.asarray(sums / max(int(np.count_nonzero(mask)), 1), float)

@@ -35,14 +35,8 @@ def parts(members: Sequence[TrackedObject]) -> Iterator[tuple[TrackedObject, Tra
     """The pairs in one patch that are one object, the one to keep first."""
     for pair in combinations(members, 2):
         one, other = sorted(pair, key=lambda thing: -thing.outline.area)
-        if one.moving and other.moving:
-            speed, apart = np.hypot(*one.velocity), np.hypot(*(one.velocity - other.velocity))
-            like_a_shadow = other.outline.own[NEUTRAL] and other.outline.size < _SMALLER * one.outline.size
-            if apart < speed / 2 and (like_a_shadow or not other.whole):
-                yield one, other
-        elif not (one.moving or other.moving) and one.outline.resembles(other.outline):
-            if one.distance(other.centre) < max(one.outline.size, other.outline.size) / 2:
-                yield one, other
+        if _move_as_one(one, other) or _rest_as_one(one, other):
+            yield one, other
 
 
 def refresh(thing: TrackedObject, label: int, seen: Foreground) -> None:
@@ -58,3 +52,14 @@ def refresh(thing: TrackedObject, label: int, seen: Foreground) -> None:
             return
         thing.outline, thing.centre = new, centre
     thing.whole = True
+
+
+def _move_as_one(larger: TrackedObject, smaller: TrackedObject) -> bool:
+    alike = np.hypot(*(larger.velocity - smaller.velocity)) < np.hypot(*larger.velocity) / 2
+    like_a_shadow = smaller.outline.own[NEUTRAL] and smaller.outline.size < _SMALLER * larger.outline.size
+    return bool(alike and (like_a_shadow or not smaller.whole))
+
+
+def _rest_as_one(larger: TrackedObject, smaller: TrackedObject) -> bool:
+    inside = larger.distance(smaller.centre) < larger.outline.size / 2
+    return inside and not (larger.moving or smaller.moving) and larger.outline.resembles(smaller.outline)

@@ -55,7 +55,7 @@ def contrast(image: Image, patch: Mask) -> float:
     beside = grown(patch, 3) & ~grown(patch, 1)
     colour = np.array(cv2.mean(image, patch.view(np.uint8))[:3])
     alike = cv2.inRange(image, colour - _DISTINCT, colour + _DISTINCT) > 0
-    return np.count_nonzero(beside & ~alike) / max(np.count_nonzero(beside), 1)
+    return int(np.count_nonzero(beside & ~alike)) / max(int(np.count_nonzero(beside)), 1)
 
 
 def corner_of(near: Slices) -> Vector:

@@ -47,10 +47,13 @@ def only_shaded(hsv: Image, before: Image) -> Mask:
 def from_the_edge(shades: Shades) -> Mask:
     """Whatever has one shade and reaches the image's edge."""
     filled, (height, width) = shades.copy(), shades.shape
-    for row, column in ((0, None), (height - 1, None), (None, 0), (None, width - 1)):
-        edge = filled[:, column] if row is None else filled[row]
-        for place in (np.flatnonzero(edge[1:] != edge[:-1]) + 1).tolist() + [0]:  # noqa: RUF005
-            if 0 < edge[place] < _FILLED:
-                seed = (column, place) if row is None else (place, row)
-                cv2.floodFill(filled, None, seed, (_FILLED,), flags=8)  # type: ignore[call-overload]
+    seeds = [(x, y) for y in (0, height - 1) for x in _run_starts(shades[y])]
+    seeds += [(x, y) for x in (0, width - 1) for y in _run_starts(shades[:, x])]
+    for x, y in seeds:
+        if 0 < filled[y, x] < _FILLED:
+            cv2.floodFill(filled, None, (x, y), (_FILLED,), flags=8)
     return np.asarray(filled == _FILLED)
+
+
+def _run_starts(line: Shades) -> list[int]:
+    return [0, *(np.flatnonzero(line[1:] != line[:-1]) + 1).tolist()]

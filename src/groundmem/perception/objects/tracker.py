@@ -19,6 +19,8 @@ MAX_OBJECTS = 40
 """Beyond this, those that have gone are forgotten, and then the newest."""
 _MOST_NEW = 6
 """Unexplained patches that are looked at in one image, after the first."""
+_STALE = 0.45
+"""Seconds without an image after which a velocity says nothing, unless images are always that rare."""
 _NEAR = 2.0
 """In an object's own sizes."""
 _COVERED = 0.5
@@ -31,10 +33,15 @@ class Tracker:
     count: int = 0
     """How many there have been."""
     time: float = 0.0
+    elapsed: float = 0.0
+    """Seconds from the last image but one to the last."""
 
     def update(self, seen: Foreground, backdrop: Backdrop, time: float) -> list[TrackedObject]:
         """Take the next image. Returns the objects that have just been marked."""
         elapsed, self.time = max(time - self.time, 1e-3), time
+        for thing in self.objects if elapsed > max(_STALE, 2 * self.elapsed) else ():
+            thing.velocity = np.zeros(2)
+        self.elapsed = elapsed
         follow(self.loose, seen, elapsed)
         stirring = self._regroup(seen)
         showing = self._showing
@@ -104,9 +111,9 @@ class Tracker:
                 thing.reappear(new.centre)
             elif resized < 1 and (gone or near or thing.cover):  # What is only behind the arm is still there.
                 thing.reappear(fit(thing.outline, new.centre, self._showing, seen))
-            # A glimpse of a thing is not enough to place it, but is no new thing either.
-            if thing.sight == "seen" or (near and new.outline.area < thing.outline.area):
-                known.add(new)
+            elif not near or new.outline.area > thing.outline.area:
+                continue
+            known.add(new)  # A mere glimpse of a thing does not place it, but is no new thing either.
         return [new for new in found if new not in known]
 
     def _admit(self, found: list[Newcomer]) -> None:
@@ -133,7 +140,7 @@ class Tracker:
             place = np.zeros_like(outline.mask)
             other.outline.paint(place, outline.corner(thing.centre), other.centre, rim=True)
             shades, arm = (outline.under(layer, thing.centre) for layer in (seen.shades, seen.arm))
-            return np.count_nonzero(place & outline.mask & (shades > 0) & ~arm) > _COVERED * outline.area
+            return bool((place & (shades > 0) & ~arm)[outline.mask].mean() > _COVERED)
 
         if cover := max(filter(is_over, self._showing), key=lambda t: t.outline.area, default=None):
             offset = (thing.centre - cover.centre).clip(-cover.outline.size / 4, cover.outline.size / 4)

@@ -54,11 +54,14 @@ class Chooser:
         self.robot, self.grounded, self._random = robot, "", Random(seed)
         self._conditioning, self._scene = Conditioning(robot.prompt), Scene(robot, {})
         self._plan: Plan
+        self._frames: list[Frame] = []
         self._index = self._steps = 0
 
     def __call__(self, request: Observation) -> dict[str, Any]:
         menu = [Option(**option) for option in request["available_multi_choices"]]
-        frames = [self._frame(step) for step in self.robot.steps(request)]
+        moved = "gripper_state_list" in request  # A choice may take no step at all.
+        frames = [self._frame(step) for step in self.robot.steps(request)] if moved else self._frames[-1:]
+        self._frames = frames
         if request["is_first_step"]:
             self._begin(request, menu)
         elif self._index < len(self._plan):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,8 +13,8 @@ from groundmem.plans import Subgoal
 _CUBE = "red cube"
 _DIAGONAL = 0.4
 """The share of a step's length from which an axis is named."""
-_LINED_UP = 0.02
-"""Metres to the side of where a peg ended, from which the hand was still on its way in."""
+_LOW = 0.04
+"""Metres above where a peg ended, within which the hand has come down beside the box."""
 
 
 def imitate(timeline: Timeline, menu: Sequence[str]) -> list[Subgoal]:
@@ -24,7 +25,7 @@ def imitate(timeline: Timeline, menu: Sequence[str]) -> list[Subgoal]:
     if any("circling" in action for action in menu):
         return [Subgoal("visit", _detour(visit.path)) for visit in visits]
     if "insert the peg from the left side" in menu:
-        return _insertion(puts[0]) if puts else []
+        return _insertion(puts[0]) if puts and puts[0].path else []
     return _manner(puts[0] if puts else None)
 
 
@@ -42,8 +43,9 @@ def _detour(path: Sequence[Vector]) -> str:
 
 def _insertion(put: Entry) -> list[Subgoal]:
     """The pegs are put back where they lay, so the same end is at the same spot."""
-    offsets = [stop[1] - put.path[-1][1] for stop in reversed(put.path)]
-    side = "left" if next((y for y in offsets if abs(y) > _LINED_UP), 0) > 0 else "right"
+    end = put.path[-1]
+    *_, lined_up = takewhile(lambda stop: stop[2] < end[2] + _LOW, reversed(put.path))
+    side = "left" if lined_up[1] > end[1] else "right"
     return [
         Subgoal("grasp", "pick up the peg by grasping one end", object="first spot where it was picked"),
         Subgoal("place", f"insert the peg from the {side} side", "first spot where it was put"),

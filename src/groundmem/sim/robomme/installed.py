@@ -68,7 +68,7 @@ def observation(env: Any, views: dict[str, LazyView]) -> dict[str, Any]:
 
 
 def mend_stick_planner() -> None:
-    """In mani-skill 3.0.1, the stick's planner gives its base class an argument too many, and cannot be made."""
+    """In mani-skill 3.0.1, the stick's planner gives its base class an argument too many."""
     planners = import_module("mani_skill.examples.motionplanning.panda.motionplanner_stick")
 
     def construct(self: Any, env: Any, visualize_target_grasp_pose: bool = False, **settings: Any) -> None:
