@@ -55,7 +55,7 @@ class ShellGame:
         yield from self._still(3)
         for share in np.linspace(0, 1, 12) if self.entry != "appear" else [1]:
             self.cups = start + share * (self.spots - start)
-            yield self._observe()
+            yield self.observe()
         yield from self._still(3)
 
     def _swap(self, one, other):
@@ -68,18 +68,18 @@ class ShellGame:
             along, aside = (1 - np.cos(phase)) / 2 * (second - first), np.array([0, bow * np.sin(phase)])
             self.cups[one], self.cups[other] = first + along + aside, second - along - aside
             self.balls = self.cups[: len(self.colours)].copy()
-            yield self._observe()
+            yield self.observe()
 
     def _sweep(self):
         for x in np.linspace(0, self.size[0], 14):
             self.hand = np.array([x, 0.72 * self.size[1]])
-            yield self._observe()
+            yield self.observe()
         self.hand = None
 
     def _still(self, frames):
-        return (self._observe() for _ in range(frames))
+        return (self.observe() for _ in range(frames))
 
-    def _observe(self):
+    def observe(self):
         image = self.table.copy()
         for colour, ball in zip(self.colours, self.balls, strict=True):
             self._draw(image, ball, 0.5 * self.radius, BALLS[colour], (self.shape + 1) % 2)

@@ -9,33 +9,17 @@ study/study.trials.jsonl. Exits with 1 unless every target is met.
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
+from benchmarks.robomme.locked import ROOT, run_locked
 from groundmem.sim.tally import tally
 from groundmem.study import write_results
 from groundmem.study.registration import StudyFile
 from groundmem.study.runner import finished
 from groundmem.study.trial import pair
 
-ROOT = Path(__file__).resolve().parents[2]
 STUDY = ROOT / "benchmarks" / "robomme" / "study" / "study.toml"
 RESULTS = ROOT / "benchmarks" / "results" / "robomme.csv"
-
-
-def run_locked(workers):
-    commit = StudyFile(STUDY).revisions[-1].commit
-    with tempfile.TemporaryDirectory() as copy:
-        source = subprocess.run(
-            ["git", "archive", commit, "src"], cwd=ROOT, check=True, stdout=subprocess.PIPE
-        )
-        subprocess.run(["tar", "-x", "-C", copy], input=source.stdout, check=True)
-        path = os.pathsep.join(filter(None, [f"{copy}/src", os.environ.get("PYTHONPATH")]))
-        command = ["groundmem", "study", "run", STUDY, "--workers", str(workers), "--out", RESULTS]
-        subprocess.run([sys.executable, "-m", *command], env=os.environ | {"PYTHONPATH": path}, check=True)
 
 
 def report():
@@ -61,5 +45,5 @@ if __name__ == "__main__":
     parser.add_argument("--table", action="store_true")
     options = parser.parse_args()
     if not options.table:
-        run_locked(options.workers)
+        run_locked(STUDY, RESULTS, options.workers)
     sys.exit(0 if report() else 1)

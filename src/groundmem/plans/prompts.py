@@ -84,7 +84,9 @@ class Conditioning:
         if is_grounded(template):
             prompt = ground(template, subgoal, locate, _words(template, task, subgoal.text))
             observation = self.apply(observation, prompt) if prompt and self.has_room(prompt) else observation
-        return {**observation, key: self.wordings.of(task, subgoal, locate)} if key else observation
+        if key is None or observation.get(key):  # A client that grounds its own subgoals keeps them.
+            return observation
+        return {**observation, key: self.wordings.of(task, subgoal, locate)}
 
     def prompts(self, plan: Plan) -> list[str]:
         """The text to send during each subgoal. Over the budget, the template's own words go first."""

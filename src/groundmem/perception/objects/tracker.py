@@ -109,7 +109,7 @@ class Tracker:
             if gone and resized < 1 + near and new.patch not in seen.on_arm:
                 thing.outline = new.outline
                 thing.reappear(new.centre)
-            elif resized < 1 and (gone or near or thing.cover):  # What is only behind the arm is still there.
+            elif resized < 1 and (near or not _is_behind_arm(thing, seen)):
                 thing.reappear(fit(thing.outline, new.centre, self._showing, seen))
             elif not near or new.outline.area > thing.outline.area:
                 continue
@@ -150,3 +150,12 @@ class Tracker:
 def _surprise(new: Newcomer, thing: TrackedObject) -> float:
     """A cover may have taken the object along, or only passed over it."""
     return min(thing.distance(new.centre), dist(thing.seen_at, new.centre))
+
+
+def _is_behind_arm(thing: TrackedObject, seen: Foreground) -> bool:
+    """If so, it is taken to be still there."""
+    return (
+        thing.sight == "hidden"
+        and not thing.cover
+        and bool(thing.outline.under(seen.arm, thing.centre).any())
+    )

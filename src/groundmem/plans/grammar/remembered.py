@@ -7,6 +7,7 @@ from string import ascii_lowercase
 
 from msgspec.structs import asdict, replace
 
+from groundmem.plans.grammar.tokens import UnclearError
 from groundmem.plans.kinds import SHOWN
 from groundmem.plans.plan import Subgoal
 from groundmem.reference import FORMS
@@ -27,23 +28,24 @@ def with_memory(instruction: str, read: Callable[[str], list[Subgoal]]) -> list[
     words = _WATCH.sub("", " ".join(instruction.lower().split()))
     if _IMITATE.fullmatch(words):
         return [Subgoal(SHOWN.name, "do what was shown")]
-    spare = ("remembered-" + "".join(letters) for letters in product(ascii_lowercase, repeat=2))
+    spare = (f"remembered-{first}{second}-thing" for first, second in product(ascii_lowercase, repeat=2))
     names: dict[str, str] = {}
 
     def hide(match: re.Match[str]) -> str:
         names[word := next(spare)] = match["whole"]
-        return f"the {word}-thing"
+        return f"the {word}"
+
+    def restore(text: str) -> str:
+        for word, name in reversed(names.items()):  # A later name may hold an earlier one.
+            text = text.replace(word, name)
+        return re.sub(r"\bthe (?=every |each |all )", "", text) if names else text
 
     for pattern in _NAMES:
         words = pattern.sub(hide, words)
-    return [_restored(subgoal, names) for subgoal in read(words)]
-
-
-def _restored(subgoal: Subgoal, names: dict[str, str]) -> Subgoal:
-    def restore(text: str) -> str:
-        for word, name in names.items():
-            text = text.replace(f"{word}-thing", name)
-        return re.sub(r"\bthe (?=every |each |all )", "", text)
-
-    texts = {field: restore(text) for field, text in asdict(subgoal).items() if isinstance(text, str)}
-    return replace(subgoal, **texts) if names else subgoal
+    try:
+        subgoals = read(words)
+    except UnclearError as cause:
+        raise UnclearError(restore(str(cause))) from cause
+    return [
+        replace(s, **{k: restore(v) for k, v in asdict(s).items() if isinstance(v, str)}) for s in subgoals
+    ]

@@ -28,5 +28,8 @@ class MmeVla(RemotePolicy):
             "prompt": observation["task_goal"][0],
         }
         if subgoal := observation.get("simple_subgoal"):
-            message |= {"simple_subgoal": subgoal, "grounded_subgoal": subgoal}
+            message |= {
+                "simple_subgoal": subgoal,
+                "grounded_subgoal": observation.get("grounded_subgoal", subgoal),
+            }
         return {"actions": super().infer(message)["actions"][:_EXECUTED]}
