@@ -1,4 +1,4 @@
-"""The object memory on drawn games of cups and balls: how often it is right, how fast, and in how much memory.
+"""The object memory on drawn games of cups and balls: its accuracy, its speed and its size.
 
 python -m benchmarks.objects.drawn
 """
@@ -8,6 +8,7 @@ import resource
 import time
 from collections import Counter
 from itertools import cycle, islice
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -39,8 +40,7 @@ def timed(take, steps):
 
 
 def resident():
-    with open("/proc/self/statm") as file:
-        return int(file.read().split()[1]) * resource.getpagesize() / 2**20
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
 
 
 def long_game():

@@ -77,7 +77,8 @@ class Table:
         return self.wait(2)
 
     def move(self, place, height):
-        for self.hand in np.linspace(self.hand, [*place, height], 7)[1:]:
+        for pose in np.linspace(self.hand, [*place, height], 7)[1:]:
+            self.hand = pose
             if self.held is not None:
                 self.blocks[self.held] = self.hand[:2]
             self.wait(1)

@@ -14,6 +14,8 @@ DIRECTIONS = {
     "under": (0, 1),
 }
 """In the image of a camera that looks at the table from the front and from above."""
+_SQUARENESS = 3
+"""The power of the superellipse that a target fills of its box. A round or turned one leaves corners."""
 
 
 def base(box: Floats) -> Floats:
@@ -74,9 +76,12 @@ def _rests_on(thing: Floats, target: Floats, from_above: bool, depth: float = 0.
     x, y = boxes.centre(thing) if from_above else base(thing)
     # From the side, what is stacked on a block or stands in a bowl shows above it, all but its foot.
     foot = y if from_above else thing[3]
-    return bool(
+    in_box = (
         target[0] < x < target[2] and target[1] + depth * (target[3] - target[1]) < foot and y < target[3]
     )
+    (middle_x, middle_y), half = boxes.centre(target), (target[2:] - target[:2]) / 2
+    offset = np.abs([x - middle_x, np.clip(middle_y, y, foot) - middle_y]) / half
+    return bool(in_box and (offset**_SQUARENESS).sum() < 1)
 
 
 def _size(box: Floats) -> float:
