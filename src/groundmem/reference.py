@@ -30,7 +30,7 @@ _WHEN = (
 )
 _WHICH = rf"(?:(?P<every>every|each|all)(?: of)?(?: the)? |(?:same )?(?:(?P<nth>{_NTH}) )?)"
 _ADVERB = r"(?:previously |(?P<end>first|last) )?"
-_THING, _IT = rf"(?P<name>{_NAME})", rf"(?:it|the (?P<of>{_NAME}))"
+_THING, _IT = rf"(?P<name>{_NAME})", rf"(?:the (?!it )|(?=it |something ))(?P<of>it|{_NAME})"
 _WAS_DONE = rf"{_ADVERB}(?P<deed>{_DONE}){_WHEN}"
 FORMS = (
     rf"{_THING} (?:(?:that|which) (?:hides|covers|is hiding|is covering)|hiding|covering) "
@@ -53,7 +53,7 @@ class Reference(Record, frozen=True):
     deed: Deed | None = None
     """For "put on", the thing meant is the one that received another."""
     of: str | None = None
-    """What was put there, or had the deed done to it at that spot. None is anything."""
+    """What was put there, or had the deed done to it at that spot. "it" is the subgoal's object."""
     nth: int = -1
     """Which of the times that fit, from 1. -1 is the last."""
     every: bool = False
@@ -67,10 +67,15 @@ class Reference(Record, frozen=True):
         return self.name in ("spot", "place", "point")
 
 
+def bare(name: str) -> str:
+    """A name in lower case, without its article or a full stop."""
+    return re.sub(r"^(?:the|an?|another) ", "", " ".join(name.lower().split()).rstrip(".?!"))
+
+
 @lru_cache(maxsize=256)
 def parse_reference(name: str | None) -> Reference | None:
     """What a name refers to, or None for a plain name."""
-    words = re.sub(r"^(?:the|an?|another) ", "", " ".join((name or "").lower().split()))
+    words = bare(name or "")
     match = next(filter(None, (re.fullmatch(form, words) for form in FORMS)), None)
     if match is None:
         return None

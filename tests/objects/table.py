@@ -19,12 +19,12 @@ _MATRICES = {
 }
 
 
-def robot(calibrated=False, **prompt):
+def robot(calibrated=False, decisive=True, **prompt):
     return gm.Robot(
         name="table",
         rate=10,
         signals=Signals(gripper=("width",), position=("hand",)),
-        gripper=Gripper(open=1, shut=0, decisive=True),
+        gripper=Gripper(open=1, shut=0, decisive=decisive),
         cameras={"front": Camera(("front",), **(_MATRICES if calibrated else {}))},
         action=Action("hand_delta", size=4),
         prompt=Prompt(**prompt),

@@ -46,18 +46,20 @@ def test_where_tells_what_covers_a_thing_and_when_it_was_last_seen():
     hidden = agent.where(ball)
     assert (hidden.sight, hidden.time) == ("hidden", 0.2)
     assert off_by(agent.where(hidden.covered_by), game.cups[0]) < 2
+    assert agent.where(f"pink cup hiding the {ball}") is agent.where(f"cup over the {ball}") is None
     assert agent.where("pink ball") is agent.where("banana") is None
 
 
 def test_a_cup_that_only_passes_over_a_ball_leaves_it_behind():
-    game, agent = ShellGame(0, SIZE), watching()
+    game = ShellGame(0, SIZE)
     ball, covers = f"{game.colours[0]} ball", []
+    agent = watching(f"pick up the cup hiding the {ball}")
     for offset in np.linspace(-4, 4, 25):
         game.cups = game.balls[:1] + np.array([0, offset * game.radius * 0.8])
         agent.observe(game.observe())
         covers.append(agent.where(ball).covered_by)
     assert covers[12] is not None
-    assert covers[-1] is None
+    assert covers[-1] is agent.where(f"cup hiding the {ball}") is None
     assert off_by(agent.where(ball), game.balls[0]) < 2
 
 
@@ -86,6 +88,12 @@ def test_a_cluttered_scene_that_nobody_asks_about_is_still_followed_to_its_end(m
     for step in game.observations(swaps=3):
         agent.observe(step)
     assert off_by(agent.where(f"{game.colours[0]} ball"), game.cups[0]) < game.radius
+
+
+def test_an_image_of_one_row_shows_no_object():
+    agent = watching()
+    agent.observe({"front": np.random.default_rng(0).integers(0, 255, (1, 900, 3), np.uint8), "width": 1.0})
+    assert agent.where("green ball") is None
 
 
 def test_a_saved_episode_keeps_what_hides_what(tmp_path):

@@ -114,7 +114,72 @@ def test_a_recordings_picks_are_the_simulators(episodes, name):
 
 def test_what_is_no_demonstration_is_refused(episodes):
     agent = gm.Agent(None, "robomme")
-    for wrong, cause in ((episodes, "holds several"), ({"front": 0}, "not a dict"), (7, "not a int")):
+    for wrong, cause in ((episodes, "holds several"), ({"front": 0}, "not a dict"), ([7], "Step 0")):
         with pytest.raises(gm.Error, match=cause):
             agent.watch(wrong)
     assert agent.watch([]) is None
+
+
+def test_the_attempt_that_is_judged_does_not_answer_its_own_reference():
+    table, agent = Table(), gm.Agent(None, robot(True))
+    agent.reset("pick up the block that was picked")
+    assert ("grasp", "achieved") not in verdicts(agent, table.pick(0).wait(10).take())
+
+
+def test_it_is_the_subgoals_own_object():
+    table, agent = Table(), gm.Agent(None, robot(True))
+    agent.watch(table.pick(2).put(table.mats[0]).pick(2).put((140, 90)).pick(0).put(table.mats[2]).take())
+    agent.reset("put the green block on the mat it was put on")
+    verdicts(agent, table.pick(2).take())
+    assert is_at(agent.where("mat it was put on"), table.mats[0])
+
+
+def test_a_block_that_is_marked_later_is_added_to_the_plan():
+    table, agent = Table(), gm.Agent(None, robot(True))
+    agent.reset("pick up every highlighted block")
+    verdicts(agent, table.light(0).light(2).take())
+    assert [subgoal.kind for subgoal in agent.plan.subgoals] == ["grasp", "place", "grasp"]
+
+
+def test_a_second_demonstration_replaces_the_firsts_steps():
+    agent = gm.Agent(None, robot(True))
+    agent.reset("do what was shown")
+    for block in (2, 0):
+        agent.watch(Table().pick(block).put((120, 160)).take())
+    assert agent.subgoal == "pick up the red object"
+
+
+def test_fingers_that_feel_nothing_are_seen_to_carry_the_block():
+    table, agent = Table(), gm.Agent(None, robot(decisive=False))
+    agent.watch(table.light(1).take())
+    agent.reset("pick up the highlighted block")
+    assert verdicts(agent, table.pick(1).wait(4).take()) == [("grasp", "achieved")]
+    assert agent.faults == []
+
+
+def test_what_moves_far_from_the_hand_was_not_picked():
+    table, agent = Table(), gm.Agent(None, robot())
+    table.move((200, 40), 0.01).width = 0.5
+    agent.watch(table.wait(5).swap(table.blocks, 0, 1).take())
+    assert agent.where("block that was picked") is None
+
+
+def test_a_block_that_rides_on_a_mat_is_seen_there():
+    table, agent = Table(), gm.Agent(None, robot())
+    table.pick(2).put(table.mats[1])
+    for _ in range(10):
+        table.blocks[2] = table.mats[1] = table.mats[1] - np.array([0, 4])
+        table.wait(1)
+    agent.watch(table.take())
+    found = agent.where("The green block.")
+    assert is_at(found, table.blocks[2])
+    assert (found.sight, found.covered_by) == ("seen", None)
+
+
+def test_pixels_follow_the_episodes_resolution_and_not_the_demonstrations():
+    table, agent = Table(), gm.Agent(None, robot())
+    agent.watch(table.light(2).take())
+    agent.reset("pick up the highlighted block")
+    [step] = table.wait(1).take()
+    agent.observe(step | {"front": step["front"].repeat(2, axis=0).repeat(2, axis=1)})
+    assert is_at(agent.where("highlighted block"), 2 * table.blocks[2])

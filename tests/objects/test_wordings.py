@@ -17,13 +17,13 @@ from tests.objects.table import Table, robot
     [
         ("The container hiding the green cube", Reference("container", hides="green cube")),
         ("paper cup that covers a red ball", Reference("paper cup", hides="red ball")),
-        ("the second target it was placed on", Reference("target", deed="put on", nth=2)),
+        ("the second target it was placed on", Reference("target", None, "put on", "it", 2)),
         ("plate where the red block was first put", Reference("plate", None, "put on", "red block", 1)),
         ("the same cube that was previously picked up", Reference("cube", deed="picked")),
         ("all cubes that have been highlighted", Reference("cubes", deed="marked", every=True)),
         (
             "mat it was put on after the bell was pressed",
-            Reference("mat", deed="put on", nth=1, after="pressed"),
+            Reference("mat", None, "put on", "it", 1, after="pressed"),
         ),
         ("green cube", None),
         ("lid of the red pot", None),

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from concurrent import futures
 from concurrent.futures import Future
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
@@ -32,6 +33,7 @@ from groundmem.progress import Event, Plan, Progress
 from groundmem.progress.attempts import State
 from groundmem.progress.spelling_out import shown_steps
 from groundmem.progress.watching import Watcher
+from groundmem.reference import bare
 from groundmem.robot import Robot, load_robot
 from groundmem.robot.selector import describe_keys
 from groundmem.robot.target import TargetLike
@@ -155,7 +157,10 @@ class Agent(AgentStatus):
         from it, so call it just before or after `reset`. Returns the plan that does what was shown, or None
         if the hand did nothing.
         """
-        self._watched = Watcher(self.robot, frames_of(demonstration, self.robot))
+        frames = frames_of(demonstration, self.robot)
+        if (first := next(frames, None)) is None:
+            return None
+        self._watched = Watcher(self.robot, chain([first], frames))
         if self._episode is not None and not self._episode.finished:
             self._episode.progress.follow(self._watched)
         steps = shown_steps(self._watched.objects)
@@ -169,8 +174,8 @@ class Agent(AgentStatus):
         if not isinstance(name, str):
             raise Error(f"A name is text, not a {type(name).__name__}.")
         if self._watched is not None and (self._episode is None or self._episode.finished):
-            return self._watched.objects.where(name)
-        return where(self._episode.progress, name, self.detector) if self._episode else None
+            return self._watched.objects.where(bare(name))
+        return where(self._episode.progress, bare(name), self.detector) if self._episode else None
 
     def observe(self, observation: Observation, time: float | None = None) -> list[Event]:
         """Take in a step between calls to the policy, and return the verdicts that fell."""

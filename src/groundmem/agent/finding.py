@@ -15,7 +15,6 @@ from groundmem.reference import parse_reference
 def where(progress: Progress, name: str, detector: Detector | None) -> Whereabouts | None:
     """A target that was pointed out wins. Then come a cover, what was carried, a colour, and the detector."""
     scene, now = progress.scene, progress.latest_filmed
-    name = " ".join(name.lower().split()).removeprefix("the ")
     plain = parse_reference(name) is None
     if now and plain and (region := scene.region(name)) and region.pixel is not None:
         return Whereabouts(tuple(region.pixel.tolist()), scene.camera, _listed(region.position), now.time)

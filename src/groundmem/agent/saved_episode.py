@@ -245,7 +245,7 @@ class Objects(Record, frozen=True):
     """Objects are named by their numbers, and entries by their places in the timeline."""
 
     first: bytes
-    scale: float
+    size: tuple[int, int]
     backdrop: bytes
     unsure: bytes
     objects: list[TrackedObject]
@@ -254,6 +254,7 @@ class Objects(Record, frozen=True):
     time: float
     referents: dict[str, tuple[int | None, int | None]]
     """The object and the entry that each current reference means."""
+    since: dict[str, float]
     closed: tuple[float, Numbers | None, Numbers | None] | None
     """The time, position and pixel at which the fingers closed."""
     places: dict[int, Numbers]

@@ -8,7 +8,7 @@ from groundmem.images import decode_image, encode_image
 from groundmem.perception.blobs import Mask
 from groundmem.perception.objects.backdrop import Backdrop
 from groundmem.perception.objects.fixed_camera import FixedCamera
-from groundmem.perception.objects.handling import Hand
+from groundmem.perception.objects.gestures import Hand
 from groundmem.perception.objects.memory import ObjectMemory
 from groundmem.perception.objects.naming import Referent
 from groundmem.perception.objects.outline import Outline
@@ -24,14 +24,18 @@ def save_objects(memory: ObjectMemory) -> saved.Objects | None:
     closed, backdrop = handling.closed, view.backdrop
     return saved.Objects(
         encode_image(view.first, ".png"),
-        view.scale,
+        view.size,
         encode_image(backdrop.image, ".png"),
         np.packbits(backdrop.unsure).tobytes(),
         [*map(_saved_object, objects)],
         [*map(_saved_entry, entries)],
         handling.tracker.count,
         handling.tracker.time,
-        {name: (_number(thing), _place(entry, entries)) for name, (thing, entry) in memory.referents.items()},
+        {
+            name: (_number(thing), _place(entry, entries))
+            for name, (thing, entry) in memory.referents.meant.items()
+        },
+        memory.referents.since,
         closed and (closed.time, _listed(closed.position), _listed(closed.pixel)),
         {thing.number: place.tolist() for thing, place in handling.places.items()},
         _place(handling.picked, entries),
@@ -41,7 +45,7 @@ def save_objects(memory: ObjectMemory) -> saved.Objects | None:
 def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
     """Fill an object memory that has seen nothing."""
     first, handling = decode_image(file.first), memory.handling
-    memory.view = FixedCamera(first, file.scale, backdrop := Backdrop.of(first))
+    memory.view = FixedCamera(first, file.size, backdrop := Backdrop.of(first))
     backdrop.image, backdrop.unsure = decode_image(file.backdrop), _unpacked(file.unsure, first.shape[:2])
     things: dict[int | None, TrackedObject] = {one.number: _object(one) for one in file.objects}
     for one in file.objects:
@@ -61,7 +65,8 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
         file.count,
         file.time,
     )
-    memory.referents = {
+    memory.referents.since = file.since
+    memory.referents.meant = {
         name: Referent(things.get(t), entries.get(e)) for name, (t, e) in file.referents.items()
     }
     if file.closed:

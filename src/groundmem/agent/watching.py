@@ -1,7 +1,6 @@
 """The forms in which `watch` takes a demonstration."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 from os import PathLike
 
@@ -16,7 +15,7 @@ Demonstration = str | PathLike[str] | Episode | Iterable[Observation | Frame]
 
 def frames_of(shown: Demonstration, robot: Robot) -> Iterator[Frame]:
     """Its frames. Observations are taken to be one control step apart."""
-    if isinstance(shown, str | PathLike):
+    if isinstance(shown, str | PathLike) and shown:
         episodes = list(islice(read_log(shown), 2))
         if len(episodes) != 1:
             how_many = "several. Give one of read_log(path)" if episodes else "none"
@@ -24,9 +23,12 @@ def frames_of(shown: Demonstration, robot: Robot) -> Iterator[Frame]:
         shown = episodes[0]
     if isinstance(shown, Episode):
         return shown.frames(robot)
-    if isinstance(shown, Mapping) or not isinstance(shown, Iterable):
+    if isinstance(shown, Mapping | str) or not isinstance(shown, Iterable):
         raise LogError(f"A demonstration is a log or a list of observations, not a {type(shown).__name__}.")
-    return (
-        step if isinstance(step, Frame) else replace(robot.frame(step), time=index / robot.rate, index=index)
-        for index, step in enumerate(shown)
-    )
+    return (_frame(step, index, robot) for index, step in enumerate(shown))
+
+
+def _frame(step: object, index: int, robot: Robot) -> Frame:
+    if not isinstance(step, Frame | Mapping):
+        raise LogError(f"Step {index} of the demonstration is a {type(step).__name__}, not an observation.")
+    return step if isinstance(step, Frame) else robot.frame(step, index / robot.rate, index)

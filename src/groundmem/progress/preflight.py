@@ -21,8 +21,9 @@ def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
     front, wrist = robot.cameras.get(robot.scene_camera or ""), robot.cameras.get(robot.hand_camera or "")
     by_wrist = wrist is not None and wrist.grip is not None
     by_load = front is not None and (robot.gripper.decisive or bool(robot.signals.command))
+    unaided = [s for s in plan.subgoals if front is None or not parse_reference(s.object)]
     by_name = scene.vision is not None
-    if not (by_wrist or by_load or by_name) and any("grip" in plan.kind(s).needs for s in plan.subgoals):
+    if not (by_wrist or by_load or by_name) and any("grip" in plan.kind(s).needs for s in unaided):
         yield "Grasps cannot be verified: that takes a hand camera's grip, or a fixed camera and a firm load."
     yield from _of_other_steps(progress, frame)
     yield from _of_targets(progress, frame)

@@ -13,6 +13,30 @@ from groundmem.plans.kinds import SHOWN
 from groundmem.plans.plan import MAX_TIMES, Plan, Subgoal
 from groundmem.reference import one_of, parse_reference
 
+_PUT_DOWN = Subgoal("place", "put it down", "table", True, relation="on")
+
+
+class Spelling:
+    """Keeps a plan spelled out. More things may yet be marked, or another demonstration shown."""
+
+    def __init__(self) -> None:
+        self._source: tuple[Plan, int] | None = None
+        """The plan as it was, and the place of the subgoal that was replaced."""
+
+    def updated(self, plan: Plan, index: int, objects: ObjectMemory) -> Plan:
+        """The plan to follow, with the pointer at `index`."""
+        if self._source is not None:
+            source, start = self._source
+            anew, end = (
+                spelled_out(source, start, objects),
+                start + len(plan) - len(source) + len(source.step_at(start)),
+            )
+            if start <= index < end:
+                return anew if index == start or len(anew) > len(plan) else plan
+        spelled = spelled_out(plan, index, objects)
+        self._source = None if spelled is plan else (plan, index)
+        return spelled
+
 
 def spelled_out(plan: Plan, index: int, objects: ObjectMemory) -> Plan:
     """The plan with such a subgoal at `index` replaced by what it stands for, if that is known."""
@@ -22,12 +46,12 @@ def spelled_out(plan: Plan, index: int, objects: ObjectMemory) -> Plan:
     for name in filter(None, (here.object, here.target)):
         if (reference := parse_reference(name)) and reference.every and plan.carrying(index) is None:
             numbers = range(1, min(objects.count(reference), MAX_TIMES) + 1)
-            steps = [
-                _for_one(step, name, number, len(numbers))
-                for number in numbers
-                for step in plan.step_at(index)
-            ]
-            return plan.with_steps(index, steps) if steps else plan
+            block = plan.step_at(index)
+            # A hand that takes one after another must let go of each but the last.
+            between = [_PUT_DOWN] * (plan.carrying(index + len(block)) is not None)
+            rounds = ([*(_for_one(step, name, n, len(numbers)) for step in block), *between] for n in numbers)
+            steps = [step for one in rounds for step in one]
+            return plan.with_steps(index, steps[: len(steps) - len(between)]) if steps else plan
     return plan
 
 
@@ -44,8 +68,8 @@ def _steps(entries: list[Entry]) -> Iterator[Subgoal]:
         spots[entry.deed] += entry.pixel is not None
         things[entry.deed] += thing is not None
         verb = entry.deed.removesuffix(" on")
-        spot = f"{ordinal(spots[entry.deed])} spot where it was {verb}"
-        same = f"{ordinal(things[entry.deed])} thing {'it' if verb == 'put' else 'that'} was {entry.deed}"
+        spot = f"{ordinal(spots[entry.deed])} spot where something was {verb}"
+        same = f"{ordinal(things[entry.deed])} thing {'that something' if verb == 'put' else 'that'} was {entry.deed}"
         if entry.deed == "picked":
             held = same if thing else spot
             yield Subgoal("grasp", f"pick up the {_words(thing)}", object=held)

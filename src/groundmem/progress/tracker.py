@@ -24,7 +24,7 @@ from groundmem.progress.judging import MAX_WAIT, Judge, VerdictPendingError
 from groundmem.progress.pointer import Pointer
 from groundmem.progress.preflight import unfound_pictures
 from groundmem.progress.reordering import judge_in_any_order
-from groundmem.progress.spelling_out import spelled_out
+from groundmem.progress.spelling_out import Spelling
 from groundmem.progress.view import ProgressView
 from groundmem.progress.watching import Watcher
 from groundmem.reference import parse_reference
@@ -69,7 +69,7 @@ class Progress(ProgressView):
         self.scene.robot = self.working
         self._ended = self._concluding = self._hurried = False
         self._last_command: float | None = None
-        self._detector = detector
+        self._detector, self._spelling = detector, Spelling()
         self._watcher: Watcher | None = None
         if plan.needs_memory:
             self.follow(Watcher(robot))
@@ -184,8 +184,8 @@ class Progress(ProgressView):
     def _refer(self) -> None:
         """Have the object memory say what the current subgoal means."""
         if self.scene.objects is not None and self.plan.needs_memory and self.subgoal is not None:
-            self.plan = spelled_out(self.plan, self.pointer.index, self.scene.objects)
-            self.scene.objects.refer(self.subgoal.names)
+            self.plan = self._spelling.updated(self.plan, self.pointer.index, self.scene.objects)
+            self.scene.objects.refer(self.subgoal.names, self.subgoal.object)
 
     def _take(self, frame: Frame) -> None:
         state = self._state

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from groundmem.frame import Frame
-from groundmem.perception.objects.handling import Fingers
+from groundmem.perception.objects.gestures import Fingers
 from groundmem.perception.objects.memory import ObjectMemory
 from groundmem.progress.gripper_events import GripperMachine
 from groundmem.robot import Robot

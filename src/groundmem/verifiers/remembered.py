@@ -10,11 +10,10 @@ class RememberedGraspVerifier:
     """The grasp must hold, and the object memory must have seen the hand take that very object."""
 
     def judge(self, attempt: Attempt) -> Verdict:
-        verdict, name, objects = (
-            GraspVerifier().judge(attempt),
-            str(attempt.subgoal.object),
-            attempt.scene.objects,
-        )
+        verdict, objects = GraspVerifier().judge(attempt), attempt.scene.objects
+        name = str(attempt.subgoal.object)
+        if verdict.outcome == "unknown" and objects and objects.is_seen_carrying:
+            verdict = Verdict("achieved", "", attempt.after[-1:])
         if verdict.outcome != "achieved":
             return verdict
         meant = objects.find(name) if objects else None

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from groundmem.frame import Picture, Vector
 from groundmem.perception.objects.backdrop import Foreground
-from groundmem.perception.objects.handling import Fingers
+from groundmem.perception.objects.gestures import Fingers
+from groundmem.perception.objects.referents import Wanted
 from groundmem.robot import Rules
 
 MAX_STEPS, MAX_BYTES = 2048, 32 << 20
@@ -20,7 +21,7 @@ class Step(NamedTuple):
     fingers: Fingers
     position: Vector | None
     picture: Picture | None
-    wanted: tuple[str, ...]
+    wanted: Wanted
     """The references of the subgoal that was current."""
 
 

@@ -26,8 +26,8 @@ class FixedCamera:
     """One camera's images, at the size at which they are worked on."""
 
     first: Image
-    scale: float
-    """The camera's pixels to each of ours."""
+    size: tuple[int, int]
+    """The width and height of the camera's latest image."""
     backdrop: Backdrop
     upset_since: float | None = None
     last: Foreground | None = field(default=None, repr=False)
@@ -35,13 +35,13 @@ class FixedCamera:
     @classmethod
     def of(cls, image: Image) -> "FixedCamera | None":
         """None for an image that shows nothing."""
-        scale = max(max(image.shape[:2]) / _LONGEST, 1)
-        first = _resized(image, round(image.shape[1] / scale), round(image.shape[0] / scale))
-        return cls(first, scale, Backdrop.of(first)) if first[::4, ::4].std() > _BLANK else None
+        size, scale = (image.shape[1], len(image)), max(max(image.shape[:2]) / _LONGEST, 1)
+        first = _resized(image, *(max(round(side / scale), 1) for side in size))
+        return cls(first, size, Backdrop.of(first)) if first[::4, ::4].std() > _BLANK else None
 
     def subtract(self, image: Image, time: float, carrying: Vector | None) -> Foreground | None:
         """None if the camera shows something else altogether. `carrying` is the pixel of a full hand."""
-        image = _resized(image, *self.first.shape[1::-1])
+        self.size, image = (image.shape[1], len(image)), _resized(image, *self.first.shape[1::-1])
         seen = self.backdrop.subtract(image)
         if np.count_nonzero(seen.shades) > _UPSET * seen.shades.size:
             self.upset_since = time if self.upset_since is None else self.upset_since

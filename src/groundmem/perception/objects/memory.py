@@ -5,12 +5,15 @@ from concurrent.futures import Future
 
 import numpy as np
 
+from groundmem.errors import LogError
 from groundmem.frame import Frame, Image, Mark, Vector
 from groundmem.perception.objects.backdrop import Foreground
 from groundmem.perception.objects.backlog import Backlog, Look, Step
 from groundmem.perception.objects.fixed_camera import FixedCamera, tip_of
-from groundmem.perception.objects.handling import Fingers, Hand, Handling
+from groundmem.perception.objects.gestures import Fingers, Hand
+from groundmem.perception.objects.handling import Handling
 from groundmem.perception.objects.naming import Naming, Referent
+from groundmem.perception.objects.referents import Referents, Wanted
 from groundmem.perception.objects.surface import is_cluttered
 from groundmem.perception.objects.timeline import Entry, Timeline
 from groundmem.perception.objects.tracked import TrackedObject
@@ -39,9 +42,7 @@ class ObjectMemory:
         self.recogniser: Recogniser | None = None
         self.view: FixedCamera | None = None
         self.handling = Handling(Tracker(), Timeline(), self._pixel)
-        self.referents: dict[str, Referent] = {}
-        """What the current subgoal's references have turned out to mean."""
-        self._wanted: tuple[str, ...] = ()
+        self.referents, self._wanted = Referents(), Wanted()
         self._backlog = Backlog(robot.rules, self._subtract, self._has_stirred)
         self._last: Step | None = None
         self._speed = 0.0
@@ -54,11 +55,12 @@ class ObjectMemory:
         Its image waits for a question if it is made on demand, or if the scene is cluttered and so slow.
         """
         picture, backlog = frame.pictures.get(self.camera), self._backlog
+        picture = None if picture is None or picture.empty else picture
         backlog.add(Step(frame.time, fingers, frame.position, picture, self._wanted))
         at_hand = picture is not None and picture.size is not None
         if picture is not None and at_hand and self._cluttered is None:
             self._cluttered = is_cluttered(picture.rgb)
-        needed = self._wanted or self.handling.timeline.watching
+        needed = self._wanted.names or self.handling.timeline.watching
         if at_hand and (needed or not self._cluttered) and backlog.is_due(more):
             self._take(backlog.next_stretch())
         elif backlog.is_full and not needed and len(self.handling.tracker.loose) > _CROWD:
@@ -75,23 +77,32 @@ class ObjectMemory:
         self._catch_up()
         self.handling.cut()
         length = self._last.time + 1 / self.robot.rate if self._last else 0
-        for dated in (tracker, *tracker.objects, *timeline.entries):
-            dated.time -= length  # type: ignore[attr-defined]
+        tracker.time -= length
+        for entry in timeline.entries:
+            entry.time -= length
+        for thing in tracker.objects:
+            thing.time, thing.moved = thing.time - length, thing.moved - length
         timeline.watching, self._last, self._backlog.looked = False, None, -np.inf
 
-    def refer(self, names: Iterable[str | None]) -> None:
-        """These names are now current. Each reference among them keeps the meaning that it has now."""
-        self._wanted = tuple(name for name in names if name and parse_reference(name))
+    def refer(self, names: Iterable[str], it: str | None = None) -> None:
+        """These names are now current, so each reference among them is resolved. `it` names the object."""
+        self._wanted = Wanted(tuple(filter(parse_reference, names)), it)
 
     def is_current(self, name: str) -> bool:
         """Whether this is a reference of the current subgoal."""
-        return name in self._wanted
+        return name in self._wanted.names
 
     @property
     def held(self) -> TrackedObject | None:
         """What the hand has taken."""
         self._catch_up()
         return self.handling.picked.thing if self.handling.picked else None
+
+    @property
+    def is_seen_carrying(self) -> bool:
+        """Whether that shows at the end of the arm, away from its place."""
+        self._catch_up()
+        return self.handling.is_seen_carrying
 
     @property
     def objects(self) -> list[TrackedObject]:
@@ -112,8 +123,8 @@ class ObjectMemory:
     def find(self, name: str, wait: bool = False) -> Referent | None:
         """What a name means. `wait` waits for the detector, if the name takes one."""
         self._catch_up()
-        self._resolve(self._wanted)
-        return self.referents.get(name) or self._naming(wait).find(name)
+        self._resolve(self._wanted, wait)
+        return self.referents.meant.get(name) if self.is_current(name) else self._naming(wait).find(name)
 
     def count(self, reference: Reference) -> int:
         """How many fit a reference."""
@@ -147,14 +158,9 @@ class ObjectMemory:
 
         return Naming(self.handling.tracker.objects, self.handling.timeline, recognise)
 
-    def _resolve(self, wanted: tuple[str, ...]) -> None:
-        self.referents = {name: found for name, found in self.referents.items() if name in wanted}
-        for name in wanted:
-            reference = parse_reference(name)
-            # A cover that only passes over a thing hides it too, so that is settled only by the grasp.
-            unsettled = reference is not None and reference.hides and self.handling.closed is None
-            if (name not in self.referents or unsettled) and (found := self._naming().find(name)):
-                self.referents[name] = found
+    def _resolve(self, wanted: Wanted, wait: bool = False) -> None:
+        now = self._last.time if self._last else 0.0
+        self.referents.resolve(wanted, self._naming(wait), now, self.handling.closed is not None)
 
     def _catch_up(self) -> None:
         while self._backlog.steps:
@@ -169,9 +175,15 @@ class ObjectMemory:
 
     def _subtract(self, step: Step) -> Foreground | None:
         assert step.picture is not None
-        self.view = self.view or FixedCamera.of(step.picture.rgb)
+        try:
+            image = step.picture.rgb
+        except LogError:
+            raise
+        except Exception:  # noqa: BLE001 (a camera may be anyone's; the camera checks report it)
+            return None
+        self.view = self.view or FixedCamera.of(image)
         carrying = self._pixel(step.position) if step.fingers in ("holding", "moving") else None
-        return self.view.subtract(step.picture.rgb, step.time, carrying) if self.view else None
+        return self.view.subtract(image, step.time, carrying) if self.view else None
 
     def _step(self, step: Step, seen: Foreground | None) -> None:
         last, self._last = self._last, step
@@ -188,7 +200,7 @@ class ObjectMemory:
             self.view.last = seen
             for thing in self.handling.tracker.update(seen, self.view.backdrop, step.time):
                 self.handling.timeline.add(Entry("marked", step.time, thing, thing.centre))
-            self.handling.see(hand, tip_of(seen) if hand.pixel is None and hand.fingers != "open" else None)
+            self.handling.see(tip_of(seen) if hand.pixel is None else None)
             self._resolve(step.wanted)
 
     def _pixel(self, position: Vector | None) -> Vector | None:

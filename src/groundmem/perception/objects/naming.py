@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from math import inf
 from typing import NamedTuple
 
 from groundmem.frame import Vector
@@ -33,6 +34,10 @@ class Naming(NamedTuple):
     timeline: Timeline
     recognise: Callable[[str], TrackedObject | None]
     """Finds the object of a name that has no colour in it."""
+    until: float = inf
+    """What the hand did from this time on is left out."""
+    it: TrackedObject | None = None
+    """What "it" is. None is anything."""
 
     def find(self, name: str) -> Referent | None:
         """The one that is meant."""
@@ -45,9 +50,13 @@ class Naming(NamedTuple):
     def fitting(self, reference: Reference) -> list[Referent]:
         """All that fit a reference, in the order in which they came to."""
         if reference.hides:
-            return [Referent(thing.cover) for thing in self._called(reference.hides) if thing.cover][:1]
+            covers = [thing.cover for thing in self._called(reference.hides) if thing.cover]
+            return [Referent(cover) for cover in covers if _has_colour(cover, reference.name)][:1]
         assert reference.deed is not None
-        entries = [e for e in self.timeline.of(reference.deed) if _has_colour(e.thing, reference.of)]
+        entries = [e for e in self.timeline.of(reference.deed) if e.deed == "marked" or e.time < self.until]
+        entries = [e for e in entries if _has_colour(e.thing, reference.of)]
+        if reference.of == "it" and self.it is not None:
+            entries = [e for e in entries if e.thing is self.it]
         for deed, side in ((reference.before, -1), (reference.after, 1)):
             if deed is not None:
                 moments = self.timeline.of(deed)
@@ -89,13 +98,14 @@ class Naming(NamedTuple):
 
 def colour_in(name: str | None) -> str | None:
     """The first colour that a name gives for the thing itself. "The lid of the red pot" gives none."""
-    own = re.split(r" (?:of|on|in|from|with) ", (name or "").lower())[0]
+    own = re.split(r" (?:of|on|in|from|with|the|an?) ", (name or "").lower().removeprefix("the "))[0]
     words = (_SAID_FOR.get(word, word) for word in re.findall(r"[a-z]+", own))
     return next((word for word in words if word in (*HUES, *_GREYS)), None)
 
 
 def _has_colour(thing: TrackedObject | None, name: str | None) -> bool:
-    """True if the name gives none. The greys pass for each other, since exposure varies."""
+    """True if the name gives none. Grey passes for white and for black, since exposure varies."""
     if (colour := colour_in(name)) is None:
         return True
-    return thing is not None and thing.outline.colour in (_GREYS if colour in _GREYS else (colour,))
+    both = {colour, thing.outline.colour if thing else None}
+    return len(both) == 1 or ("grey" in both and both <= {*_GREYS})

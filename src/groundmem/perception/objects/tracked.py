@@ -1,7 +1,7 @@
 """What is known of one object."""
 
 from dataclasses import dataclass, field
-from math import dist
+from math import dist, inf
 from typing import Literal
 
 import numpy as np
@@ -40,6 +40,8 @@ class TrackedObject:
     """In metres: the hand's when it last took it."""
     whole: bool = False
     """It has been seen apart from everything else, so it is no part of another."""
+    moved: float = -inf
+    """When it was last seen to move."""
 
     @property
     def name(self) -> str:

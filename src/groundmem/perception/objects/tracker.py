@@ -8,7 +8,7 @@ import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.perception.objects.backdrop import Backdrop, Foreground
-from groundmem.perception.objects.fitting import fit
+from groundmem.perception.objects.fitting import Place, fit
 from groundmem.perception.objects.following import follow
 from groundmem.perception.objects.grouping import RESIZED, by_patch, parts, refresh
 from groundmem.perception.objects.masks import Patches, opened
@@ -57,10 +57,15 @@ class Tracker:
             self._admit([n for n in self._recognise(found, seen) if n.patch not in seen.on_arm | stirring])
         for thing in self.loose:
             if thing.sight == "seen":
-                thing.seen_at, thing.time = thing.centre, time
+                thing.moved = time if thing.moving else thing.moved
             else:
                 self._find_cover(thing, seen)
         self.carry_along()
+        for thing in self.objects:
+            if thing.cover:
+                _uncover(thing, thing.cover, self._showing, seen)
+            if thing.sight == "seen":
+                thing.seen_at, thing.time = thing.centre, time
         return [thing for thing in unmarked if thing.marked]
 
     def carry_along(self) -> None:
@@ -145,6 +150,19 @@ class Tracker:
         if cover := max(filter(is_over, self._showing), key=lambda t: t.outline.area, default=None):
             offset = (thing.centre - cover.centre).clip(-cover.outline.size / 4, cover.outline.size / 4)
             thing.cover, thing.offset, thing.velocity = cover, offset, np.zeros(2)
+
+
+def _uncover(
+    thing: TrackedObject, cover: TrackedObject, showing: list[TrackedObject], seen: Foreground
+) -> None:
+    """What still shows within its cover's outline lies on that, or in an open container."""
+    outline = thing.outline
+    own = outline.own.take(cover.outline.under(seen.shades, cover.centre)) & cover.outline.mask
+    if np.count_nonzero(own) > _COVERED * outline.area and not (outline.own & cover.outline.own).any():
+        centre = fit(outline, thing.centre, [t for t in showing if t is not cover], seen)
+        others = (t for t in showing if t.outline.resembles(outline) and t.holds(centre))
+        if Place.of(outline, centre, seen).own > _COVERED and not any(others):
+            thing.reappear(centre)
 
 
 def _surprise(new: Newcomer, thing: TrackedObject) -> float:

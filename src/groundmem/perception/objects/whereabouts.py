@@ -34,7 +34,7 @@ def whereabouts(found: Referent, view: FixedCamera, robot: Robot) -> Whereabouts
     (thing, entry), pixel, name = found, found.pixel, robot.scene_camera or ""
     if pixel is None:
         return None
-    camera, (x, y) = robot.cameras[name], (pixel * view.scale).tolist()
+    camera, (x, y) = robot.cameras[name], (pixel * view.size / view.first.shape[1::-1]).tolist()
     position = None
     if camera.calibrated:
         position = tuple(camera.unproject(pixel, (thing or entry).height, view.first).tolist())  # type: ignore[union-attr]

@@ -72,7 +72,7 @@ class Chooser:
         if subgoal is None:
             self.grounded, option = "", self._random.choice(menu)
             return {"choice": option.label, "point": self._point(None) if option.need_parameter else None}
-        self._watcher.objects.refer(subgoal.names)
+        self._watcher.objects.refer(subgoal.names, subgoal.object)
         self.grounded = self._conditioning.wordings.of(self._plan.task, subgoal, self._scene.locate)
         option = _option(subgoal, menu)
         return {"choice": option.label, "point": self._point(subgoal) if option.need_parameter else None}
