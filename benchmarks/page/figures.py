@@ -8,13 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
+from groundmem.sim.robomme.installed import SUITES
 from groundmem.study import Result
 from groundmem.study.analysis import analyse
 from groundmem.study.registration import StudyFile
 from groundmem.study.stats import compare
 from groundmem.study.stats.diagnostics import estimate
 
-__all__ = ["data", "difference", "findings", "printout", "rows", "totals", "trials", "without_each_robot"]
+__all__ = [
+    "SUITES",
+    "alike",
+    "data",
+    "difference",
+    "findings",
+    "printout",
+    "rows",
+    "totals",
+    "trials",
+    "without_each_robot",
+]
 
 BENCHMARKS = Path(__file__).parents[1]
 RESULTS = BENCHMARKS / "results"
@@ -35,6 +47,11 @@ def rows(name):
     """A CSV file, as a dict of texts for each row."""
     with (RESULTS / name).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def alike(rows, *columns):
+    """How many rows have the same in each of these columns as in its `official_` one."""
+    return sum(all(row[column] == row[f"official_{column}"] for column in columns) for row in rows)
 
 
 def trials(name):
@@ -94,12 +111,16 @@ class Trials:
     def tasks(self):
         return list(dict.fromkeys(result.task for result in self.results))
 
-    def on(self, task):
-        return Trials([result for result in self.results if result.task == task])
+    def on(self, *tasks):
+        return Trials([result for result in self.results if result.task in tasks])
 
     def values(self, arm, measure="success"):
         values = [result.value(measure) for result in self.results if result.arm == arm]
         return np.array([value for value in values if value is not None])
+
+    def fraction(self, arm):
+        """Such as "47/50"."""
+        return f"{self.values(arm).sum():.0f}/{len(self.values(arm))}"
 
     def count(self, arm):
         """Such as "47/50 (84% to 98%)"."""

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from groundmem.frame import Frame, Image, Mark, newest_marks
+from groundmem.perception.objects.memory import HIDES
 from groundmem.plans import Plan
 from groundmem.progress import Event
 
@@ -20,6 +21,8 @@ _VERDICTS = {"achieved": (88, 214, 141), "failed": (255, 123, 110), "unknown": (
 _FONT, _FONT_SCALE = cv2.FONT_HERSHEY_SIMPLEX, 0.55
 _TILE_HEIGHT, _MIN_WIDTH, _LINE, _MARGIN = 400, 720, 24, 12  # Pixels.
 _TILES_A_ROW, _VERDICT_LINES = 3, 5
+_UNCLUTTERED = 20
+"""Among more objects than this, only those that hide another are drawn."""
 
 
 class _Line(NamedTuple):
@@ -35,8 +38,10 @@ class Overlay:
 
     def draw(self, frame: Frame, objects: Sequence[Mark] = ()) -> Image:
         """The frame's cameras above a caption, which lists the latest verdicts first."""
-        boxes = [*((mark, _FAINT) for mark in objects), *self._boxes(frame.index, frame.time)]
-        tiles = [_tile(camera, picture.rgb, boxes) for camera, picture in frame.pictures.items()]
+        covers = [(mark, _INK) for mark in objects if HIDES in mark.label]
+        plain = objects if len(objects) <= _UNCLUTTERED else ()
+        boxes = [*covers, *self._boxes(frame.index, frame.time)]
+        tiles = [_tile(camera, picture.rgb, plain, boxes) for camera, picture in frame.pictures.items()]
         rows = [np.hstack(tiles[i : i + _TILES_A_ROW]) for i in range(0, len(tiles), _TILES_A_ROW)]
         width = max([_MIN_WIDTH, *(row.shape[1] for row in rows)])
         return np.vstack([*(_centred(row, width) for row in rows), self._caption(frame, width)])
@@ -71,14 +76,23 @@ class Overlay:
         return caption
 
 
-def _tile(camera: str, image: Image, boxes: Sequence[tuple[Mark, _Colour]]) -> Image:
+def _tile(camera: str, image: Image, objects: Sequence[Mark], boxes: Sequence[tuple[Mark, _Colour]]) -> Image:
     height = _TILE_HEIGHT
     width = 2 * max(round(image.shape[1] * height / image.shape[0] / 2), 1)  # H.264 needs even sides.
     tile = np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC), np.uint8)
     _label(tile, camera, _FAINT, 0, height)
+
+    def corners(mark: Mark) -> list[int]:
+        return [int(side) for side in np.clip(mark.box, 0, 1) * (width, height, width, height)]
+
+    for mark in objects:
+        if mark.camera == camera:
+            left, top, right, bottom = corners(mark)
+            cv2.rectangle(tile, (left, top), (right, bottom), _INK)
+            cv2.putText(tile, mark.label.split()[1], (left + 2, top + 11), _FONT, 0.35, _INK, 1, cv2.LINE_AA)
     for mark, colour in boxes:
         if mark.camera == camera:
-            left, top, right, bottom = (np.clip(mark.box, 0, 1) * (width, height, width, height)).astype(int)
+            left, top, right, bottom = corners(mark)
             cv2.rectangle(tile, (left, top), (right, bottom), colour, 2)
             _label(tile, mark.label, colour, left - 1, top)
     return tile

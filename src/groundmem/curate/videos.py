@@ -12,9 +12,6 @@ from groundmem.logs.video_writer import write_video
 from groundmem.progress import Progress
 from groundmem.progress.watching import Watcher
 
-_UNCLUTTERED = 12
-"""Among more objects than this, only those that hide another are drawn."""
-
 
 class Videos:
     """Writes a video for each replayed episode.
@@ -58,10 +55,7 @@ def _pictures(episode: Episode, progress: Progress, rate: float) -> Iterator[Ima
     overlay, watcher = Overlay(progress.plan, progress.events), Watcher(progress.robot)
     for frame in episode.frames(progress.robot):
         watcher.notice(frame)
-        marks = watcher.objects.marks(frame.index)
-        picture = overlay.draw(
-            frame, marks if len(marks) <= _UNCLUTTERED else [m for m in marks if " hides " in m.label]
-        )
+        picture = overlay.draw(frame, watcher.objects.marks(frame.index))
         yield picture
     # The last picture stays, so that a verdict at the very end can be read.
     yield from [picture] * round(LINGER * rate)

@@ -69,7 +69,8 @@ def _steps(entries: list[Entry]) -> Iterator[Subgoal]:
         things[entry.deed] += thing is not None
         verb = entry.deed.removesuffix(" on")
         spot = f"{ordinal(spots[entry.deed])} spot where something was {verb}"
-        same = f"{ordinal(things[entry.deed])} thing {'that something' if verb == 'put' else 'that'} was {entry.deed}"
+        which = "that something" if verb == "put" else "that"
+        same = f"{ordinal(things[entry.deed])} thing {which} was {entry.deed}"
         if entry.deed == "picked":
             held = same if thing else spot
             yield Subgoal("grasp", f"pick up the {_words(thing)}", object=held)

@@ -22,6 +22,8 @@ from groundmem.perception.objects.whereabouts import Whereabouts, box_of, wherea
 from groundmem.reference import Reference, parse_reference
 from groundmem.robot import Robot
 
+HIDES = " hides "
+"""In the label of a cover's mark, between its name and those of what it hides."""
 _CROWD, _FEW = 12, 32
 """Objects among which a full backlog is thinned and not worked off, and steps that are soon worked off."""
 _JUMP = 1.5
@@ -141,7 +143,7 @@ class ObjectMemory:
         for thing in objects:
             if self.view and thing.sight != "gone" and thing.cover is None:
                 hidden = ", ".join(other.name for other in objects if thing in other.covers)
-                label = f"{thing.name} hides {hidden}" if hidden else thing.name
+                label = thing.name + HIDES + hidden if hidden else thing.name
                 marks.append(Mark(label, self.camera, frame, box_of(thing, self.view)))
         return marks
 
