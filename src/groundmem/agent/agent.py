@@ -44,6 +44,8 @@ _PATIENCE = 1.5
 
 
 class Policy(Protocol):
+    """Whatever answers an observation with actions."""
+
     def infer(self, observation: Any, /) -> Any: ...
 
 

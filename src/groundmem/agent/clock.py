@@ -9,6 +9,8 @@ from groundmem.robot import Robot
 
 @dataclass
 class Clock:
+    """An episode's time, from the caller's or else from the profile's rate."""
+
     now: float | None = None
     """Seconds since the episode's first step."""
     index: int = -1

@@ -50,6 +50,8 @@ class Hook:
 
 @dataclass
 class LiveEpisode:
+    """An episode's progress, with its clock, its trace and what it has recalled."""
+
     progress: Progress
     clock: Clock = field(default_factory=Clock)
     trace: Trace = field(default_factory=Trace)

@@ -12,7 +12,7 @@ from groundmem.perception.objects.gestures import Hand
 from groundmem.perception.objects.memory import ObjectMemory
 from groundmem.perception.objects.naming import Referent
 from groundmem.perception.objects.outline import Outline
-from groundmem.perception.objects.timeline import Entry
+from groundmem.perception.objects.timeline import TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
 
 
@@ -50,7 +50,7 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
     things: dict[int | None, TrackedObject] = {one.number: _object(one) for one in file.objects}
     for one in file.objects:
         things[one.number].cover = things.get(one.cover)
-    entries: dict[int | None, Entry] = {}
+    entries: dict[int | None, TimelineEntry] = {}
     for place, entry in enumerate(file.timeline):
         facts = (
             things.get(entry.thing),
@@ -58,7 +58,7 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
             things.get(entry.onto),
             [*map(np.array, entry.path)],
         )
-        entries[place] = handling.timeline.add(Entry(entry.deed, entry.time, *facts, entry.height))  # type: ignore[arg-type]
+        entries[place] = handling.timeline.add(TimelineEntry(entry.deed, entry.time, *facts, entry.height))  # type: ignore[arg-type]
         entries[place].shown = entry.shown
     handling.tracker.objects, handling.tracker.count, handling.tracker.time = (
         [*things.values()],
@@ -108,7 +108,7 @@ def _object(one: saved.TrackedObject) -> TrackedObject:
     return TrackedObject(one.number, outline, centre, seen_at, found_at, one.time, one.sight, *state)  # type: ignore[arg-type]
 
 
-def _saved_entry(entry: Entry) -> saved.TimelineEntry:
+def _saved_entry(entry: TimelineEntry) -> saved.TimelineEntry:
     facts = (
         _number(entry.thing),
         _listed(entry.pixel),
@@ -122,7 +122,7 @@ def _number(thing: TrackedObject | None) -> int | None:
     return thing.number if thing else None
 
 
-def _place(entry: Entry | None, entries: list[Entry]) -> int | None:
+def _place(entry: TimelineEntry | None, entries: list[TimelineEntry]) -> int | None:
     return entries.index(entry) if entry in entries else None
 
 

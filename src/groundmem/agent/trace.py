@@ -21,6 +21,8 @@ _MAX_LAG = 0.5
 
 @dataclass
 class Trace:
+    """An episode's signals, evidence images and faults, as the inspector shows them."""
+
     samples: list[tuple[int, float, float | None, float | None]] = field(default_factory=list)
     """Frame, time, opening and the hand's height. They thin out as an episode grows long."""
     spacing: int = 1

@@ -17,6 +17,8 @@ _PRIOR_READINGS = 4
 
 
 class Sample(NamedTuple):
+    """The pose that a policy proposed, and the one that worked."""
+
     proposed: list[float]
     worked: list[float]
     retried: bool

@@ -36,6 +36,8 @@ _MISSES: WeakKeyDictionary[Memory, dict[str, deque[bool]]] = WeakKeyDictionary()
 
 
 class Advice(NamedTuple):
+    """The shift that was recalled for one aim, and the memories that it rests on."""
+
     environment: str
     aim: list[float]
     shift: list[float]
@@ -56,6 +58,8 @@ class Found:
 
 
 class CorrectionStore:
+    """Recalls, scores and writes the corrections of one robot and checkpoint."""
+
     def __init__(self, memory: Memory, robot: Robot, settings: Corrections, tags: Mapping[str, Any]) -> None:
         if robot.action is None or robot.action.correction is None:
             raise ProfileError(

@@ -42,6 +42,8 @@ class Segment(Record, frozen=True):
 
 
 class Annotation(Record, frozen=True):
+    """One episode's subgoals, each with the frames that it spans."""
+
     episode: str
     instruction: str
     success: bool | None

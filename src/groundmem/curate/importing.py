@@ -18,6 +18,8 @@ from groundmem.records import Record
 
 
 class Imported(Record, frozen=True):
+    """What became of one episode: its memory's id, and whether that is new."""
+
     episode: str
     id: str
     new: bool

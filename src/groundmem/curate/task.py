@@ -18,6 +18,8 @@ from groundmem.robot.target import TargetLike
 
 @dataclass(frozen=True)
 class Task:
+    """The robot, instruction and targets with which a log is replayed."""
+
     robot: Robot
     instruction: str | Plan | None = None
     """In place of each episode's own."""

@@ -43,6 +43,8 @@ class _StatusError(ChatError):
 
 
 class ChatModel(Protocol):
+    """Whatever answers a prompt with text."""
+
     def ask(self, parts: Sequence[Part], /) -> str:
         """The whole reply to one message, or a `ChatError`."""
 

@@ -10,6 +10,8 @@ from groundmem.frame import Image
 
 
 class Encoder(Protocol):
+    """Whatever turns images into keys. Its name is stored with them."""
+
     @property
     def name(self) -> str:
         """What a store pins, so that keys of two encoders are never compared."""

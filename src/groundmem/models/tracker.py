@@ -16,6 +16,8 @@ Points = NDArray[np.float32]
 
 
 class Tracks(NamedTuple):
+    """Where each point ended, and whether it still shows."""
+
     ends: Points
     """Where each point is in the last image."""
     visible: NDArray[np.bool_]
@@ -23,6 +25,8 @@ class Tracks(NamedTuple):
 
 
 class Tracker(Protocol):
+    """Whatever follows points through images."""
+
     def track(self, images: Sequence[Image], points: Points) -> Tracks:
         """Follow points of the first image through the rest."""
 

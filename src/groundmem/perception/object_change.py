@@ -23,11 +23,15 @@ _BINS = (12, 12, 4)
 
 
 class Blob(NamedTuple):
+    """A patch that may be the carried object."""
+
     pixel: Vector
     resting: bool
 
 
 class ObjectChange:
+    """Compares the images of a placement with those from before it."""
+
     def __init__(self, scene: Scene, background: Image, carry: Sequence[Frame], region: Region) -> None:
         self._scene = scene
         self._carry = filmed(carry, scene.camera, at_most=5)

@@ -57,12 +57,16 @@ class Region:
 
 
 class Spot(NamedTuple):
+    """Where something was seen at one time."""
+
     time: float
     offset: tuple[float, ...]
     """x and y from a target's centre, in its radii, or a handle's position. Empty if nothing was seen."""
 
 
 class Scene:
+    """What perception knows of an episode: its targets, its objects, and what the detector has found."""
+
     def __init__(self, robot: Robot, targets: Mapping[str, TargetLike]) -> None:
         self.robot = robot
         self.targets = {_fold(name): _loaded(t) for name, t in {**robot.targets, **targets}.items()}

@@ -23,6 +23,8 @@ _SAME_COLOUR = 28
 
 
 class Sighting(NamedTuple):
+    """A box in pixels, and how like the picture it is."""
+
     left: int
     top: int
     width: int

@@ -9,6 +9,8 @@ from groundmem.verifiers.base import Answer
 
 
 class Pointer(Record, frozen=True):
+    """How many subgoals are done, and how often each has been rejected."""
+
     index: int = 0
     """How many subgoals are done."""
     stuck: bool = False

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from groundmem.number_words import ordinal
 from groundmem.perception.objects.memory import ObjectMemory
-from groundmem.perception.objects.timeline import Entry
+from groundmem.perception.objects.timeline import TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
 from groundmem.plans.kinds import SHOWN
 from groundmem.plans.plan import MAX_TIMES, Plan, Subgoal
@@ -61,7 +61,7 @@ def shown_steps(objects: ObjectMemory) -> list[Subgoal]:
     return list(_steps(([entry for entry in entries if entry.deed != "visited"] or entries)[:MAX_TIMES]))
 
 
-def _steps(entries: list[Entry]) -> Iterator[Subgoal]:
+def _steps(entries: list[TimelineEntry]) -> Iterator[Subgoal]:
     spots, things, held = Counter[str](), Counter[str](), None
     for entry in entries:
         thing = entry.onto if entry.deed == "put on" else entry.thing

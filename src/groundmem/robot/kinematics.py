@@ -43,6 +43,8 @@ _HALF_TRAVELS: dict[Arm, tuple[float, ...]] = {"so101": (1.91986, 1.74533, 1.69,
 
 
 class Kinematics(Record, frozen=True):
+    """An arm's model and where its base stands, which turn joint angles into the hand's pose."""
+
     arm: Arm
     base: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """Where the arm stands in the world."""

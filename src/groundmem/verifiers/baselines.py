@@ -8,11 +8,15 @@ from groundmem.verifiers.visit import at_rest
 
 
 class AnyClosing:
+    """Takes every closing of the gripper for a grasp."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         return Verdict("achieved", "the gripper closed")
 
 
 class AnyOpening:
+    """Takes every opening of the gripper for a placement."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         if any((frame.opening or 0) > attempt.robot.gripper.open_above for frame in attempt.after):
             return Verdict("achieved", "the gripper opened")
@@ -20,6 +24,8 @@ class AnyOpening:
 
 
 class AnyStop:
+    """Takes every stop of the hand for a visit."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         path = [frame.position[:2] for frame in attempt.after if frame.position is not None]
         if path and dist(path[0], path[-1]) > attempt.robot.rules.lift and at_rest(attempt.after):
@@ -28,6 +34,8 @@ class AnyStop:
 
 
 class LiftAndLoad:
+    """Judges a grasp by the fingers and the hand's rise alone."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         if verdict := by_fingers(attempt):
             return verdict
@@ -40,5 +48,7 @@ class LiftAndLoad:
 
 
 class ReleaseNotDrop:
+    """Takes a release for a placement, and a drop for a failure."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         return Verdict("failed", "dropped") if attempt.dropped else Verdict("achieved", "released")

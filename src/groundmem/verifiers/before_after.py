@@ -27,6 +27,8 @@ _LATE = 2.0
 
 @dataclass(frozen=True)
 class Clip:
+    """The images and signals from before and after an attempt, and the question about it."""
+
     kind: str
     query: str
     """The subgoal without its repetition, which no image can show."""

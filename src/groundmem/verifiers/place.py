@@ -41,6 +41,8 @@ class _Belief(NamedTuple):
 
 @dataclass(frozen=True)
 class PlaceVerifier:
+    """Judges a placement at a target that was pointed out, with no model."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         subgoal, rules = attempt.subgoal, attempt.robot.rules
         target = attempt.scene.target(subgoal.target)

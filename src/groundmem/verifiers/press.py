@@ -9,6 +9,8 @@ from groundmem.verifiers.base import Attempt, Verdict
 
 @dataclass(frozen=True)
 class PressVerifier:
+    """Judges a press by the hand's path."""
+
     reach: float = 0.015
     """Metres above the target's height at which the hand is pressing it."""
 

@@ -11,6 +11,8 @@ from groundmem.verifiers.passing import MOVED
 
 @dataclass(frozen=True)
 class PushVerifier:
+    """Judges a push by the trail of the moving object."""
+
     def judge(self, attempt: Attempt) -> Verdict:
         name, spots = attempt.subgoal.target, attempt.scene.trail(attempt.subgoal.target)
         since = [spot for spot in spots if spot.time >= attempt.after[0].time]

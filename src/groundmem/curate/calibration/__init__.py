@@ -38,6 +38,8 @@ MAX_EPISODES, MAX_ROWS = 50, 200_000
 
 @dataclass(frozen=True)
 class Calibration:
+    """A profile that was made from recordings, with the reason for each setting."""
+
     findings: Sequence[Finding]
     episodes: Sequence[Episode]
 

@@ -32,6 +32,8 @@ leaves of it, and how far the extremes of that lie beyond the true level."""
 
 @dataclass(frozen=True, eq=False)
 class Channel:
+    """One number of a log, through all of its episodes."""
+
     selector: str
     name: str
     """The key and the label, in lower case."""

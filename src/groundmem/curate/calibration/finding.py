@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Finding:
+    """A profile's key, the value that was found for it, and why."""
+
     key: str
     """Its place in a profile, such as `gripper.open`."""
     value: object

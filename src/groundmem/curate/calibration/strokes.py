@@ -17,6 +17,8 @@ _NEAR = 0.06
 
 
 class Transition(NamedTuple):
+    """A closing, release or drop, at a row of a recording."""
+
     row: int
     change: Change
     rest: tuple[float, float] | None

@@ -26,6 +26,8 @@ _LEAST_CHUNK = 64
 
 
 class Mcap:
+    """The `Storage` of an MCAP file."""
+
     def __init__(self, path: Path) -> None:
         self.cut = True
         self._path = path

@@ -59,6 +59,8 @@ class _Camera:
 
 
 class Recording:
+    """A bag's topics, gathered into one episode."""
+
     def __init__(self, path: Path, parts: Sequence[Path]) -> None:
         self._path = path
         self._storages: list[Storage] = []

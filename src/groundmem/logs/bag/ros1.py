@@ -25,6 +25,8 @@ class _Record(NamedTuple):
 
 
 class Ros1:
+    """The `Storage` of a ROS 1 bag."""
+
     def __init__(self, path: Path) -> None:
         self.cut = True
         self._path = path

@@ -13,6 +13,8 @@ _DEFINITIONS = """
 
 
 class Sqlite:
+    """The `Storage` of a ROS 2 bag's sqlite3 file."""
+
     def __init__(self, path: Path) -> None:
         self.cut = False
         # A recorder that crashed leaves its last messages in a journal, which `immutable` would skip.

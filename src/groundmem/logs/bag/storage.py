@@ -10,6 +10,8 @@ from groundmem.logs.limits import MAX_UNPACKED
 
 
 class Topic(NamedTuple):
+    """A topic's name, and how its messages are encoded."""
+
     name: str
     type: str
     definition: str
@@ -18,6 +20,8 @@ class Topic(NamedTuple):
 
 
 class Message(NamedTuple):
+    """One message's bytes, its time, and the address at which to fetch it again."""
+
     topic: Topic
     nanoseconds: int
     data: bytes
@@ -26,6 +30,8 @@ class Message(NamedTuple):
 
 
 class Storage(Protocol):
+    """One file of a bag: its messages in order, and any of them again by its address."""
+
     cut: bool
     """`messages` ended early, because the file does."""
 

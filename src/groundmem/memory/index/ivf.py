@@ -27,6 +27,8 @@ _AT_ONCE = 128
 
 @dataclass(eq=False)
 class Cells:
+    """An inverted file: the centres, and the cell that each key lies in."""
+
     centres: Codes
     cell: Rows
     """Of each row, up to those that are too new to be in one."""

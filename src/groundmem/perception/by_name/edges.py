@@ -16,6 +16,8 @@ _ASKEW = 0.12
 
 
 class Edges(NamedTuple):
+    """Where an image has an edge, and in which direction."""
+
     mask: Mask
     direction: Floats
     """A unit vector at twice the angle, so that it does not matter which side is the brighter."""

@@ -31,6 +31,8 @@ _ARRIVED, _ARRIVED_PLAINLY = -5.2, -2.5
 
 
 class Departure(NamedTuple):
+    """A thing that may have left its place with the hand."""
+
     thing: Thing
     left: float
     """The share of it that has given way to the surface behind it."""
@@ -41,6 +43,8 @@ class Departure(NamedTuple):
 
 
 class Arrival(NamedTuple):
+    """The new thing that is most like one that left, if there is any."""
+
     thing: Thing | None
     score: float
     """A logit that it is the thing that left."""

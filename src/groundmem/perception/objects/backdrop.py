@@ -8,7 +8,7 @@ import numpy as np
 
 from groundmem.frame import Image
 from groundmem.perception.blobs import CHANGED, Mask
-from groundmem.perception.objects.masks import LARGEST, Patches, contrast, grown, opened
+from groundmem.perception.objects.masks import LARGEST, Components, contrast, grown, opened
 from groundmem.perception.objects.shades import Shades, from_the_edge, hsv_of, only_shaded, shades_of
 from groundmem.perception.objects.surface import Surface, row_of
 
@@ -33,8 +33,8 @@ class Foreground:
     """Whatever has one shade and reaches the image's edge."""
 
     @cached_property
-    def patches(self) -> Patches:
-        return Patches.of(self.shades > 0)
+    def patches(self) -> Components:
+        return Components.of(self.shades > 0)
 
     @cached_property
     def on_arm(self) -> set[int]:
@@ -59,12 +59,12 @@ class Backdrop:
         unlike = surface.differs(first)
         shades = shades_of(hsv_of(first), opened(unlike))
         reaching = from_the_edge(shades)
-        free, painted = Patches.of((shades > 0) & ~reaching), first.copy()
+        free, painted = Components.of((shades > 0) & ~reaching), first.copy()
         for near, patch in map(free.around, free.largest(_MOST_AT_FIRST)):
             if contrast(first[near], patch) > _EDGED:  # The others are corners of some surface.
                 whole = grown(patch, 1) & unlike[near]
                 painted[near][whole] = surface.image[near][whole]
-        labels, boxes = Patches.of(reaching)
+        labels, boxes = Components.of(reaching)
         fixtures = shades * reaching * (np.array(boxes)[:, 4] < 2 * LARGEST * labels.size).take(labels)
         return cls(painted, surface, grown(shades > 0, 1), fixtures)
 
@@ -88,7 +88,7 @@ class Backdrop:
         joined = shades + self.fixtures * (self.unsure & (shades == 0))
         return Foreground(image, hsv, shades, from_the_edge(joined) & (shades > 0))
 
-    def absorb(self, novel: Patches, seen: Foreground) -> list[int]:
+    def absorb(self, novel: Components, seen: Foreground) -> list[int]:
         """Learn the patches that are only the surface where something used to be, and return them."""
         ghosts = []
         for label in novel.largest(_MOST_GHOSTS):

@@ -16,7 +16,9 @@ MAX_STEPS, MAX_BYTES = 2048, 32 << 20
 _ROUNDING = 1e-4
 
 
-class Step(NamedTuple):
+class PendingStep(NamedTuple):
+    """What the object memory needs of one frame."""
+
     time: float
     fingers: Fingers
     position: Vector | None
@@ -25,7 +27,7 @@ class Step(NamedTuple):
     """The references of the subgoal that was current."""
 
 
-Look = tuple[Step, Foreground | None]
+Look = tuple[PendingStep, Foreground | None]
 
 
 class Backlog:
@@ -39,14 +41,14 @@ class Backlog:
     def __init__(
         self,
         rules: Rules,
-        subtract: Callable[[Step], Foreground | None],
+        subtract: Callable[[PendingStep], Foreground | None],
         has_stirred: Callable[[Foreground | None], bool],
     ) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[PendingStep] = []
         self.looked, self._bytes = -inf, 0
         self._rules, self._subtract, self._has_stirred = rules, subtract, has_stirred
 
-    def add(self, step: Step) -> None:
+    def add(self, step: PendingStep) -> None:
         self.steps.append(step)
         self._bytes += _bytes(step)
 
@@ -78,7 +80,7 @@ class Backlog:
         return self._bisect(steps, cache(lambda n: self._subtract(steps[n])), range(count))
 
     def _bisect(
-        self, steps: list[Step], seen: Callable[[int], Foreground | None], span: range
+        self, steps: list[PendingStep], seen: Callable[[int], Foreground | None], span: range
     ) -> Iterator[Look]:
         filmed = [n for n in span if steps[n].picture]
         far = len(filmed) > 1 and steps[filmed[-1]].time - self.looked > 1.5 * self._rules.look_spacing
@@ -95,5 +97,5 @@ class Backlog:
                 yield steps[n], None
 
 
-def _bytes(step: Step) -> int:
+def _bytes(step: PendingStep) -> int:
     return 3 * prod(step.picture.size or (0,)) if step.picture else 0

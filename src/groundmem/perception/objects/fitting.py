@@ -26,7 +26,7 @@ _EDGE, _ASTRAY = 0.35, 0.2
 """The gain for a rim that is all backdrop, and the loss for lying one size from where it was expected."""
 
 
-class Place(NamedTuple):
+class Occupancy(NamedTuple):
     """What shows where an object is thought to be, in shares of the object."""
 
     own: float
@@ -36,7 +36,7 @@ class Place(NamedTuple):
     """Any of its colours, be that only the arm's."""
 
     @classmethod
-    def of(cls, outline: Outline, centre: Vector, seen: Foreground) -> "Place":
+    def of(cls, outline: Outline, centre: Vector, seen: Foreground) -> "Occupancy":
         shades = outline.under(seen.shades, centre) * outline.mask
         own = outline.own.take(shades)
         free = np.count_nonzero(own & ~outline.under(seen.arm, centre)) / outline.own_share

@@ -7,7 +7,7 @@ import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.perception.objects.backdrop import Foreground
-from groundmem.perception.objects.fitting import Place, fit
+from groundmem.perception.objects.fitting import Occupancy, fit
 from groundmem.perception.objects.tracked import TrackedObject
 
 _MOST_MOVING = 8
@@ -22,7 +22,7 @@ def follow(present: Sequence[TrackedObject], seen: Foreground, elapsed: float) -
     """Update the centre, sight and velocity of these objects. What is at rest and not leaving stays put."""
     leaving = []
     for thing in present:
-        place = Place.of(thing.outline, thing.centre, seen)
+        place = Occupancy.of(thing.outline, thing.centre, seen)
         thing.sight = place.sight
         leaving += [thing] if place.is_being_left or thing.moving else []
     leaving.sort(key=lambda thing: (not thing.whole, -thing.outline.area))
@@ -45,7 +45,7 @@ def _settle(
     thing: TrackedObject, start: Vector, present: Sequence[TrackedObject], seen: Foreground, elapsed: float
 ) -> None:
     """Fitting always finds a place. What stood still has not leapt onto another, or out of sight."""
-    place, size = Place.of(thing.outline, thing.centre, seen), thing.outline.size
+    place, size = Occupancy.of(thing.outline, thing.centre, seen), thing.outline.size
     leapt = not thing.moving and thing.distance(start) > size / 2
     thing.sight = "gone" if leapt and any(_is_within(0.5, thing, t) for t in present) else place.sight
     if thing.sight == "gone" or not (thing.moving or place.coloured):

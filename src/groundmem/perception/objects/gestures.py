@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from groundmem.frame import Vector
-from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.timeline import Timeline, TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
 
 Fingers = Literal["open", "moving", "holding", "shut"]
@@ -33,6 +33,8 @@ class Hand(NamedTuple):
 
 @dataclass
 class Gestures:
+    """Adds visits and presses to the timeline."""
+
     timeline: Timeline
     touched: Callable[[Hand], tuple[TrackedObject | None, Vector | None]]
     """Gives the object and the pixel at which the hand is."""
@@ -41,7 +43,7 @@ class Gestures:
     """Since the hand last stopped."""
     _last: Hand | None = None
     _top_speed: float = 0.0
-    _pressing: Entry | None = None
+    _pressing: TimelineEntry | None = None
     """The hand has come down shut, and may yet move on sideways."""
 
     def feel(self, hand: Hand) -> None:
@@ -76,9 +78,13 @@ class Gestures:
             return
         (thing, pixel), (*sideways, rise) = self.touched(hand), end - start
         if hand.fingers == "shut" and -rise > np.hypot(*sideways):
-            self._pressing = Entry("pressed", hand.time, thing, pixel, path=[end], height=float(end[2]))
+            self._pressing = TimelineEntry(
+                "pressed", hand.time, thing, pixel, path=[end], height=float(end[2])
+            )
         elif abs(rise) < np.hypot(*sideways) and (thing or hand.fingers == "shut"):
             way = [*path[:: len(path) // _WAYPOINTS + 1], end]
-            self.timeline.add(Entry("visited", hand.time, thing, pixel, path=way, height=float(end[2])))
+            self.timeline.add(
+                TimelineEntry("visited", hand.time, thing, pixel, path=way, height=float(end[2]))
+            )
         self.stops.append(end)
         self._path, self._top_speed = deque([end], maxlen=_PATH), 0.0

@@ -8,9 +8,9 @@ import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.perception.objects.gestures import Gestures, Hand
-from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.timeline import Timeline, TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
-from groundmem.perception.objects.tracker import Tracker
+from groundmem.perception.objects.tracker import ObjectTracker
 
 _AT_HAND, _AT_TIP = 1.2, 3.0
 """How far what the hand touches may be from its pixel, and from the end of the arm, in its own sizes."""
@@ -26,7 +26,7 @@ _APPROACH = 2.0
 class Handling:
     """Without the hand's pixel, what it took is told by what then leaves its place."""
 
-    tracker: Tracker
+    tracker: ObjectTracker
     timeline: Timeline
     project: Callable[[Vector | None], Vector | None]
     """Gives the pixel of a position, if that can be known."""
@@ -34,14 +34,14 @@ class Handling:
     """As the fingers closed."""
     places: dict[TrackedObject, Vector] = field(default_factory=dict)
     """Where the objects were then."""
-    picked: Entry | None = None
+    picked: TimelineEntry | None = None
     _held_at: Vector | None = None
     """The hand's position when it last held that."""
     _tip: Vector | None = None
     """The end of the arm in the last image."""
     _closing_tip: Vector | None = None
-    _pushed: Entry | None = None
-    _put: Entry | None = None
+    _pushed: TimelineEntry | None = None
+    _put: TimelineEntry | None = None
     """Until the object has been seen at rest."""
 
     def __post_init__(self) -> None:
@@ -84,7 +84,7 @@ class Handling:
         elif hand.fingers == "shut" and self._pushed is None:
             thing, _ = self._touched(hand)
             if thing in left and thing.sight == "seen":
-                self._pushed = self.timeline.add(Entry("pushed", hand.time, thing, thing.centre))
+                self._pushed = self.timeline.add(TimelineEntry("pushed", hand.time, thing, thing.centre))
         for entry in (self._pushed, self._put):
             if entry and (thing := entry.thing) and (thing.sight == "seen" or thing.cover):
                 entry.pixel, entry.onto = thing.centre, thing.cover or self._beneath(thing)
@@ -104,9 +104,9 @@ class Handling:
         free = (t for t in objects if t.sight != "gone" and t not in hands and t.cover in (None, *hands))
         self.places = {thing: thing.seen_at if thing.cover else thing.centre for thing in free}
 
-    def _pick(self, thing: TrackedObject | None, hand: Hand) -> Entry:
+    def _pick(self, thing: TrackedObject | None, hand: Hand) -> TimelineEntry:
         pixel = self.places.get(thing) if thing and hand.pixel is None else hand.pixel
-        entry, self._put = self.timeline.add(Entry("picked", hand.time, thing, pixel)), None
+        entry, self._put = self.timeline.add(TimelineEntry("picked", hand.time, thing, pixel)), None
         if hand.pixel is not None and hand.position is not None:
             entry.height = float(hand.position[2])
             if thing:
@@ -122,7 +122,9 @@ class Handling:
                 thing.centre = pixel = thing.centre if pixel is None else pixel
                 thing.carried, thing.velocity = False, np.zeros(2)
             onto, way = thing and self._beneath(thing), [*self._gestures.stops]
-            self._put = self.timeline.add(Entry("put on", self._hand.time, thing, pixel, onto, way, height))
+            self._put = self.timeline.add(
+                TimelineEntry("put on", self._hand.time, thing, pixel, onto, way, height)
+            )
         self.closed = self.picked = self._pushed = self._held_at = self._closing_tip = None
         self.places = {}
         self._gestures.stops.clear()
@@ -150,5 +152,5 @@ def _is_near(tip: Vector | None, thing: TrackedObject, place: Vector) -> bool:
     return tip is None or dist(tip, place) < _AT_TIP * thing.outline.size
 
 
-def _still_there(put: Entry) -> bool:
+def _still_there(put: TimelineEntry) -> bool:
     return bool(put.thing and put.onto and not put.thing.carried and put.onto.holds(put.thing.centre))

@@ -17,7 +17,7 @@ _DISTINCT = 20
 Slices = tuple[slice, slice]
 
 
-class Patches(NamedTuple):
+class Components(NamedTuple):
     """The connected parts of a mask. Part 0 is what lies outside it."""
 
     labels: NDArray[np.uint16]
@@ -25,7 +25,7 @@ class Patches(NamedTuple):
     """For each: left, top, width, height and area."""
 
     @classmethod
-    def of(cls, mask: Mask) -> "Patches":
+    def of(cls, mask: Mask) -> "Components":
         _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), ltype=cv2.CV_16U)
         return cls(np.asarray(labels, np.uint16), boxes.tolist())
 

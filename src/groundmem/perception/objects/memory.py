@@ -8,16 +8,16 @@ import numpy as np
 from groundmem.errors import LogError
 from groundmem.frame import Frame, Image, Mark, Vector
 from groundmem.perception.objects.backdrop import Foreground
-from groundmem.perception.objects.backlog import Backlog, Look, Step
+from groundmem.perception.objects.backlog import Backlog, Look, PendingStep
 from groundmem.perception.objects.fixed_camera import FixedCamera, tip_of
 from groundmem.perception.objects.gestures import Fingers, Hand
 from groundmem.perception.objects.handling import Handling
 from groundmem.perception.objects.naming import Naming, Referent
 from groundmem.perception.objects.referents import Referents, Wanted
 from groundmem.perception.objects.surface import is_cluttered
-from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.timeline import Timeline, TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
-from groundmem.perception.objects.tracker import Tracker
+from groundmem.perception.objects.tracker import ObjectTracker
 from groundmem.perception.objects.whereabouts import Whereabouts, box_of, whereabouts
 from groundmem.reference import Reference, parse_reference
 from groundmem.robot import Robot
@@ -43,10 +43,10 @@ class ObjectMemory:
         self.robot, self.camera = robot, robot.scene_camera or ""
         self.recogniser: Recogniser | None = None
         self.view: FixedCamera | None = None
-        self.handling = Handling(Tracker(), Timeline(), self._pixel)
+        self.handling = Handling(ObjectTracker(), Timeline(), self._pixel)
         self.referents, self._wanted = Referents(), Wanted()
         self._backlog = Backlog(robot.rules, self._subtract, self._has_stirred)
-        self._last: Step | None = None
+        self._last: PendingStep | None = None
         self._speed = 0.0
         self._cluttered: bool | None = None
         self._recognised: dict[str, Future[Vector | None]] = {}
@@ -58,7 +58,7 @@ class ObjectMemory:
         """
         picture, backlog = frame.pictures.get(self.camera), self._backlog
         picture = None if picture is None or picture.empty else picture
-        backlog.add(Step(frame.time, fingers, frame.position, picture, self._wanted))
+        backlog.add(PendingStep(frame.time, fingers, frame.position, picture, self._wanted))
         at_hand = picture is not None and picture.size is not None
         if picture is not None and at_hand and self._cluttered is None:
             self._cluttered = is_cluttered(picture.rgb)
@@ -175,7 +175,7 @@ class ObjectMemory:
     def _has_stirred(self, seen: Foreground | None) -> bool:
         return self.view is not None and self.view.has_stirred(seen)
 
-    def _subtract(self, step: Step) -> Foreground | None:
+    def _subtract(self, step: PendingStep) -> Foreground | None:
         assert step.picture is not None
         try:
             image = step.picture.rgb
@@ -187,7 +187,7 @@ class ObjectMemory:
         carrying = self._pixel(step.position) if step.fingers in ("holding", "moving") else None
         return self.view.subtract(image, step.time, carrying) if self.view else None
 
-    def _step(self, step: Step, seen: Foreground | None) -> None:
+    def _step(self, step: PendingStep, seen: Foreground | None) -> None:
         last, self._last = self._last, step
         if last and last.position is not None and step.position is not None and step.time > last.time:
             speed = float(np.linalg.norm(step.position - last.position)) / (step.time - last.time)
@@ -201,7 +201,7 @@ class ObjectMemory:
         if seen is not None and self.view is not None:
             self.view.last = seen
             for thing in self.handling.tracker.update(seen, self.view.backdrop, step.time):
-                self.handling.timeline.add(Entry("marked", step.time, thing, thing.centre))
+                self.handling.timeline.add(TimelineEntry("marked", step.time, thing, thing.centre))
             self.handling.see(tip_of(seen) if hand.pixel is None else None)
             self._resolve(step.wanted)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from groundmem.frame import Vector
 from groundmem.perception.colours import HUES
-from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.timeline import Timeline, TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
 from groundmem.reference import Reference, parse_reference
 
@@ -21,7 +21,7 @@ class Referent(NamedTuple):
     """An object, or else a spot."""
 
     thing: TrackedObject | None
-    entry: Entry | None = None
+    entry: TimelineEntry | None = None
     """What in the timeline singled it out."""
 
     @property
@@ -30,6 +30,8 @@ class Referent(NamedTuple):
 
 
 class Naming(NamedTuple):
+    """Answers names from the objects and the timeline as they are now."""
+
     objects: Sequence[TrackedObject]
     timeline: Timeline
     recognise: Callable[[str], TrackedObject | None]

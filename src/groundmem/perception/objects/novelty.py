@@ -9,7 +9,7 @@ import numpy as np
 from groundmem.frame import Vector
 from groundmem.perception.blobs import Mask
 from groundmem.perception.objects.backdrop import Foreground
-from groundmem.perception.objects.masks import LARGEST, SMALLEST, Patches, grown, opened, paint
+from groundmem.perception.objects.masks import LARGEST, SMALLEST, Components, grown, opened, paint
 from groundmem.perception.objects.outline import Outline
 from groundmem.perception.objects.shades import Shades
 from groundmem.perception.objects.tracked import TrackedObject
@@ -26,6 +26,8 @@ _NECK = 0.62
 
 @dataclass(frozen=True, eq=False)
 class Newcomer:
+    """An unexplained patch, or a part of one, of an object's size."""
+
     outline: Outline
     centre: Vector
     patch: int
@@ -54,7 +56,7 @@ def surrounded(thing: TrackedObject, novel: Mask, seen: Foreground) -> bool:
 
 
 def newcomers(
-    novel: Patches, label: int, showing: Sequence[TrackedObject], seen: Foreground
+    novel: Components, label: int, showing: Sequence[TrackedObject], seen: Foreground
 ) -> Iterator[Newcomer]:
     """The objects that an unexplained patch may be."""
     if novel.boxes[label][4] > 3 * LARGEST * novel.labels.size:
@@ -73,11 +75,11 @@ def _separate(pixels: Mask, shades: Shades) -> Iterator[Mask]:
     rest = pixels.copy()
     for shade in np.flatnonzero(np.bincount(shades[pixels]) >= 25):
         plain = pixels & (shades == shade)
-        labels, boxes = Patches.of(grown(opened(plain, 2), 2) & plain)
+        labels, boxes = Components.of(grown(opened(plain, 2), 2) & plain)
         rest &= ~grown(labels > 0, 1)
         for label in range(1, len(boxes)):
             yield from _cut_at_necks(labels == label)
-    labels, boxes = Patches.of(opened(rest))
+    labels, boxes = Components.of(opened(rest))
     yield from (labels == label for label in range(1, len(boxes)))
 
 

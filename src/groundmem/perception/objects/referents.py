@@ -17,6 +17,8 @@ class Wanted(NamedTuple):
 
 @dataclass
 class Referents:
+    """By name, the object or the spot that each current reference means."""
+
     meant: dict[str, Referent] = field(default_factory=dict)
     since: dict[str, float] = field(default_factory=dict)
     """When each became current. What the hand does from then on is no answer to it."""

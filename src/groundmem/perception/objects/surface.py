@@ -20,6 +20,8 @@ _CLUTTERED = 0.06
 
 
 class Surface(NamedTuple):
+    """Its colour at each pixel, the tints of that, and how far a pixel may differ from them."""
+
     image: Image
     tints: Image
     tolerance: Image

@@ -12,7 +12,9 @@ MAX_ENTRIES = 500
 
 
 @dataclass(eq=False)
-class Entry:
+class TimelineEntry:
+    """One deed: when it was done, to what, and where."""
+
     deed: Deed
     time: float
     thing: TrackedObject | None
@@ -31,21 +33,23 @@ class Entry:
 
 @dataclass
 class Timeline:
-    by_deed: dict[Deed, deque[Entry]] = field(default_factory=dict)
+    """The latest entries of each deed."""
+
+    by_deed: dict[Deed, deque[TimelineEntry]] = field(default_factory=dict)
     watching: bool = False
     """What is added now is part of a demonstration."""
 
-    def add(self, entry: Entry) -> Entry:
+    def add(self, entry: TimelineEntry) -> TimelineEntry:
         entry.shown = self.watching
         self.by_deed.setdefault(entry.deed, deque(maxlen=MAX_ENTRIES)).append(entry)
         return entry
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[TimelineEntry]:
         """All of them, the earliest first."""
         return sorted((entry for kept in self.by_deed.values() for entry in kept), key=lambda e: e.time)
 
-    def of(self, deed: Deed) -> list[Entry]:
+    def of(self, deed: Deed) -> list[TimelineEntry]:
         """Those of one deed. If a demonstration had any, only those: they are what an instruction means."""
         entries = list(self.by_deed.get(deed, ()))
         return [entry for entry in entries if entry.shown] or entries

@@ -8,10 +8,10 @@ import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.perception.objects.backdrop import Backdrop, Foreground
-from groundmem.perception.objects.fitting import Place, fit
+from groundmem.perception.objects.fitting import Occupancy, fit
 from groundmem.perception.objects.following import follow
 from groundmem.perception.objects.grouping import RESIZED, by_patch, parts, refresh
-from groundmem.perception.objects.masks import Patches, opened
+from groundmem.perception.objects.masks import Components, opened
 from groundmem.perception.objects.novelty import Newcomer, newcomers, surrounded, unexplained
 from groundmem.perception.objects.tracked import TrackedObject
 
@@ -28,7 +28,9 @@ _COVERED = 0.5
 
 
 @dataclass
-class Tracker:
+class ObjectTracker:
+    """All the objects that are known, which `update` follows into the next image."""
+
     objects: list[TrackedObject] = field(default_factory=list)
     count: int = 0
     """How many there have been."""
@@ -49,7 +51,7 @@ class Tracker:
         for thing in showing:
             thing.marked = not thing.moving and surrounded(thing, novel, seen)
         if (solid := opened(novel)).any():
-            patches = Patches.of(solid)
+            patches = Components.of(solid)
             ghosts = backdrop.absorb(patches, seen)
             labels = [n for n in patches.largest(_MOST_NEW if self.count else MAX_OBJECTS) if n not in ghosts]
             found = [new for label in labels for new in newcomers(patches, label, showing, seen)]
@@ -161,7 +163,7 @@ def _uncover(
     if np.count_nonzero(own) > _COVERED * outline.area and not (outline.own & cover.outline.own).any():
         centre = fit(outline, thing.centre, [t for t in showing if t is not cover], seen)
         others = (t for t in showing if t.outline.resembles(outline) and t.holds(centre))
-        if Place.of(outline, centre, seen).own > _COVERED and not any(others):
+        if Occupancy.of(outline, centre, seen).own > _COVERED and not any(others):
             thing.reappear(centre)
 
 

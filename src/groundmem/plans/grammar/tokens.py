@@ -16,6 +16,8 @@ class UnclearError(ValueError):
 
 
 class Token(NamedTuple):
+    """A word, or a phrase of the lexicon."""
+
     text: str
     role: str = "word"
     """`word`, `number`, `verb`, `preposition`, `refused`, or a key of `lexicon.OTHER_WORDS`."""

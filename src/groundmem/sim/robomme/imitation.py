@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from groundmem.frame import Vector
-from groundmem.perception.objects.timeline import Entry, Timeline
+from groundmem.perception.objects.timeline import Timeline, TimelineEntry
 from groundmem.plans import Subgoal
 
 _CUBE = "red cube"
@@ -41,7 +41,7 @@ def _detour(path: Sequence[Vector]) -> str:
     return f"move to the nearest {'left' if y > 0 else 'right'} target by circling around the stick {turn}"
 
 
-def _insertion(put: Entry) -> list[Subgoal]:
+def _insertion(put: TimelineEntry) -> list[Subgoal]:
     """The pegs are put back where they lay, so the same end is at the same spot."""
     end = put.path[-1]
     *_, lined_up = takewhile(lambda stop: stop[2] < end[2] + _LOW, reversed(put.path))
@@ -52,7 +52,7 @@ def _insertion(put: Entry) -> list[Subgoal]:
     ]
 
 
-def _manner(put: Entry | None) -> list[Subgoal]:
+def _manner(put: TimelineEntry | None) -> list[Subgoal]:
     """Whether the hand carried nothing, the cube, or something else, which can only be the peg."""
     push = partial(Subgoal, "push", target="target", object=_CUBE)
     if put is None:

@@ -33,6 +33,8 @@ _WITHDRAWN = 1.2
 
 
 class Landing(NamedTuple):
+    """How well one camera supports a placement, and the boxes that show why."""
+
     support: float
     """A logit that the relation holds. Near 0, the target is not known well enough to tell."""
     marks: list[Mark]

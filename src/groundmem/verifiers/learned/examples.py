@@ -20,6 +20,8 @@ SUFFIX = ".events"
 
 
 class Example(Record, frozen=True):
+    """A clip, and whether its attempt was achieved."""
+
     kind: str
     query: str
     irreversible: bool
@@ -49,6 +51,8 @@ class Example(Record, frozen=True):
 
 
 class EpisodeExamples(Record, frozen=True):
+    """One episode's examples, as one file holds them."""
+
     scene: str
     """Episodes of one scene are never split between training and measuring."""
     controller: str
@@ -73,6 +77,8 @@ class EpisodeExamples(Record, frozen=True):
 
 @dataclass(frozen=True)
 class Events:
+    """A folder of labelled episodes."""
+
     folder: Path
     episodes: list[EpisodeExamples]
 

@@ -30,6 +30,8 @@ class _Label(Record, frozen=True):
 
 @dataclass(frozen=True)
 class Head:
+    """Turns a clip's features into the belief that its attempt was achieved."""
+
     weights: Mapping[str, Weights]
     """`0.weight`, `0.bias` and so on, for three linear layers with ReLU between them."""
     encoder: str

@@ -18,12 +18,16 @@ from groundmem.verifiers.learned.head import Head, Weights
 
 
 class DualEncoder(Encoder, Protocol):
+    """An encoder of both images and text, such as SigLIP."""
+
     def encode_text(self, text: str, /) -> Weights:
         """One vector, in the space of the images."""
 
 
 @dataclass(frozen=True)
 class LearnedVerifier:
+    """Judges grasps and placements with trained weights. `load` makes one from their file."""
+
     head: Head
     encoder: DualEncoder
 

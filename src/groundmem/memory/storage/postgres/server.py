@@ -29,6 +29,8 @@ _BEGIN = "BEGIN {}; SET LOCAL search_path = groundmem, public, extensions; SET L
 
 
 class PostgresConnection(psycopg.Connection[Any]):
+    """The store's `Session` on one connection to PostgreSQL."""
+
     dialect: Final = "postgres"
     patience = math.inf
     """Seconds of silence after which the server counts as away. TCP alone cannot tell a hung one."""
@@ -64,6 +66,8 @@ class _VectorAsBytes(Loader):
 
 
 class Server:
+    """A pool of connections to one database, which lends them for transactions."""
+
     def __init__(self, url: str) -> None:
         try:
             self._settings: dict[str, Any] = DEFAULTS | conninfo_to_dict(url)
