@@ -46,7 +46,7 @@ def report():
 
 
 def validate(workers):
-    """Five episodes of each task that were not used in development."""
+    """Five episodes of each task."""
     study = StudyFile(STUDY).study
     study = replace(study, arms={"memory": {}}, seeds=range(10, 15), settings={"split": "val"}, hypotheses={})
     write_results(RESULTS / "robomme_grounded.csv", run(study, workers=workers))

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import groundmem as gm
+from groundmem.perception.scene import Spot
 from groundmem.progress import Progress
+from groundmem.verifiers.passing import pass_times
 from tests.stage import Stage, robot
 
 TARGETS = {"line": gm.Target(pixel=(120, 190), radius=10)}
@@ -74,3 +76,10 @@ def test_a_push_counts_where_the_object_comes_to_rest():
 
 def test_what_lay_on_the_target_all_along_was_not_pushed():
     assert replay(gm.parse_instruction("push the block to the line"), film([120] * 30)) == []
+
+
+@pytest.mark.parametrize("strays", [0, 1, 2])
+def test_a_pass_counts_although_the_arm_is_taken_for_the_hidden_object(strays):
+    spots = [Spot(step / 5, (0.0, 0.7 * (step - 10))) for step in range(21)]
+    spots[10 : 10 + strays] = [Spot(spot.time, (-14.0, 2.5)) for spot in spots[10 : 10 + strays]]
+    assert pass_times(spots) == pytest.approx([2.0], abs=0.03)

@@ -1,6 +1,7 @@
 """Has a moving object passed the target so many times, or is it about to?"""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,6 +13,8 @@ _GONE, MOVED = 1.5, 0.25
 """In radii: how far out a pass is over, and how far a thing must go to have moved."""
 _STRAY = 3.0
 """In radii: how far beside its path a sighting is of something else."""
+_MOST_STRAYS = 3
+"""Such sightings in a row."""
 
 
 class PassVerifier:
@@ -56,12 +59,22 @@ def pass_times(spots: Sequence[Spot]) -> list[float]:
 def _distances(spots: Sequence[Spot]) -> tuple[Vector, Vector]:
     """The distance from the target at even times. A fast object is never seen just as it passes."""
     seen, offsets = map(np.array, zip(*spots, strict=True))
-    # While the object is hidden, a part of the arm may be taken for it, far from both neighbours.
-    legs, across = np.hypot(*np.diff(offsets, axis=0).T), np.hypot(*(offsets[2:] - offsets[:-2]).T)
-    strays = np.flatnonzero(np.minimum(legs[:-1], legs[1:]) > across + _STRAY) + 1
+    strays = _strays(offsets)
     seen, offsets = np.delete(seen, strays), np.delete(offsets, strays, axis=0)
     times = np.linspace(seen[0], seen[-1], 8 * len(spots))
     return times, np.hypot(*(np.interp(times, seen, axis) for axis in offsets.T))
+
+
+def _strays(offsets: Vector) -> list[int]:
+    """While the object is hidden, a part of the arm may be taken for it, so the trail leaps away and back."""
+    legs = np.hypot(*np.diff(offsets, axis=0).T)
+    return [
+        place
+        for away, back in pairwise(np.flatnonzero(legs > _STRAY).tolist())
+        if back - away <= _MOST_STRAYS
+        and np.hypot(*(offsets[back + 1] - offsets[away])) + _STRAY < min(legs[away], legs[back])
+        for place in range(away + 1, back + 1)
+    ]
 
 
 def _passes(distances: Vector) -> list[int]:
