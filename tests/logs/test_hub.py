@@ -68,7 +68,8 @@ def folders(path, *recordings):
     [
         (lambda *a: writers.lerobot(*a, version="v2.1"), "robomme", "episode_000003", "episode_00000[0145]"),
         (rlds_writer.rlds, "libero", "tfrecord-00001", "tfrecord-0000[02]"),
-        (folders, "robomme", "episode_3/front.mp4", "episode_[0145]"),
+        # Both cameras' files have the same bytes, so the cache fetches either one.
+        (folders, "robomme", r"episode_3/\w+\.mp4", "episode_[0145]"),
     ],
     ids=["lerobot", "rlds", "folders"],
 )
@@ -80,7 +81,7 @@ def test_only_the_chosen_episodes_are_fetched_and_only_once(hub, write, robot, c
         assert [json.loads(line)["episode"][-1] for line in done.stdout.splitlines()] == ["2", "3"], (
             done.stderr
         )
-    assert any(chosen in name for name in hub.sent) and len(hub.sent) == len(set(hub.sent))
+    assert any(re.search(chosen, name) for name in hub.sent) and len(hub.sent) == len(set(hub.sent))
     assert [name for name in hub.sent if re.search(unwanted, name)] == []
 
 
