@@ -29,7 +29,7 @@ RULES = {
     },
     "a container may hide it": {f"{JUDGING}.landing:_UNSEEN": 0},
     "a box's corners are not the target": {f"{SEEING}.relations:_SQUARENESS": 60},
-    "a target must be plainly found": {f"{JUDGING}.landing:_FOUND": -99},
+    "a target must be plainly found": {f"{JUDGING}.landing:FOUND": -99},
 }
 """For each rule, the constants that switch it off."""
 

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from msgspec.structs import asdict, replace
-
 from groundmem.errors import PlanError, ProfileError
 from groundmem.number_words import NUMBER, value
 from groundmem.plans.plan import Plan, Subgoal, repeated
@@ -72,4 +70,4 @@ def _filled(subgoals: Sequence[Subgoal], slots: dict[str, str]) -> list[Subgoal]
     def fill(text: str) -> str:
         return _SLOT.sub(lambda slot: slots.get(slot[1], slot[0]), text)
 
-    return [replace(s, **{k: fill(v) for k, v in asdict(s).items() if isinstance(v, str)}) for s in subgoals]
+    return [subgoal.reworded(fill) for subgoal in subgoals]

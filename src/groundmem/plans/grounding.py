@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import cache
 
 from groundmem.errors import ProfileError
 from groundmem.plans.plan import Subgoal
@@ -24,7 +25,7 @@ def ground(template: str, subgoal: Subgoal, locate: Locate, words: Mapping[str, 
 
     `{x}` and `{y}` are the target's if the subgoal has one, and else the object's.
     """
-    fields = dict(words)
+    fields, locate = dict(words), cache(locate)
     for field in GROUNDED_FIELDS.intersection(FIELD.findall(template)):
         whose, _, what = field.rpartition("_")
         name = getattr(subgoal, whose or ("target" if subgoal.target and what != "colour" else "object"))

@@ -1,6 +1,6 @@
 """A task as a sequence of typed subgoals."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
@@ -66,6 +66,10 @@ class Subgoal(Record, frozen=True):
     def names(self) -> list[str]:
         """Of its object and its targets."""
         return [name for name in (self.object, self.target, self.second_target) if name]
+
+    def reworded(self, change: Callable[[str], str]) -> "Subgoal":
+        """A copy with `change` applied to each field that holds text."""
+        return replace(self, **{k: change(v) for k, v in asdict(self).items() if isinstance(v, str)})
 
 
 class Plan(Record, frozen=True, dict=True):

@@ -61,8 +61,12 @@ class Conditioning:
 
     def plan(self, instruction: str | Plan, times: int = 1) -> Plan:
         """The plan to follow. A policy that cannot be told to press is held at the count instead."""
-        known = self._book.plan(instruction) if isinstance(instruction, str) else instruction
-        plan = known.times_over(times) if isinstance(known, Plan) else parse_instruction(instruction, times)  # type: ignore[arg-type]
+        if isinstance(instruction, Plan):
+            plan = instruction.times_over(times)
+        elif isinstance(instruction, str) and (known := self._book.plan(instruction)):
+            plan = known.times_over(times)
+        else:
+            plan = parse_instruction(instruction, times)
         if self._settings.mode == "repeat" and len(plan) > 1 and plan.kind(plan[-1]).terminal:
             return Plan(plan.task, plan.subgoals[:-1], plan.planner)
         return plan

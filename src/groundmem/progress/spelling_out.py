@@ -27,12 +27,10 @@ class Spelling:
         """The plan to follow, with the pointer at `index`."""
         if self._source is not None:
             source, start = self._source
-            anew, end = (
-                spelled_out(source, start, objects),
-                start + len(plan) - len(source) + len(source.step_at(start)),
-            )
-            if start <= index < end:
-                return anew if index == start or len(anew) > len(plan) else plan
+            if start <= index < start + len(plan) - len(source) + len(source.step_at(start)):
+                anew = spelled_out(source, start, objects)
+                changed = len(anew) > len(plan) or (index == start and anew != plan)
+                return anew if changed else plan
         spelled = spelled_out(plan, index, objects)
         self._source = None if spelled is plan else (plan, index)
         return spelled

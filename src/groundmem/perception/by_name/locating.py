@@ -5,12 +5,9 @@ from concurrent.futures import Future
 
 from groundmem.frame import Frame, Image, Mark, Vector
 from groundmem.models.detector import Detector
-from groundmem.perception.by_name.photo import Photo, Thing
+from groundmem.perception.by_name.photo import FOUND, Photo, Thing
 from groundmem.perception.by_name.phrase import Phrase
 from groundmem.perception.by_name.vision import WORKER, Vision
-
-_FOUND = -3.5
-"""The score from which a thing is taken for what a name says."""
 
 
 def recognise(detector: Detector, name: str, image: Image) -> Future[Vector | None]:
@@ -48,4 +45,4 @@ def _best(detector: Detector, name: str, camera: str, index: int, image: Image) 
     phrase = Phrase.of(name)
     things = Photo(camera, index, image, detector, [phrase.words, *phrase.synonyms]).things
     best = max((t for t in things if not t.is_robot(phrase)), key=lambda t: t.score(phrase), default=None)
-    return best if best and best.score(phrase) > _FOUND else None
+    return best if best and best.score(phrase) > FOUND else None

@@ -27,6 +27,8 @@ _ANYTHING = "toy"
 """It fits any small thing, so it tells that there is one, and not which."""
 _THINGS, _SAME_THING = 40, 0.65
 """How many boxes of an image are kept, and the overlap from which two are one."""
+FOUND = -3.5
+"""The score from which a thing may be what a name says."""
 _OWN = 0.65
 """The chance from which a pixel of a box is taken for the thing's, and not the background's."""
 _FIT = 0.5

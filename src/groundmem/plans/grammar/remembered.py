@@ -5,8 +5,6 @@ from collections.abc import Callable
 from itertools import product
 from string import ascii_lowercase
 
-from msgspec.structs import asdict, replace
-
 from groundmem.plans.grammar.tokens import UnclearError
 from groundmem.plans.kinds import SHOWN
 from groundmem.plans.plan import Subgoal
@@ -46,6 +44,4 @@ def with_memory(instruction: str, read: Callable[[str], list[Subgoal]]) -> list[
         subgoals = read(words)
     except UnclearError as cause:
         raise UnclearError(restore(str(cause))) from cause
-    return [
-        replace(s, **{k: restore(v) for k, v in asdict(s).items() if isinstance(v, str)}) for s in subgoals
-    ]
+    return [subgoal.reworded(restore) for subgoal in subgoals]

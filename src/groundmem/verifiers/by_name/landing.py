@@ -9,7 +9,7 @@ from groundmem.frame import Mark
 from groundmem.models.detector import Floats
 from groundmem.perception.by_name import boxes, relations
 from groundmem.perception.by_name.fixed_view import FixedView
-from groundmem.perception.by_name.photo import Thing
+from groundmem.perception.by_name.photo import FOUND, Thing
 from groundmem.perception.by_name.phrase import Phrase
 from groundmem.perception.by_name.places import Place, places_named
 from groundmem.perception.by_name.view import View
@@ -18,8 +18,8 @@ from groundmem.verifiers.base import Attempt
 
 _PLAIN, _MOST = 3.0, 4.0
 """The support where no name leaves a doubt, and the most that one camera gives."""
-_FOUND, _ABSENT = -3.5, -10.0
-"""The score from which a thing may be what a name says, and the one given where there is no thing."""
+_ABSENT = -10.0
+"""The score that is given where there is no thing."""
 _INTENDED, _TYPICAL, _BY_CHANCE = 0.9, 0.08, 0.25
 """The logit that a place gains because the thing was brought there, if it has the typical share of an image.
 It gains less for each factor e by which it is larger, since anything lands in a large box by chance."""
@@ -116,7 +116,7 @@ def _support(places: Sequence[Place], holds: Callable[[Floats], bool], covering:
     lead = here - away + _INTENDED - _BY_CHANCE * size
     if there and there.fit > _TWIN:
         lead = max(lead, min(lead + _TWIN_GAIN, 1))
-    certainty = max(here - _FOUND, away - _FOUND, 0)
+    certainty = max(here - FOUND, away - FOUND, 0)
     return float(np.clip(lead, -2 * certainty, certainty).clip(-_MOST, _MOST))
 
 
