@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-import numpy as np
 
 from groundmem.agent import saved_episode as saved
 from groundmem.agent.clock import Clock
 from groundmem.agent.episode import LiveEpisode
-from groundmem.agent.saved_objects import load_objects, save_objects
+from groundmem.agent.saved_objects import as_array, as_list, load_objects, save_objects
 from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
 from groundmem.errors import Error
@@ -107,7 +106,7 @@ def _as(kind: type[T], record: Any) -> T:
 
 def _saved_frame(frame: Frame) -> saved.Frame:
     signals = frame.position, frame.joints, frame.orientation
-    position, joints, orientation = (None if signal is None else signal.tolist() for signal in signals)
+    position, joints, orientation = map(as_list, signals)
     return saved.Frame(
         frame.time,
         frame.index,
@@ -123,7 +122,7 @@ def _saved_frame(frame: Frame) -> saved.Frame:
 
 def _frame(frame: saved.Frame) -> Frame:
     signals = frame.position, frame.joints, frame.orientation
-    position, joints, orientation = (None if signal is None else np.array(signal) for signal in signals)
+    position, joints, orientation = map(as_array, signals)
     return Frame(
         frame.time,
         frame.opening,

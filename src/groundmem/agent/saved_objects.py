@@ -36,7 +36,7 @@ def save_objects(memory: ObjectMemory) -> saved.Objects | None:
             for name, (thing, entry) in memory.referents.meant.items()
         },
         memory.referents.since,
-        closed and (closed.time, _listed(closed.position), _listed(closed.pixel)),
+        closed and (closed.time, as_list(closed.position), as_list(closed.pixel)),
         {thing.number: place.tolist() for thing, place in handling.places.items()},
         _place(handling.picked, entries),
     )
@@ -54,7 +54,7 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
     for place, entry in enumerate(file.timeline):
         facts = (
             things.get(entry.thing),
-            _array(entry.pixel),
+            as_array(entry.pixel),
             things.get(entry.onto),
             [*map(np.array, entry.path)],
         )
@@ -70,7 +70,7 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
         name: Referent(things.get(t), entries.get(e)) for name, (t, e) in file.referents.items()
     }
     if file.closed:
-        handling.closed = Hand(file.closed[0], "moving", _array(file.closed[1]), _array(file.closed[2]))
+        handling.closed = Hand(file.closed[0], "moving", as_array(file.closed[1]), as_array(file.closed[2]))
     handling.places = {things[number]: np.array(at) for number, at in file.places.items() if number in things}
     handling.picked = entries.get(file.picked)
 
@@ -111,7 +111,7 @@ def _object(one: saved.TrackedObject) -> TrackedObject:
 def _saved_entry(entry: TimelineEntry) -> saved.TimelineEntry:
     facts = (
         _number(entry.thing),
-        _listed(entry.pixel),
+        as_list(entry.pixel),
         _number(entry.onto),
         [at.tolist() for at in entry.path],
     )
@@ -126,11 +126,11 @@ def _place(entry: TimelineEntry | None, entries: list[TimelineEntry]) -> int | N
     return entries.index(entry) if entry in entries else None
 
 
-def _listed(vector: Vector | None) -> list[float] | None:
+def as_list(vector: Vector | None) -> list[float] | None:
     return None if vector is None else vector.tolist()
 
 
-def _array(numbers: list[float] | None) -> Vector | None:
+def as_array(numbers: list[float] | None) -> Vector | None:
     return None if numbers is None else np.array(numbers)
 
 
