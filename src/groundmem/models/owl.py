@@ -1,10 +1,9 @@
 """OWL-ViT and OWLv2 as detectors, through transformers."""
 
 import hashlib
-import warnings
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -59,7 +58,9 @@ class OwlDetector:
         self._towers = getattr(model, model.config.model_type)
         self._on_cpu = model.device.type == "cpu"
         if self._on_cpu:
-            _quantize(self._torch, self._towers.vision_model)
+            from groundmem.models.int8 import quantize  # It imports torch.
+
+            quantize(self._towers.vision_model)
         self._texts: dict[str, Floats] = {}
         self._images: OrderedDict[bytes, Patches] = OrderedDict()
 
@@ -118,12 +119,3 @@ def _detail(image: Image, patches: int) -> Floats:
     small = cv2.resize(image, (patches * cell,) * 2, interpolation=cv2.INTER_AREA).astype(np.float32)
     mean, square = (cv2.blur(values, (2 * cell, 2 * cell)) for values in (small, small**2))
     return np.asarray((square - mean**2).sum(axis=2)[cell // 2 :: cell, cell // 2 :: cell].ravel())
-
-
-def _quantize(torch: Any, tower: Any) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # It is deprecated in favour of torchao, which needs a compiler.
-        quantization = torch.ao.quantization
-        quantization.quantize_dynamic(
-            tower, {torch.nn.Linear: quantization.per_channel_dynamic_qconfig}, inplace=True
-        )

@@ -1,0 +1,49 @@
+"""A transformer's linear layers in 8-bit arithmetic, which is about three times as fast on a CPU."""
+
+import warnings
+
+import numpy as np
+import torch
+from torch.ao import quantization
+
+_BLOCK = 32
+"""How many channels are mixed. It divides the width of every layer."""
+_HADAMARD = torch.tensor(
+    [[(-1) ** (row & column).bit_count() for column in range(_BLOCK)] for row in range(_BLOCK)]
+) / np.sqrt(_BLOCK)
+
+
+class Int8Linear(torch.nn.Module):
+    """A few tokens and channels are far larger than the rest, and would leave the rest no bits.
+
+    So each token has its own scale, and inputs and weights are rotated alike, which spreads a large channel
+    over its neighbours. Without that, rounding moves a detector's logits by up to 2, and differently on each
+    make of processor.
+    """
+
+    def __init__(self, linear: torch.nn.Linear) -> None:
+        super().__init__()
+        self.bias, self.product = linear.bias, torch.nn.Sequential(linear)
+        linear.bias, linear.weight.data = None, _rotated(linear.weight.data)  # type: ignore[assignment]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It is deprecated in favour of torchao, which needs a compiler.
+            quantization.quantize_dynamic(  # type: ignore[no-untyped-call]
+                self.product, {torch.nn.Linear: quantization.per_channel_dynamic_qconfig}, inplace=True
+            )
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        """What the float layer gives, but for rounding."""
+        tokens = _rotated(tokens)
+        scale = torch.maximum(tokens.amax(-1, keepdim=True), -tokens.amin(-1, keepdim=True)) + 1e-9
+        return self.product(tokens.div_(scale)).mul_(scale).add_(self.bias)  # type: ignore[no-any-return]
+
+
+def quantize(model: torch.nn.Module) -> None:
+    """Replace each of the model's linear layers with an `Int8Linear`."""
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, torch.nn.Linear):
+            model.set_submodule(name, Int8Linear(layer))
+
+
+def _rotated(rows: torch.Tensor) -> torch.Tensor:
+    return (rows.reshape(-1, _BLOCK) @ _HADAMARD).view(rows.shape)
