@@ -46,4 +46,4 @@ def quantize(model: torch.nn.Module) -> None:
 
 
 def _rotated(rows: torch.Tensor) -> torch.Tensor:
-    return (rows.reshape(-1, _BLOCK) @ _HADAMARD).view(rows.shape)
+    return torch.mm(rows.reshape(-1, _BLOCK), _HADAMARD).view(rows.shape)

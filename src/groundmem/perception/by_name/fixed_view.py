@@ -26,6 +26,8 @@ _STAYED = 0.4
 """A thing has stayed if less than this share of it has changed."""
 _STEADY, _RUNNER_UP = 4.0, 0.7
 """The logits that a thing gains for having lain still, and loses for each that has left more plainly."""
+_NAMING = 0.8
+"""The weight of the name, among things that have all left their places."""
 _ARRIVED, _ARRIVED_PLAINLY = -5.2, -2.5
 """The logits from which a new thing is taken for the carried one, and from which there is no doubt."""
 
@@ -73,7 +75,8 @@ class FixedView(View):
         # What the arm hides may seem to have left too, but it arrives nowhere.
         arrivals = [max(self._arrival(one.thing, self.after[-1]).score, _ARRIVED) for one in rivals]
         scores = [arrivals[n] + _STEADY * one.steady - _RUNNER_UP * n for n, one in enumerate(rivals)]
-        return rivals[np.argmax(scores)].thing
+        named = np.clip([one.thing.score(self.name) for one in rivals], _NAMED - 1, _NAMED + 2)
+        return rivals[np.argmax(scores + _NAMING * named)].thing
 
     def _emerged(self) -> Thing | None:
         """What comes out of a drawer or from behind something shows only once it is carried."""
@@ -107,6 +110,7 @@ class FixedView(View):
         arrival = self.carried and self._arrival(self.carried, self.carry[-1])
         return arrival.thing if arrival and arrival.score > _ARRIVED else None
 
+    @cached_property
     def lineups(self) -> list[Lineup]:
         if self.carried is None:
             return []

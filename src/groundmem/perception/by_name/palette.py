@@ -31,7 +31,8 @@ def lab_of(image: Image) -> Floats:
 
 
 def differs(first: Floats, second: Floats) -> Mask:
-    return np.asarray(np.square(first - second).sum(axis=-1) > DIFFERENT**2)
+    offsets = first - second
+    return np.asarray(np.einsum("...i,...i->...", offsets, offsets) > DIFFERENT**2)
 
 
 def bins(lab: Floats) -> NDArray[np.intp]:

@@ -14,7 +14,7 @@ from groundmem.models.detector import Detector, Floats
 from groundmem.perception.blobs import Mask
 from groundmem.perception.by_name import boxes
 from groundmem.perception.by_name.edges import Edges
-from groundmem.perception.by_name.palette import belongs, lab_of, palette, shrunk
+from groundmem.perception.by_name.palette import agreement, belongs, lab_of, palette, shrunk
 from groundmem.perception.by_name.phrase import Phrase
 from groundmem.perception.colours import colour_strength
 
@@ -31,6 +31,8 @@ FOUND = -3.5
 """The score from which a thing may be what a name says."""
 _OWN = 0.65
 """The chance from which a pixel of a box is taken for the thing's, and not the background's."""
+_SAMPLED = 500
+"""The most pixels from which a thing's colour is named."""
 _FIT = 0.5
 """The weight of how well a name fits a thing, beside how well the thing fits the name."""
 _SYNONYM = 0.5
@@ -68,7 +70,7 @@ class Thing:
 
     def share_of(self, colour: str) -> float:
         """How much of it has a named colour, from 0 to 1."""
-        return colour_strength(self.photo.hsv[self.figure], colour)
+        return colour_strength(self._hsv, colour)
 
     def is_robot(self, rather_than: Phrase) -> bool:
         """Whether a name for the robot suits it, and better than this one."""
@@ -98,6 +100,17 @@ class Thing:
     @cached_property
     def palette(self) -> Floats:
         return palette(self.photo.lab[self.figure])
+
+    @cached_property
+    def blending(self) -> float:
+        """1 for a box on a bare surface, whose colours go on beyond it. A thing's is far less."""
+        return agreement(palette(self.photo.lab[self.pixels]), palette(self.photo.lab[self.surroundings]))
+
+    @cached_property
+    def _hsv(self) -> Image:
+        """A sample of its own pixels."""
+        own = self.photo.hsv[self.figure]
+        return own[:: len(own) // _SAMPLED + 1]
 
     def mark(self, label: str) -> Mark:
         """For showing it to people."""

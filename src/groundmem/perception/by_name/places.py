@@ -18,6 +18,10 @@ _WHOLE_SCENE, _EACH_MEMBER = 2.0, 0.4
 """The logits that a box loses for spanning the image, and for each thing within it beyond two."""
 _CUT_OFF = 0.25
 """The logit that a box loses for each edge of the image that it touches. Walls and floors do."""
+_BARE, _ORIGIN = 1.5, 1.5
+"""The logits that a box loses for being a piece of a surface, and for having held the carried thing."""
+_BLENDING = (0.85, 0.95)
+"""The `Thing.blending` from which a box may be a piece of a surface, and from which it is."""
 _SAME = 0.45
 """The overlap from which two boxes are one place. The better is kept, since the other takes in more."""
 _NOWHERE = np.array([9, 9, 9.1, 9.1], np.float32)
@@ -75,5 +79,13 @@ def _in_all_photos(name: Phrase, view: View, landed: Thing) -> list[Place]:
         same = boxes.overlap(all_boxes[row], all_boxes) > _SAME
         missed = scores[row] - _MISSED
         by_photo = [scores[same & (which == place)].max(initial=missed) for place in range(len(photos))]
-        found.append(Place(things[row], float(np.mean(sorted(by_photo)[-2:])), things[row].fit(name)))
+        score = float(np.mean(sorted(by_photo)[-2:])) - _unlikeliness(things[row], view.carried, view)
+        found.append(Place(things[row], score, things[row].fit(name)))
     return found
+
+
+def _unlikeliness(thing: Thing, carried: Thing, view: View) -> float:
+    """The logit that a box loses for being bare table, or for being where the carried thing came from."""
+    lay_there = boxes.shared(thing.box, carried.box) > 0.8 * boxes.area(carried.box)
+    bare = np.interp(thing.blending, _BLENDING, (0, 1))
+    return float(_BARE * bare + _ORIGIN * (lay_there and carried.photo in view.approach))

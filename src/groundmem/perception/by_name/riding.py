@@ -1,6 +1,7 @@
 """What rides with a camera on the hand: its outline stands still while the scene sweeps past."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -47,6 +48,7 @@ def _sweep(photos: Sequence[Photo]) -> list[Photo]:
     return chosen
 
 
+@lru_cache(1024)
 def _moved(first: Photo, second: Photo) -> bool:
     passing = (first.edges.mask | second.edges.mask) & ~widened(lasting([first.edges, second.edges]), 2)
     return bool((passing & widened(differs(first.lab, second.lab), 1)).mean() > _SWEPT)

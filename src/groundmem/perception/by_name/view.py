@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from typing import ClassVar, NamedTuple
 
+from groundmem.perception.by_name import boxes
 from groundmem.perception.by_name.photo import Photo, Thing
 from groundmem.perception.by_name.phrase import Phrase
 
@@ -22,7 +24,7 @@ class Lineup(NamedTuple):
 class View(ABC):
     """One camera's photos, oldest first: of the approach, since the fingers closed, and since they let go.
 
-    `name` is that of the wanted object. It only settles ties, so the carried thing may be another.
+    `name` is that of the wanted object. It only chooses among things that moved, so another may be carried.
     """
 
     name: Phrase
@@ -62,6 +64,14 @@ class View(ABC):
         """Whether this camera by itself shows that the carried thing has none of this colour."""
         return False
 
+    @property
+    def naming(self) -> float:
+        """How well the name suits what this camera takes for the carried thing."""
+        seen = [thing for thing in (self.carried, self.landed) if thing and thing.fits]
+        things = [t for one in seen for t in one.photo.things if boxes.overlap(t.box, one.box) > 0.3]
+        return max((thing.score(self.name) for thing in things), default=-inf)
+
+    @property
     @abstractmethod
     def lineups(self) -> list[Lineup]:
         """For telling whether the carried thing is the named one."""

@@ -87,6 +87,13 @@ class Vision:
         ]
         return [replace(view, after=[*view.after, *more]) for view, more in zip(fixed, later, strict=True)]
 
+    def phrases_besides(self, name: str) -> list[Phrase]:
+        """Those of the plan's other things."""
+        own = self.phrases[name].words, UNNAMED
+        return [
+            phrase for phrase in self.phrases.values() if phrase.words not in own and not phrase.is_surface
+        ]
+
     def photos(self, camera: str, frames: Sequence[Frame]) -> list[Photo]:
         """Those of the frames in which this camera's image is usable."""
         return [self._photo(camera, frame) for frame in frames if frame.shows(camera)]

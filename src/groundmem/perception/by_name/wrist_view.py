@@ -19,6 +19,8 @@ _STILL_HELD = 0.6
 """The share of a held thing's outline that must show, for the thing to be in its place in the hand."""
 _SAME = 0.6
 """The agreement of palettes below which a thing may not be the one that was held."""
+_NAMED = -2.0
+"""The score from which a thing is the named one, whatever the light has done to its colours."""
 _AROUND = -4.5
 """The logit from which a detected box is taken for the one around the followed points."""
 _COLOURFUL, _TRACE = 0.4, 0.1
@@ -66,7 +68,10 @@ class WristView(View):
     def doubtful(self) -> bool:
         """Optical flow loses a thing that leaves the view, and then ends on one of other colours."""
         held, landed = self.carried, self.landed
-        return held is None or landed is None or agreement(held.palette, landed.palette) < _SAME
+        if held is None or landed is None:
+            return True
+        named = bool(landed.fits) and landed.score(self.name) > _NAMED
+        return not named and agreement(held.palette, landed.palette) < _SAME
 
     def rules_out(self, colour: str) -> bool:
         """It sees the held thing close up, so it can if that has plainly another colour."""
@@ -78,6 +83,7 @@ class WristView(View):
         )
         return bool(own) and trace < _TRACE
 
+    @cached_property
     def lineups(self) -> list[Lineup]:
         if self.held is None:
             return []

@@ -73,7 +73,7 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
     firm = gripper.decisive and loaded(attempt.after[-1], gripper) and working
     if not (carried or firm) or _is_empty(attempt, views):
         return replace(_UNSEEN, evidence=evidence, ask_again=not attempt.final)
-    identity = identify(views, vision.examples(name))
+    identity = identify(views, vision.examples(name), vision.phrases_besides(name))
     if attempt.subgoal.object and identity.is_wrong(_WRONG):
         return wrong_object(attempt, carried, identity)
     marks = [thing.mark(name) for thing in carried]

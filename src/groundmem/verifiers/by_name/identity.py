@@ -1,6 +1,7 @@
 """Is the carried thing the one that the subgoal names?"""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,23 @@ from groundmem.perception.by_name import boxes
 from groundmem.perception.by_name.examples import Examples
 from groundmem.perception.by_name.palette import agreement
 from groundmem.perception.by_name.photo import Thing
+from groundmem.perception.by_name.phrase import Phrase
 from groundmem.perception.by_name.view import Lineup, View
 from groundmem.perception.colours import HUES
 from groundmem.verifiers.base import Attempt, Verdict
 
 _SEEN = -3.0
 """The score from which a thing is plainly what a name says."""
+_SUITED = -2.0
+"""The fit below which a thing is no rival, since other names suit it far better."""
 _RECOGNISED = -1.0
 """The score from which a thing is the one that the examples show."""
 _SURE = 0.5
 """The lead over every other thing from which the carried one is known to be the named one."""
 _COLOURLESS, _COLOURED = 0.03, 0.3
 """The shares of a thing below which it lacks a colour, and above which it has it."""
+_SPOKEN_FOR = 2.5
+"""The best thing for another of the plan's names is a rival only if this name fits it so much better."""
 _TWINS = 0.9
 """The agreement of their palettes from which two things of one size cannot be told apart."""
 
@@ -47,9 +53,9 @@ class Identity(NamedTuple):
         return self.rival is not None and (self.miscoloured or outscored)
 
 
-def identify(views: Sequence[View], examples: Examples) -> Identity:
+def identify(views: Sequence[View], examples: Examples, other_names: Sequence[Phrase]) -> Identity:
     """By the examples if one of the things in view is like them, and otherwise by the name's words."""
-    lineups = [lineup for view in views for lineup in view.lineups()]
+    lineups = [lineup for view in views for lineup in _lineups(view, other_names)]
     if not lineups:
         return Identity(-np.inf)
     if examples:
@@ -59,7 +65,10 @@ def identify(views: Sequence[View], examples: Examples) -> Identity:
     name = views[0].name
     hues = [colour for colour in name.colours if colour in HUES]
     ruled_out = any(all(map(view.rules_out, hues)) for view in views)
-    return _compare(lineups, lambda thing: thing.score(name), hues, ruled_out)
+    found = _compare(lineups, lambda thing: thing.score(name), hues, ruled_out)
+    # The plainest thing in view scores best under any name, even one that suits nothing.
+    suited = found.rival is None or found.miscoloured or found.rival.fit(name) > _SUITED
+    return found if suited else found._replace(rival=None)
 
 
 def wrong_object(attempt: Attempt, carried: Sequence[Thing], identity: Identity) -> Verdict:
@@ -69,6 +78,17 @@ def wrong_object(attempt: Attempt, carried: Sequence[Thing], identity: Identity)
     marks = [*(thing.mark("taken instead") for thing in carried), identity.rival.mark(name)]
     reason = f"it took something else, and the {name} stayed"
     return Verdict("failed", reason, attempt.showing(marks), marks=marks, wrong_object=True)
+
+
+def _lineups(view: View, other_names: Sequence[Phrase]) -> Iterator[Lineup]:
+    """Without the plan's other things. A basket may fit "cream cheese box" better than any grocery does."""
+    for lineup in view.lineups:
+        things, rivals = [*lineup.others, *lineup.carried], lineup.others
+        for name in other_names if rivals and not view.from_above else ():  # It may not have them in view.
+            best = max(things, key=partial(Thing.score, name=name))
+            if best.fit(name) > best.fit(view.name) - _SPOKEN_FOR:
+                rivals = [thing for thing in rivals if not boxes.alike(thing.box, best.box)]
+        yield lineup._replace(others=rivals)
 
 
 def _compare(

@@ -18,6 +18,8 @@ from groundmem.verifiers.base import Attempt
 
 _PLAIN, _MOST = 3.0, 4.0
 """The support where no name leaves a doubt, and the most that one camera gives."""
+_FOUND_IN_FULL_VIEW = FOUND - 1
+"""A fixed camera shows the whole scene, so the target is there even if it scores low."""
 _ABSENT = -10.0
 """The score that is given where there is no thing."""
 _INTENDED, _TYPICAL, _BY_CHANCE = 0.9, 0.08, 0.25
@@ -87,7 +89,8 @@ def _judged(view: View, attempt: Attempt, thing: Thing, relation: str | None) ->
     def holds(box: Floats) -> bool:
         return relations.holds(relation, thing.box, relations.part(box, name.side), view.from_above)
 
-    return Landing(min(_support(places, holds, relation in _COVERING) for places in found), marks)
+    floor = FOUND if view.from_above else _FOUND_IN_FULL_VIEW
+    return Landing(min(_support(places, holds, relation in _COVERING, floor) for places in found), marks)
 
 
 def _moved(start: Floats, thing: Thing, relation: str | None, surface: Phrase | None) -> bool:
@@ -103,10 +106,13 @@ def _between(thing: Thing, these: Sequence[Place], those: Sequence[Place]) -> fl
     return _support(these, lambda box: relations.between(thing.box, box, those[0].thing.box))
 
 
-def _support(places: Sequence[Place], holds: Callable[[Floats], bool], covering: bool = False) -> float:
+def _support(
+    places: Sequence[Place], holds: Callable[[Floats], bool], covering: bool = False, floor: float = FOUND
+) -> float:
     """The lead of the best place for which the relation holds, over the best for which it does not.
 
     `covering` says that the relation is one of lying in a place's box, and not of lying near it.
+    The lead counts only as far as a place scores above the `floor`.
     """
     there = next((place for place in places if holds(place.thing.box)), None)
     apart = (place for place in places if not (there and _is_part(place.thing.box, there.thing.box)))
@@ -116,7 +122,7 @@ def _support(places: Sequence[Place], holds: Callable[[Floats], bool], covering:
     lead = here - away + _INTENDED - _BY_CHANCE * size
     if there and there.fit > _TWIN:
         lead = max(lead, min(lead + _TWIN_GAIN, 1))
-    certainty = max(here - FOUND, away - FOUND, 0)
+    certainty = max(here - floor, away - floor, 0)
     return float(np.clip(lead, -2 * certainty, certainty).clip(-_MOST, _MOST))
 
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Future
 from dataclasses import replace
+from math import inf
 
 from groundmem.perception.by_name.relations import DIRECTIONS
 from groundmem.perception.by_name.view import View
@@ -16,6 +17,8 @@ _LOOKS = (0.75, 1.5, 2.5, 3.75)
 """Seconds after the release at which to look, while the hand may still hide the object."""
 _WRONG = 1.8
 """The lead of another thing over the carried one that fails a placement."""
+_NAMED, _ASTRAY = -2.5, 2.5
+"""The `View.naming` that shows the named thing, and how far below the best it shows another."""
 _THERE, _AT_LAST, _ELSEWHERE = 1.3, 0.5, -2.5
 """The support, summed over the cameras, that settles it. Less will do when no better look will come."""
 
@@ -45,10 +48,11 @@ def _is_due(attempt: Attempt) -> bool:
 def _look(vision: Vision, attempt: Attempt) -> Verdict:
     subgoal, name, again = attempt.subgoal, attempt.subgoal.object or UNNAMED, not attempt.final
     views = _needed(vision.views(name, attempt.approach, attempt.before, attempt.after), attempt)
-    identity = identify(views, vision.examples(name))
+    identity = identify(views, vision.examples(name), vision.phrases_besides(name))
     if subgoal.object and identity.is_wrong(_WRONG):
         return wrong_object(attempt, [view.carried for view in views if view.carried], identity)
     witnesses = [view for view in views if view.carried and not view.doubtful] or views
+    witnesses = witnesses if subgoal.relation in DIRECTIONS else _on_track(witnesses)
     landings = [landing for view in witnesses if (landing := find_landing(view, attempt))]
     if not landings:
         return Verdict("unknown", f"the {name} is not in sight", attempt.after[-1:], ask_again=again)
@@ -67,6 +71,12 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
         return Verdict("failed", f"the {name} is not {where}", evidence, marks=marks)
     reason = f"it is not clear whether the {name} is {where}"
     return Verdict("unknown", reason, evidence, marks=marks, ask_again=again)
+
+
+def _on_track(views: list[View]) -> list[View]:
+    """If one camera has plainly followed the named thing, one that followed another thing went astray."""
+    best = max((view.naming for view in views if view.landed), default=-inf)
+    return [view for view in views if best < _NAMED or view.naming > best - _ASTRAY]
 
 
 def _needed(views: list[View], attempt: Attempt) -> list[View]:
