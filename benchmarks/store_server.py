@@ -22,10 +22,10 @@ def free_port():
 class Server:
     """On a free loopback port. PostgreSQL will not run as root, so root runs it as `nobody`."""
 
-    def __init__(self, durable=False):
+    def __init__(self, **settings):
         self._folder = Path(tempfile.mkdtemp(prefix="groundmem-postgres-"))
         self._user = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
-        self._prefix, self._durable, self._databases = INSTALLED, durable, 0
+        self._prefix, self._settings, self._databases = INSTALLED, {"fsync": "off"} | settings, 0
         self.port = free_port()
 
     @staticmethod
@@ -50,7 +50,8 @@ class Server:
         """A standby answers reads and refuses writes, until `SELECT pg_promote()`."""
         if standby:
             (self._folder / "data" / "standby.signal").touch()
-        settings = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={'on' if self._durable else 'off'}"
+        settings = f"-h 127.0.0.1 -p {self.port} -k ''"
+        settings += "".join(f" -c {name}={value}" for name, value in self._settings.items())
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "--options", settings)
 
     def stop(self):

@@ -129,7 +129,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         results = {"sqlite": crash(f"{folder}/robot.mem", Path(folder), 4, kills)}
     print(results, flush=True)
-    with tempfile.TemporaryDirectory() as folder, Server(durable=True) as server:
+    with tempfile.TemporaryDirectory() as folder, Server(fsync="on") as server:
         results["postgresql"] = crash(server.new_database(), Path(folder), 8, kills, server)
     print(results)
     (Path(__file__).parents[1] / "results" / "store-crashes.json").write_text(

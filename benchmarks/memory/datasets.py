@@ -1,7 +1,9 @@
 """The keys, gates and exact answers of the store's benchmark."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +12,7 @@ CLUSTERS = 1000
 NOISE = 1.0  # as large as the centres: two keys of one cluster have a cosine of about 0.5
 TOP = 20
 SHARES = (10, 100, 1000)
+WITH_STATE = ", key and state"
 
 
 @dataclass(frozen=True)
@@ -20,13 +23,17 @@ class Data:
     queries: np.ndarray
     query_clusters: np.ndarray
 
+    @cached_property
+    def states(self) -> np.ndarray:
+        return np.random.default_rng(3).random((len(self.keys), 3), np.float32)
 
-@dataclass(frozen=True)
-class Case:
-    name: str
+
+class Question(NamedTuple):
+    key: np.ndarray
     tag: str | None
-    values: list[int]
-    """What each query's gate asks of the tag."""
+    value: int
+    """What the gate asks of the tag."""
+    state: np.ndarray | None = None
 
 
 def clustered(rows: int, queries: int, cache: Path) -> Data:
@@ -62,29 +69,43 @@ def unit(keys):
     return keys / np.linalg.norm(keys, axis=1, keepdims=True)
 
 
-def cases(data: Data) -> list[Case]:
+def cases(data: Data) -> dict[str, list[Question]]:
     """No two queries in a row share a gate, so nobody gains by remembering one."""
-    rng = np.random.default_rng(1)
-    found = [Case("100%", None, [0] * len(data.queries))]
+    rng, count = np.random.default_rng(1), len(data.queries)
+    gates = {"100%": (None, np.zeros(count))}
     for n in SHARES:
         width = f"{100 / n:g}%"
-        random, own = (rng.choice(data.tags[f"{kind}{n}"], len(data.queries)) for kind in ("any", "own"))
-        found += [
-            Case(f"{width} at random", f"any{n}", random.tolist()),
-            Case(f"{width} of clusters, query inside", f"own{n}", (data.query_clusters % n).tolist()),
-            Case(f"{width} of clusters, query anywhere", f"own{n}", own.tolist()),
-        ]
+        gates[f"{width} at random"] = f"any{n}", rng.choice(data.tags[f"any{n}"], count)
+        gates[f"{width} of clusters, query inside"] = f"own{n}", data.query_clusters % n
+        gates[f"{width} of clusters, query anywhere"] = f"own{n}", rng.choice(data.tags[f"own{n}"], count)
+    found = {
+        name: [Question(key, tag, value) for key, value in zip(data.queries, values.tolist(), strict=True)]
+        for name, (tag, values) in gates.items()
+    }
+    states = rng.random((count, 3), np.float32)
+    for name in ("100%", "10% at random", "1% at random"):
+        asked = zip(found[name], states, strict=True)
+        found[f"{name}{WITH_STATE}"] = [one._replace(state=state) for one, state in asked]
     return found
 
 
-def exact(data: Data, all_cases: list[Case]) -> dict[str, list[set[int]]]:
+def similarity(cosines, states, state):
+    """As `Scoring`'s defaults have it."""
+    offsets = states - state
+    return 0.4 * cosines + 0.6 * np.exp(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) / -0.1)
+
+
+def exact(data: Data, all_cases: dict[str, list[Question]]) -> dict[str, list[set[int]]]:
     """By brute force."""
+
+    def answer(cosines, asked):
+        passing = (
+            np.flatnonzero(data.tags[asked.tag] == asked.value) if asked.tag else np.arange(len(cosines))
+        )
+        scores = cosines[passing]
+        if asked.state is not None:
+            scores = similarity(scores, data.states[passing], asked.state)
+        return set(passing[np.argpartition(-scores, min(TOP, len(passing) - 1))[:TOP]].tolist())
+
     cosines = data.queries @ data.keys.T
-    answers = {}
-    for case in all_cases:
-        answers[case.name] = []
-        for row, value in zip(cosines, case.values, strict=True):
-            passing = np.flatnonzero(data.tags[case.tag] == value) if case.tag else np.arange(len(row))
-            best = np.argpartition(-row[passing], min(TOP, len(passing) - 1))[:TOP]
-            answers[case.name].append(set(passing[best].tolist()))
-    return answers
+    return {name: list(map(answer, cosines, questions)) for name, questions in all_cases.items()}

@@ -1,4 +1,4 @@
-"""The whole of `recall` against three peers, and what a store costs to fill and to open.
+"""The whole of `recall` against its peers, and what a store costs to fill and to open.
 
     python -m benchmarks.memory.store --rows 100000      (or 1000000; needs faiss-cpu and lancedb)
     python -m benchmarks.memory.store --keys keys.npz    (real keys, from dinov2_keys.py)
@@ -14,6 +14,7 @@ import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -26,40 +27,41 @@ ENOUGH = 0.99
 FRESH = multiprocessing.get_context("spawn")
 
 
-def measure(search, queries, case, truth, may_give_up=False):
+def measure(search, questions, truth, may_give_up=False):
     """Milliseconds and recall. A setting that is plainly short of enough is not waited for."""
-    for query, value in zip(queries[-WARM_UP:], case.values, strict=False):
-        search(query, case.tag, value)
+    for question in questions[-WARM_UP:]:
+        search(question)
     times, shares = [], []
-    for query, value, answer in zip(queries, case.values, truth, strict=True):
+    for question, answer in zip(questions, truth, strict=True):
         start = time.perf_counter()
-        found = search(query, case.tag, value)
+        found = search(question)
         times.append(1000 * (time.perf_counter() - start))
         shares.append(len(answer.intersection(found)) / len(answer) if answer else 1)
-        if may_give_up and len(shares) - sum(shares) > (1 - ENOUGH) * len(queries) and len(shares) >= 30:
+        if may_give_up and len(shares) - sum(shares) > (1 - ENOUGH) * len(questions):
             break
     median, p99 = np.percentile(times, [50, 99]).round(3)
     return {"ms": median, "p99_ms": p99, "recall": round(float(np.mean(shares)), 4)}
+
+
+def recalled(memory, asked):
+    decision = memory.recall(
+        asked.key, state=asked.state, where={asked.tag: asked.value} if asked.tag else None
+    )
+    return [int(one.id) for one in decision.candidates if len(one.id) == 7]
 
 
 def median_ms(calls):
     return round(1000 * float(np.median([timeit.timeit(call, number=1) for call in calls])), 2)
 
 
-def fill(path, data):
-    for old in path.parent.glob(f"{path.name}*"):
-        old.unlink()
+def fill(memory, data):
+    """How many it added a second."""
     rows = np.column_stack(list(data.tags.values())).tolist()
     tags = [dict(zip(data.tags, row, strict=True)) for row in rows]
     ids = [f"{row:07}" for row in range(len(rows))]
-    states = np.random.default_rng(3).uniform(0, 1, (len(rows), 3))
-    with Memory(path) as memory:
-        start = time.perf_counter()
-        memory.add_many(data.keys, state=states, tags=tags, id=ids)
-        filled = time.perf_counter()
-        memory.recall(data.queries[0])
-        first = time.perf_counter() - filled
-    return {"adds_a_second": round(len(rows) / (filled - start)), "first_recall_ms": round(1000 * first, 2)}
+    start = time.perf_counter()
+    memory.add_many(data.keys, state=data.states, tags=tags, id=ids)
+    return round(len(rows) / (time.perf_counter() - start))
 
 
 def keep_adding(path, size, started, stop, added):
@@ -78,37 +80,27 @@ def cache_file(path):
             pass
 
 
-def ours(path, queries, cases, truth, cold):
+def ours(path, cases, truth, cold):
     """In a process of its own, so that the time to open and the memory are those of a fresh start."""
     if not cold:
         cache_file(path)
-    start = time.perf_counter()
+    start, key = time.perf_counter(), cases["100%"][0].key
     with Memory(path, read_only=True) as reader:
         reader.entries(), reader.count()
     found = {"first_page_s": round(time.perf_counter() - start, 2)}
     start = time.perf_counter()
     memory = Memory(path)
-    memory.recall(queries[0])
+    memory.recall(key)
     found["open_s"] = round(time.perf_counter() - start, 2)
-
-    def search(query, tag, value):
-        decision = memory.recall(query, where={tag: value} if tag else None)
-        return [int(one.id) for one in decision.candidates if len(one.id) == 7]
-
-    found["cases"] = {case.name: measure(search, queries, case, truth[case.name]) for case in cases}
-    states = np.random.default_rng(4).uniform(0, 1, (50, 3))
-    found["ungated_by_state_ms"] = median_ms(partial(memory.recall, state=state) for state in states)
-    found["ungated_by_both_ms"] = median_ms(
-        partial(memory.recall, key, state=state) for key, state in zip(queries, states, strict=False)
-    )
+    search = partial(recalled, memory)
+    found["cases"] = {name: measure(search, questions, truth[name]) for name, questions in cases.items()}
     started, stop, added = FRESH.Event(), FRESH.Event(), FRESH.Value("i")
-    writer = FRESH.Process(target=keep_adding, args=(path, queries.shape[1], started, stop, added))
+    writer = FRESH.Process(target=keep_adding, args=(path, len(key), started, stop, added))
     writer.start()
     started.wait()
     start = time.perf_counter()
-    for case in cases:
-        busy = measure(search, queries, case, truth[case.name])
-        found["cases"][case.name]["p99_ms_while_writing"] = busy["p99_ms"]
+    for name, questions in cases.items():
+        found["cases"][name]["p99_ms_while_writing"] = measure(search, questions, truth[name])["p99_ms"]
     found["writes_a_second_meanwhile"] = round(added.value / (time.perf_counter() - start))
     stop.set()
     writer.join()
@@ -117,10 +109,10 @@ def ours(path, queries, cases, truth, cold):
     return found | {"peak_resident_mb": round(int(status["VmHWM"].split()[0]) * 1024 / 1e6)}
 
 
-def peer(searches, queries, case, truth):
+def peer(searches, questions, truth):
     """At its quickest setting that finds enough, or else its most thorough."""
     for setting, search in searches.items():
-        found = measure(search, queries, case, truth, may_give_up=True) | {"setting": setting}
+        found = measure(search, questions, truth, may_give_up=True) | {"setting": setting}
         if found["recall"] >= ENOUGH:
             break
     return found
@@ -138,27 +130,12 @@ def bandwidth(keys):
     return {"read_gb_a_second": round(rate / 1e9, 1), "raw_scan_ms": round(1000 * keys.nbytes / rate, 1)}
 
 
-def print_table(result):
-    print({name: value for name, value in result.items() if name not in ("cases", "peers")})
-    print(
-        "| the gate keeps | groundmem | p99 | p99 with a writer |",
-        *(f"{name} |" for name in result["peers"]),
-        "lead |",
-    )
-    for name, mine in result["cases"].items():
-        theirs = [cases[name] for cases in result["peers"].values()]
-        best = min((one["ms"] for one in theirs if one["recall"] >= ENOUGH), default=np.nan)
-        first, *others = (f"{one['ms']:.2f} ({one['recall']:.3f})" for one in (mine, *theirs))
-        tails = f"{mine['p99_ms']:.1f}", f"{mine['p99_ms_while_writing']:.1f}"
-        print("|", " | ".join([name, first, *tails, *others, f"{best / mine['ms']:.1f}x"]), "|")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--keys", type=Path)
     parser.add_argument("--queries", type=int, default=200)
-    parser.add_argument("--alone", action="store_true", help="skip the peers")
+    parser.add_argument("--without", nargs="*", default=[], metavar="PEER")
     parser.add_argument("--cold", action="store_true", help="do not read the store's file beforehand")
     options = parser.parse_args()
     name = "dinov2" if options.keys else str(options.rows)
@@ -171,23 +148,20 @@ def main():
     cases = datasets.cases(data)
     truth = datasets.exact(data, cases)
     result = {"rows": len(data.keys), "raw_keys_mb": round(data.keys.nbytes / 1e6)} | bandwidth(data.keys)
-    result |= fill(cache / "store.mem", data)
+    for old in cache.glob("store.mem*"):
+        old.unlink()
+    with Memory(cache / "store.mem") as memory:
+        result["adds_a_second"] = fill(memory, data)
     with ProcessPoolExecutor(1, FRESH) as pool:
-        result |= pool.submit(ours, cache / "store.mem", data.queries, cases, truth, options.cold).result()
+        result |= pool.submit(ours, cache / "store.mem", cases, truth, options.cold).result()
     result["peers"] = {}
-    if not options.alone:
-        from benchmarks.memory.peers import PEERS
-
-        for title, build in PEERS.items():
+    for title, build in import_module("benchmarks.memory.peers").PEERS.items():
+        if title not in options.without:
             searches = build(data, cache)
-            result["peers"][title] = {
-                one.name: peer(searches, data.queries, one, truth[one.name]) for one in cases
-            }
-    name += "-cold" * options.cold + "-alone" * options.alone
-    (Path(__file__).parents[1] / "results" / f"store-{name}.json").write_text(
-        json.dumps(result, indent=1) + "\n"
-    )
-    print_table(result)
+            own = [name for name in cases if name.endswith(datasets.WITH_STATE) == (title == "NumPy scan")]
+            result["peers"][title] = {name: peer(searches, cases[name], truth[name]) for name in own}
+    path = Path(__file__).parents[1] / "results" / f"store-{name}{'-cold' * options.cold}.json"
+    path.write_text(json.dumps(result, indent=1) + "\n")
 
 
 if __name__ == "__main__":

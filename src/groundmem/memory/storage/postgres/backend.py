@@ -14,6 +14,7 @@ from groundmem.memory.storage import migrations, writes
 from groundmem.memory.storage.outbox import Outbox
 from groundmem.memory.storage.patience import is_impatient
 from groundmem.memory.storage.postgres import sql
+from groundmem.memory.storage.postgres.ivfflat import LOOK_EVERY, Builder
 from groundmem.memory.storage.postgres.nearest import ServerSearch
 from groundmem.memory.storage.postgres.server import Server
 from groundmem.memory.storage.schema import Header, Searchable, Session, UnavailableError, UnreachableError
@@ -34,7 +35,7 @@ class Postgres:
 
     def __init__(self, url: str, *, read_only: bool) -> None:
         self._server = Server(url)
-        self.name = self._server.name
+        self.name, self._builder = self._server.name, Builder(self._server)
         outbox, outage = Outbox(_outbox_path(self.name), read_only=read_only), None
         try:
             self.header = self._meet(read_only, PATIENCE)
@@ -86,6 +87,7 @@ class Postgres:
     def apply(self, session: Session, write: Write) -> Any:
         if write.name == "add":
             session.query("LOCK TABLE memories IN ROW EXCLUSIVE MODE")  # wait for a reembed, then check keys
+            self._builder.added += len(write.arguments[1]["id"])
         elif write.name != "cards":
             sql.lock(session, "learning")  # a class is refitted from all its trials, so one at a time
         return writes.apply(session, write)
@@ -107,10 +109,13 @@ class Postgres:
             return session.query(sql.TAG_COUNTS)
 
     def reindex(self) -> None:
-        """The server keeps its own indexes."""
+        if not self.trouble:
+            self._builder.start()
 
     def discard_index(self, session: Session) -> None:
         session.query("LOCK TABLE store, memories IN EXCLUSIVE MODE")
+        session.query("UPDATE store SET indexed = 0")
+        self._builder.added = LOOK_EVERY
 
     def faults(self) -> list[str]:
         return self._writer.outbox.faults()

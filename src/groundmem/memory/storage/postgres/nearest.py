@@ -1,11 +1,39 @@
 """The nearest memories, found on the server by pgvector."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from groundmem.memory.recall.gates import Gate, Query
+from groundmem.memory.records import Floats
+from groundmem.memory.storage.postgres.ivfflat import Vectors, list_counts
 from groundmem.memory.storage.postgres.sql import condition
 from groundmem.memory.storage.schema import Session
+
+FEW = 3500
+"""So many survivors are compared sooner than an index finds the best of them."""
+POLLED_PAGES = 100
+FIRST_ROUND, GROWTH = 250, 3
+"""The survivors that the first lists should hold, and how many times as many lists each later round reads."""
+MANY_LISTS = 0.3
+"""Past this share of an index's lists, comparing every survivor is quicker."""
+EXPECTED_NEAR = 6
+"""So many survivors are expected among the rows that tell whether any lie near a query."""
+NEAR_STATES = 200
+"""How many of the nearest states a search by key and state begins with."""
+
+
+class Clause(NamedTuple):
+    """Some SQL, with its parameters."""
+
+    sql: str
+    parameters: list[Any]
+
+    @classmethod
+    def join(cls, separator: str, *clauses: tuple[str, list[Any]]) -> "Clause":
+        """All of them, in brackets."""
+        parameters = [one for _, theirs in clauses for one in theirs]
+        return cls(f"({separator.join(sql for sql, _ in clauses)})", parameters)
 
 
 @dataclass(frozen=True)
@@ -16,28 +44,121 @@ class ServerSearch:
     damaged: frozenset[int] = frozenset()
 
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
-        """Exact: the gates' index finds the survivors, and pgvector compares every one of them."""
-        conditions = [condition(tag, allowed) for tag, allowed in gate.tags.items()]
-        outcomes = ["success = 1", *["success = 0"] * gate.failures, *["success IS NULL"] * gate.unknowns]
-        conditions.append((f"retired = 0 AND ({' OR '.join(outcomes)})", []))
-        if gate.since is not None:
-            conditions.append(("time >= ?", [gate.since]))
-        comparable: list[tuple[str, list[Any]]] = []
-        terms: list[tuple[str, list[Any]]] = []
-        if query.key is not None:
-            comparable.append(("key IS NOT NULL", []))
-            terms.append(("coalesce(? * (1 - (key <=> ?)), 0)", [query.key_weight, query.key]))
-        if query.state is not None:
-            fits = f"vector_dims(state) = {len(query.state)}"
-            comparable.append((fits, []))
-            # The exponential would round far states to the same zero, so alone they are ranked by distance.
-            term = "? * exp(-least((state <-> ?) / ?, 600))" if terms else "? * -(state <-> ?) / ?"
-            settings = [1 - query.key_weight, query.state, query.state_scale]
-            terms.append((f"CASE WHEN {fits} THEN {term} ELSE 0 END", settings))
-        rows = self.session.query(
-            f"SELECT seq FROM memories WHERE {' AND '.join(sql for sql, _ in conditions)} "
-            f"AND ({' OR '.join(sql for sql, _ in comparable)}) "
-            f"ORDER BY {' + '.join(sql for sql, _ in terms)} DESC, seq DESC LIMIT {count}",
-            *(one for _, parameters in conditions + terms for one in parameters),
+        """Through the indexes where many rows pass, and else by comparing every one that does."""
+        passing, lists = _passing(gate), list_counts(self.session)
+        found = None
+        survivors, share = self._poll(passing) if lists else (0, 0)
+        if survivors > max(FEW, 10 * count):
+            found = _IndexSearch(self.session, lists, passing, survivors, share).nearest(query, count)
+        return [seq for seq, _ in _ranked(self.session, query, passing, count)] if found is None else found
+
+    def _poll(self, passing: Clause) -> tuple[float, float]:
+        """About how many rows pass, and their share, from a sample. A wrong guess costs only time."""
+        [(pages,)] = self.session.query("SELECT pg_relation_size('memories') / 8192")
+        polled = min(POLLED_PAGES / max(pages, 1), 1)
+        [(passed, rows)] = self.session.query(
+            f"SELECT count(*) FILTER (WHERE {passing.sql}), count(*) FROM memories TABLESAMPLE SYSTEM (?)",
+            *passing.parameters,
+            100 * polled,
         )
-        return [seq for (seq,) in rows]
+        return passed / polled, passed / max(rows, 1)
+
+
+@dataclass(frozen=True)
+class _IndexSearch:
+    """Its methods give None where the indexes cannot settle the answer."""
+
+    session: Session
+    lists: dict[Vectors, int]
+    passing: Clause
+    survivors: float
+    share: float
+    """Of all rows."""
+
+    def nearest(self, query: Query, count: int) -> list[int] | None:
+        if query.key is not None and query.state is not None:
+            return self._by_both(query, query.key, query.state, count)
+        vector = query.state if query.key is None else query.key
+        assert vector is not None
+        found = self._settled(Vectors("state" if query.key is None else "key", len(vector)), vector, count)
+        return None if found is None else list(found)
+
+    def _by_both(self, query: Query, key: Floats, state: Floats, count: int) -> list[int] | None:
+        """Fagin's threshold algorithm: a row in neither shortlist scores no more than their last rows do."""
+        states = self._settled(Vectors("state", len(state)), state, max(NEAR_STATES, 2 * count))
+        keys = states and self._settled(Vectors("key", len(key)), key, max(NEAR_STATES, 2 * count), 0.8)
+        if not (states and keys):
+            return None
+        best = _ranked(self.session, query, Clause("seq = ANY(?)", [[*states | keys]]), count)
+        nearness = math.exp(max(states.values()) / -query.state_scale)
+        others = query.key_weight * max(-max(keys.values()), 0) + (1 - query.key_weight) * nearness
+        return [seq for seq, _ in best] if best[-1][1] >= others else None
+
+    def _settled(
+        self, vectors: Vectors, query: Floats, count: int, agreement: float = 1
+    ) -> dict[int, float] | None:
+        """Distances by `seq`. Ever more lists are read, until that share of the answer stays the same."""
+        if vectors not in self.lists or not self._is_among_survivors(vectors, query):
+            return None
+        lists, before = self.lists[vectors], dict[int, float]()
+        probes = math.ceil(max(FIRST_ROUND, 2 * count) * lists / self.survivors)
+        while probes <= MANY_LISTS * lists:
+            order = self._order(vectors, probes)
+            sql = f"SELECT seq, {order} FROM memories WHERE {vectors.present} AND {self.passing.sql} ORDER BY 2"
+            found = dict(self.session.query(f"{sql} LIMIT {count}", query, *self.passing.parameters))
+            if len(found.keys() & before.keys()) >= agreement * count:
+                return found
+            before, probes = found, GROWTH * probes
+        return None
+
+    def _is_among_survivors(self, vectors: Vectors, query: Floats) -> bool:
+        """If none of its nearest rows passes, the best that do may be in any list."""
+        if self.share > 0.95:
+            return True
+        near = (
+            f"SELECT {self.passing.sql} AS passes FROM memories WHERE {vectors.present} "
+            f"ORDER BY {self._order(vectors, 1)} LIMIT {math.ceil(EXPECTED_NEAR / self.share)}"
+        )
+        sql = f"SELECT 1 FROM ({near}) AS near WHERE passes LIMIT 1"
+        return bool(self.session.query(sql, *self.passing.parameters, query))
+
+    def _order(self, vectors: Vectors, probes: int) -> str:
+        """The distance that an index sorts by. Its scan reads so many lists, and more until it has enough."""
+        self.session.query(
+            "SELECT set_config('ivfflat.probes', ?, true), set_config('enable_sort', 'off', true), "
+            "set_config('ivfflat.iterative_scan', 'relaxed_order', true)",
+            str(probes),
+        )
+        operator = "<#>" if vectors.column == "key" else "<->"
+        return f"{vectors.indexed(vectors.column)} {operator} {vectors.indexed('?')}"
+
+
+def _passing(gate: Gate) -> Clause:
+    conditions = [condition(tag, allowed) for tag, allowed in gate.tags.items()]
+    outcomes = ["success = 1", *["success = 0"] * gate.failures, *["success IS NULL"] * gate.unknowns]
+    conditions.append((f"retired = 0 AND ({' OR '.join(outcomes)})", []))
+    if gate.since is not None:
+        conditions.append(("time >= ?", [gate.since]))
+    return Clause.join(" AND ", *conditions)
+
+
+def _ranked(session: Session, query: Query, among: Clause, count: int) -> list[tuple[int, float]]:
+    """Exactly: the `seq` and score of the best of these rows. Among equals, the newest."""
+    comparable: list[str] = []
+    terms: list[tuple[str, list[Any]]] = []
+    if query.key is not None:
+        comparable.append("key IS NOT NULL")
+        terms.append(("coalesce(? * (1 - (key <=> ?)), 0)", [query.key_weight, query.key]))
+    if query.state is not None:
+        comparable.append(fits := Vectors("state", len(query.state)).present)
+        # The exponential would round far states to the same zero, so alone they are ranked by distance.
+        term = "? * exp(-least((state <-> ?) / ?, 600))" if terms else "? * -(state <-> ?) / ?"
+        settings = [1 - query.key_weight, query.state, query.state_scale]
+        terms.append((f"CASE WHEN {fits} THEN {term} ELSE 0 END", settings))
+    score = Clause.join(" + ", *terms)
+    return session.query(
+        f"SELECT seq, {score.sql} FROM memories WHERE {among.sql} AND ({' OR '.join(comparable)}) "
+        f"ORDER BY 2 DESC, seq DESC LIMIT {count}",
+        *score.parameters,
+        *among.parameters,
+    )

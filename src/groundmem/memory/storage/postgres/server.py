@@ -79,7 +79,7 @@ class Server:
         )
         self.name = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{database}"
         self._idle: list[PostgresConnection] = []
-        self._closed = False
+        self.closed = False
 
     @contextmanager
     def transaction(self, mode: str = "", patience: float = math.inf) -> Iterator[PostgresConnection]:
@@ -93,13 +93,18 @@ class Server:
                 raise
             self._idle.append(connection)
 
+    def alone(self, statement: str) -> None:
+        """Run what no transaction may hold. pgvector's names must be on the role's own search path."""
+        with self._plain_errors(), self._connect() as connection:
+            connection.query(statement)
+
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         while self._idle:
             self._idle.pop().close()
 
     def _begin(self, mode: str, patience: float) -> PostgresConnection:
-        if self._closed:
+        if self.closed:
             raise StoreError(f"{self.name} has been closed. Open it again.")
         while True:
             try:

@@ -16,6 +16,14 @@ def lock(session: Session, name: str) -> None:
     session.query("SELECT 1 FROM pg_advisory_xact_lock(hashtextextended(?, 0))", f"groundmem {name}")
 
 
+def try_lock(session: Session, name: str) -> bool:
+    """As `lock`, but False at once if another transaction has it."""
+    [(taken,)] = session.query(
+        "SELECT pg_try_advisory_xact_lock(hashtextextended(?, 0))", f"groundmem {name}"
+    )
+    return bool(taken)
+
+
 def exists(session: Session) -> bool:
     return bool(
         session.query("SELECT 1 FROM pg_tables WHERE schemaname = 'groundmem' AND tablename = 'store'")
