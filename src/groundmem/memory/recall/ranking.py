@@ -47,6 +47,7 @@ def rank(
     optimism = scoring.exploration * math.sqrt(math.log1p(sum(one.trials for one in evidence.values())))
     half_lives = {name: one.half_life for name, one in environments.items() if one.half_life}
     half_lives |= scoring.half_lives
+    by_similarity, by_utility, by_staleness, by_risk = scoring.weights
     candidates = []
     for neighbour in neighbours:
         similarity, id, time, success, utility, risk, environment, data = neighbour
@@ -57,22 +58,16 @@ def rank(
         uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
         if optimism:
             utility = min(1.0, utility + optimism * uncertainty)
-        staleness = (
-            _LN_2 * (now - time) / half_lives.get(environment, DEFAULT_HALF_LIFE) if now > time else 0.0
-        )
+        age = now - time if now > time else 0.0
         shifted = environment in environments and shift_after(neighbour, environments) is not None
         suspect = shifted and successes < max(1, trials / 2)
-        staleness += SUSPECT_STALENESS * suspect
-        score = (
-            scoring.similarity * similarity
-            + scoring.utility * utility
-            - scoring.staleness * staleness
-            - scoring.risk * risk
-        )
+        staleness = _LN_2 * age / half_lives.get(environment, DEFAULT_HALF_LIFE) + SUSPECT_STALENESS * suspect
+        score = by_similarity * similarity + by_utility * utility - by_staleness * staleness - by_risk * risk
         outcome = None if success is None else success == 1
-        fields = (id, similarity, utility, staleness, risk, score, outcome, uncertainty, trials, suspect)
-        candidates.append(Candidate._make((*fields, data)))
-    return tuple(sorted(candidates, key=attrgetter("score"), reverse=True))
+        candidates.append(
+            (id, similarity, utility, staleness, risk, score, outcome, uncertainty, trials, suspect, data)
+        )
+    return tuple(sorted(map(Candidate._make, candidates), key=attrgetter("score"), reverse=True))
 
 
 def choose(

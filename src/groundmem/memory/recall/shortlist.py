@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.records import Environment, Floats, Share
 from groundmem.memory.storage.schema import DAMAGE, Searchable, Session, marks
 
+Stored = Sequence[bytes | None]
+"""A vector for each row, as the database gives it."""
 _Row = tuple[bytes | None, bytes | None, int, str, float, int | None, Share, Share, str, str | None]
 
 
@@ -76,10 +78,10 @@ class Search:
     def _read(self, rows: list[Any]) -> list[Neighbour]:
         try:
             typed = msgspec.convert(rows, list[_Row])
-            return [
-                Neighbour(similarity, *row[3:-1], dict(json.loads(row[-1])) if row[-1] else {})
-                for similarity, row in zip(similarities(self.query, typed), typed, strict=True)
-            ]
+            keys, states, _, *fields, data = zip(*typed, strict=True)
+            decoded = [dict(json.loads(text)) if text else {} for text in data]
+            columns = similarities(self.query, keys, states), *fields, decoded
+            return list(map(Neighbour._make, zip(*columns, strict=True)))
         except DAMAGE:
             if len(rows) > 1:
                 return [one for row in rows for one in self._read([row])]
@@ -103,22 +105,22 @@ def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -
     return shifted_at if shifted_at is not None and neighbour.time < shifted_at else None
 
 
-def similarities(query: Query, rows: list[Any]) -> list[float]:
-    """Of the query with each row, which begins with a stored key and state."""
-    total = np.zeros(len(rows))
+def similarities(query: Query, keys: Stored, states: Stored) -> list[float]:
+    """Of the query with each row's key and state."""
+    total = np.zeros(len(keys))
     if query.key is not None:
-        keys = matrix([row[0] for row in rows], query.key, absent=0.0)
-        lengths = np.sqrt(np.einsum("ij,ij->i", keys, keys))
-        total += query.key_weight * np.minimum(keys @ query.key / np.maximum(lengths, 1e-30), 1)
+        rows = matrix(keys, query.key, absent=0.0)
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        total += query.key_weight * np.minimum(rows @ query.key / np.maximum(lengths, 1e-30), 1)
     if query.state is not None:
-        offsets = matrix([row[1] for row in rows], query.state, absent=math.inf) - query.state.astype(float)
+        offsets = matrix(states, query.state, absent=math.inf) - query.state.astype(float)
         total += (1 - query.key_weight) * np.exp(np.linalg.norm(offsets, axis=1) / -query.state_scale)
-    if not np.isfinite(total).all():
+    if not math.isfinite(total.sum()):
         raise ValueError("a vector holds NaN")
     return total.tolist()
 
 
-def matrix(stored: list[bytes | None], like: Floats, absent: float) -> Floats:
+def matrix(stored: Stored, like: Floats, absent: float) -> Floats:
     """Stored vectors as rows. One that is missing or unlike `like` in size is filled with `absent`."""
     size = like.nbytes
     filled = [one if one and len(one) == size else np.full_like(like, absent).tobytes() for one in stored]
