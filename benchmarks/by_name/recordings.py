@@ -1,19 +1,22 @@
 """Verdicts by name on the shared recordings: the product, a baseline, and what each rule buys.
 
-    python -m benchmarks.by_name.recordings product baseline demonstrations rules
+    python -m benchmarks.by_name.recordings product mirrored baseline demonstrations rules
 
 Each part is saved in results/by-name.json as it ends, and a variant of `rules` that the file has is skipped.
 `product` gives the figures of ../shared/score.py, which runs the commands themselves.
 """
 
 import json
+import re
 import sys
+from dataclasses import replace
 from pkgutil import resolve_name
 from unittest import mock
 
 from benchmarks.by_name.cases import ROBOTS, ROOT, CachedOwl, cases, profile, save, tally
 from groundmem import Error, Memory, curate, parse_instruction
 from groundmem.agent.demonstrations import pictures_in
+from groundmem.frame import Picture
 from groundmem.perception.by_name import boxes, relations
 
 RESULTS = ROOT / "benchmarks/results/by-name.json"
@@ -29,7 +32,19 @@ RULES = {
     },
     "a container may hide it": {f"{JUDGING}.landing:_UNSEEN": 0},
     "a box's corners are not the target": {f"{SEEING}.relations:_SQUARENESS": 60},
-    "a target must be plainly found": {f"{JUDGING}.landing:FOUND": -99},
+    "a target must be plainly found": {
+        f"{JUDGING}.landing:{name}": -99 for name in ("FOUND", "_FOUND_IN_FULL_VIEW")
+    },
+    "bare table and the starting place are no targets": {
+        f"{SEEING}.places:{n}": 0 for n in ("_BARE", "_ORIGIN")
+    },
+    "a rival must suit the name and have no other": {
+        f"{JUDGING}.identity:{n}": -99 for n in ("_SUITED", "_SPOKEN_FOR")
+    },
+    "the name says which thing a camera follows": {
+        f"{SEEING}.fixed_view:_NAMING": 0,
+        f"{JUDGING}.place:_ASTRAY": 99,
+    },
 }
 """For each rule, the constants that switch it off."""
 
@@ -40,6 +55,24 @@ def product(detector, robots=ROBOTS):
         robot: tally(outcome for case in cases([robot]) for outcome in case.outcomes(case.track(detector)))
         for robot in robots
     }
+
+
+def mirrored(detector):
+    """Every image mirrored, and left and right swapped in each instruction. No rule was tuned on these."""
+
+    def mirror(frames):
+        for frame in frames:
+            yield replace(
+                frame, pictures={c: Picture(lambda p=p: p.rgb, (1,)) for c, p in frame.pictures.items()}
+            )
+
+    def outcomes(case):
+        swapped = re.sub(
+            "left|right", lambda word: "left" if word[0] == "right" else "right", case.instruction
+        )
+        return case.outcomes(case._replace(instruction=swapped).track(detector, mirror))
+
+    return {robot: tally(one for case in cases([robot]) for one in outcomes(case)) for robot in ROBOTS}
 
 
 def baseline(detector):
@@ -89,7 +122,7 @@ def without(constants, detector):
     for patch in patches:
         patch.start()
     try:
-        return product(detector, [robot for robot in ROBOTS if robot != "libero"])
+        return product(detector)
     finally:
         mock.patch.stopall()
 
@@ -106,7 +139,7 @@ def known():
 
 def main(parts):
     detector = CachedOwl()
-    for part in (product, baseline, demonstrations):
+    for part in (product, mirrored, baseline, demonstrations):
         if part.__name__ in parts:
             keep(part.__name__, part(detector))
     for rule, constants in RULES.items() if "rules" in parts else ():

@@ -65,12 +65,21 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
         reason = f"the {name} rests {where}"
         if subgoal.object and identity.confirmed:
             return Verdict("achieved", reason, evidence, marks=marks)
+        if subgoal.object and _is_half_blind(views, attempt):
+            reason = f"something rests {where}, but without the failed camera it may not be the {name}"
+            return Verdict("unknown", reason, evidence, marks=marks, ask_again=again)
         reason = f"something rests {where}; whether it is the {name} was not checked"
         return Verdict("achieved", reason, evidence, unchecked=("identity",), marks=marks)
     if support < _ELSEWHERE and (attempt.final or attempt.elapsed >= _LOOKS[1]):
         return Verdict("failed", f"the {name} is not {where}", evidence, marks=marks)
     reason = f"it is not clear whether the {name} is {where}"
     return Verdict("unknown", reason, evidence, marks=marks, ask_again=again)
+
+
+def _is_half_blind(views: list[View], attempt: Attempt) -> bool:
+    """Whether every camera that would show the named thing left behind has failed."""
+    sent = attempt.after[-1].pictures.keys() - attempt.robot.cameras_on("hand")
+    return bool(sent) and all(view.from_above for view in views)
 
 
 def _on_track(views: list[View]) -> list[View]:

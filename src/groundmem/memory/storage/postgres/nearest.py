@@ -104,7 +104,9 @@ class _IndexSearch:
         probes = math.ceil(max(FIRST_ROUND, 2 * count) * lists / self.survivors)
         while probes <= MANY_LISTS * lists:
             order = self._order(vectors, probes)
-            sql = f"SELECT seq, {order} FROM memories WHERE {vectors.present} AND {self.passing.sql} ORDER BY 2"
+            sql = (
+                f"SELECT seq, {order} FROM memories WHERE {vectors.present} AND {self.passing.sql} ORDER BY 2"
+            )
             found = dict(self.session.query(f"{sql} LIMIT {count}", query, *self.passing.parameters))
             if len(found.keys() & before.keys()) >= agreement * count:
                 return found
