@@ -3,12 +3,17 @@
 import json
 import os
 import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import groundmem as gm
-from groundmem.frame import crop
+from benchmarks.sim.samples import SAMPLES
+from groundmem.frame import Picture, crop
+from groundmem.logs import read_log
+from groundmem.progress import Progress
 from tests.kitchen import record, write_folder
 
 
@@ -100,11 +105,11 @@ def test_cameras_that_fail_during_the_carry_give_no_verdict(apple, detector, spo
 
 
 def test_a_wrong_object_is_not_accepted_because_the_front_camera_failed(detector):
-    def change(n, observation):
-        return observation | {"front": lambda: 0 * observation["front"]()} if n > 8 else observation
-
-    agent = watch(record(7, "wrong_object", every=2), detector, change=change)
-    assert not agent.done and "without the failed camera" in agent.events[-1].reason
+    [episode], robot = read_log(SAMPLES / "3-wrong-object"), gm.load_robot("kitchen")
+    black = {"front": Picture(np.zeros((240, 320, 3), np.uint8))}
+    frames = [replace(f, pictures=f.pictures | black) if f.index > 12 else f for f in episode.frames(robot)]
+    *_, last = Progress(gm.parse_instruction(episode.instruction), robot, detector=detector).replay(frames)
+    assert last.verdict == "unknown" and "without the failed camera" in last.reason
 
 
 def test_8_bit_layers_stay_near_the_float_ones_beside_a_huge_token_and_channel():

@@ -10,15 +10,17 @@ import numpy as np
 
 from groundmem.errors import StoreError
 from groundmem.memory.index.quantize import Codes
+from groundmem.memory.records import Floats
 from groundmem.memory.search import filters, words
 from groundmem.memory.search.sentences import Sentences
-from groundmem.memory.storage.schema import Backend, Session
+from groundmem.memory.storage.schema import Backend, Session, marks
 from groundmem.models.minilm import MiniLM
 
 log = logging.getLogger("groundmem")
 
 ENCODED_IN_A_SEARCH = 5000
 """The most new texts that a search encodes before it answers, which takes some twenty seconds."""
+_STORED = np.dtype("<f2")
 _NOTICEABLE = 500
 _PAGE = 1000
 _LOOK_BACK = 100
@@ -47,7 +49,10 @@ class Meanings:
         vector = encoder.encode([text])[0]
         with self._lock:
             self._catch_up(encoder)
-            return self._sentences.nearest(vector)
+            batches = self._sentences.nearest(vector)
+        if first := next(batches, None):
+            yield self._reranked(first, vector)
+            yield from batches
 
     def encode_all(self, encoder: MiniLM) -> int:
         """Encode and save every text that waits. Returns how many there were."""
@@ -61,6 +66,15 @@ class Meanings:
             with self._backend.writing() as session:
                 save(session, digests, encoded)
             count += len(encoded)
+
+    def _reranked(self, digests: list[int], vector: Floats) -> list[int]:
+        """By the stored vectors, since a byte a value may swap close neighbours."""
+        with self._backend.reading() as session:
+            stored = f"SELECT digest, code FROM meanings WHERE digest IN ({marks(len(digests))})"
+            saved, vectors = _decoded(session.query(stored, *digests))
+        if len(saved) < len(digests):  # Some were encoded here, and could not be saved.
+            return digests
+        return [saved[row] for row in np.argsort(-vectors @ vector, kind="stable")]
 
     def _catch_up(self, encoder: MiniLM) -> None:
         with self._backend.reading() as session:
@@ -101,14 +115,20 @@ class Meanings:
                     *(digest, *shown.parameters, digest),
                 ):
                     texts[digest] = words.text_of(json.loads(tags).get("task"), lesson)
-        codes = Codes.of(encoder.encode(list(texts.values()))).bytes
-        return [(digest, code.tobytes()) for digest, code in zip(texts, codes, strict=True)]
+        vectors = encoder.encode(list(texts.values())).astype(_STORED)
+        return [(digest, vector.tobytes()) for digest, vector in zip(texts, vectors, strict=True)]
 
     def _append(self, rows: Sequence[tuple[int, bytes]]) -> None:
-        if rows := [row for row in rows if len(row[1]) == MiniLM.size]:
-            digests, packed = zip(*rows, strict=True)
-            code = np.frombuffer(b"".join(packed), np.int8).reshape(len(rows), -1)
-            self._sentences.append(digests, code)
+        digests, vectors = _decoded(rows)
+        if digests:
+            self._sentences.append(digests, Codes.of(vectors))
+
+
+def _decoded(rows: Sequence[tuple[int, bytes]]) -> tuple[list[int], Floats]:
+    """The digests and vectors of those rows that are whole."""
+    rows = [row for row in rows if len(row[1]) == MiniLM.size * _STORED.itemsize]
+    vectors = np.frombuffer(b"".join(code for _, code in rows), _STORED).reshape(-1, MiniLM.size)
+    return [digest for digest, _ in rows], vectors.astype(np.float32)
 
 
 def save(session: Session, digests: Sequence[int], encoded: Sequence[tuple[int, bytes]]) -> None:

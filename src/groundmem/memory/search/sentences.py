@@ -6,7 +6,6 @@ from typing import Any
 
 import numkong
 import numpy as np
-from numpy.typing import NDArray
 
 from groundmem.memory.index.columns import Block, Columns
 from groundmem.memory.index.quantize import Codes, Probe, Rows
@@ -20,7 +19,7 @@ _TRUSTED = 8
 """Of a shortlist, the best one in so many is used before a longer one is drawn up."""
 _SAMPLE_STEP = 16
 """A shortlist's cut is read off every so many rows, which is quicker than sorting all."""
-_FIRST_BATCH, _LAST_BATCH = 16, 512
+_FIRST_BATCH, _LAST_BATCH = 24, 512
 _BLOCK = 65_536
 """Rows whose signs are packed together. Only the last block is packed anew when rows are added."""
 
@@ -32,10 +31,10 @@ class Sentences:
         self._columns = Columns()
         self._signs: list[Any] = []
 
-    def append(self, digests: Sequence[int], code: NDArray[np.int8]) -> None:
-        """Add texts, with a row of `code` for each."""
+    def append(self, digests: Sequence[int], codes: Codes) -> None:
+        """Add texts, with a row of `codes` for each."""
         whole = self._columns.size // _BLOCK
-        scale = 1 / np.linalg.norm(code.astype(np.float32), axis=1).clip(1)
+        code, scale = codes
         signs = np.packbits(code > 0, axis=1)
         self._columns.append({"seq": np.array(digests), "code": code, "scale": scale, "signs": signs})
         starts = range(whole * _BLOCK, self._columns.size, _BLOCK)
@@ -75,15 +74,12 @@ def _rounds(codes: Codes, signs: list[Any], vector: Floats) -> Iterator[Rows]:
     at_most = np.bincount(differing[::_SAMPLE_STEP]).cumsum() * _SAMPLE_STEP
     while 4 * size < total:
         rows = np.flatnonzero(differing <= int(at_most.searchsorted(size)))
-        yield _best(codes, vector, rows, codes.cosines(probe, rows))[: size // _TRUSTED]
+        yield _best(rows, codes.cosines(probe, rows))[: size // _TRUSTED]
         size *= 4
-    yield _best(codes, vector, np.arange(total), codes.sweep(probe))
+    yield _best(np.arange(total), codes.sweep(probe))
 
 
-def _best(codes: Codes, vector: Floats, rows: Rows, cosines: Floats) -> Rows:
-    """The related rows, best first. The first few are ordered by the query as it was before rounding."""
+def _best(rows: Rows, cosines: Floats) -> Rows:
+    """The related rows, best first."""
     related = np.flatnonzero(cosines >= MIN_COSINE)
-    rows = rows[related[np.argsort(-cosines[related])]]
-    first = rows[: 2 * _FIRST_BATCH]
-    first[:] = first[np.argsort(-(codes.take(first).decode() @ vector))]
-    return rows
+    return rows[related[np.argsort(-cosines[related])]]

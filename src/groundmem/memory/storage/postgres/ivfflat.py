@@ -120,7 +120,7 @@ class Builder:
 
 
 def _wanted(session: Session) -> dict[Vectors, int]:
-    """The vectors that are many, each with its number of lists. The server's memory for builds limits that."""
+    """The vectors that are many, each with its number of lists. The server's memory limits that."""
     [(memory,)] = session.query("SELECT pg_size_bytes(current_setting('maintenance_work_mem'))")
     wanted = {}
     for column in _METRICS:
