@@ -174,7 +174,7 @@ def test_a_search_by_meaning_agrees_with_brute_force_through_its_shortlists():
     vectors = (vectors + rng.normal(size=vectors.shape)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     for rows in np.array_split(np.arange(12_000), 3):
-        sentences.append(rows.tolist(), Codes.of(vectors[rows]).bytes)
+        sentences.append(rows.tolist(), Codes.of(vectors[rows]))
     cosines = vectors @ vectors[0]
     ranked = [row for batch in sentences.nearest(vectors[0]) for row in batch]
     assert len(ranked) == len(set(ranked))
