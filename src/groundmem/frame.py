@@ -47,6 +47,7 @@ class Picture:
 
     @cached_property
     def rgb(self) -> Image:
+        """The image, upright, as HWC uint8."""
         image = to_rgb(self._source() if callable(self._source) else self._source)
         return np.ascontiguousarray(np.flip(image, self._flips))
 
@@ -90,6 +91,7 @@ class Frame:
         return camera in self.pictures and self.pictures[camera].usable
 
     def without_pictures(self) -> "Frame":
+        """The same signals, for keeping where images would take too much memory."""
         return replace(self, pictures={})
 
 

@@ -33,6 +33,7 @@ def value(number: str) -> int:
 
 
 def ordinal(number: int) -> str:
+    """Such as "third" for 3."""
     word = _WORDS[number]
     ending = next(ending for ending in _ORDINAL_ENDINGS if word.endswith(ending))
     return word.removesuffix(ending) + _ORDINAL_ENDINGS[ending]

@@ -85,6 +85,7 @@ def convert(settings: Mapping[str, Any], kind: type[T], origin: object, error: t
 
 
 def check_version(settings: Mapping[str, Any], newest: int, origin: object, error: type[Error]) -> None:
+    """Raise `error` for a version that is no whole number, or is later than `newest`."""
     version = settings.get("version", newest)
     if type(version) is not int or version < 1:
         raise error(f"{origin}: version must be a whole number from 1, not {version!r}.")

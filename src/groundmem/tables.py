@@ -77,6 +77,7 @@ class Table:
         return f"{self.path}, row {self.lines[row]}"
 
     def text(self, column: str) -> list[str]:
+        """A column's cells, without the spaces around them."""
         return [unicodedata.normalize("NFC", cell.strip(" \t\r\n\0\xa0")) for cell in self._column(column)]
 
     def numbers(self, column: str) -> NDArray[np.float64]:

@@ -39,6 +39,7 @@ class ProxyClient:
         self._observed += 1
 
     def infer(self, observation: Observation) -> dict[str, Any]:
+        """The policy's reply through the proxy. The subgoal and the pointer are then attributes here."""
         self._running = True
         self._name = {key: observation[key] for key in observation.keys() & {EPISODE_KEY}}
         reply = dict(self._send(observation))
@@ -53,12 +54,14 @@ class ProxyClient:
         self._steps.clear()
 
     def reset(self) -> None:
+        """End the episode in hand, and reset the wrapped client if it can be."""
         self.finish()
         self._heard({})
         if callable(reset := getattr(self._client, "reset", None)):
             reset()
 
     def get_server_metadata(self) -> Any:
+        """What the policy server said of itself."""
         return self._client.get_server_metadata()  # type: ignore[attr-defined]
 
     def _send(self, observation: Observation, **fields: Any) -> Any:

@@ -55,12 +55,14 @@ class SubgoalWrapper(gymnasium.Wrapper):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
+        """Begin an episode. The observation's prompt is the first subgoal."""
         observation, info = self.env.reset(seed=seed, options=options)
         self.agent.reset(self._instruction, self._targets, times=self._times)
         self._cue: tuple[int, bool] | None = None
         return self._follow(observation), info
 
     def step(self, action: Any) -> tuple[Observation, SupportsFloat, bool, bool, dict[str, Any]]:
+        """Take the action, or the hold action while the arm is held, and judge what follows."""
         if self.agent.holding:
             action = self.agent.hold(self._observation)
         else:

@@ -86,6 +86,7 @@ class SubgoalStep(ProcessorStep):  # type: ignore[misc]
         self._task = None
 
     def transform_features(self, features: Any) -> Any:
+        """The same features, since only the task's text changes."""
         return features
 
 
@@ -105,6 +106,7 @@ class HoldStep(ProcessorStep):  # type: ignore[misc]
         return transition
 
     def transform_features(self, features: Any) -> Any:
+        """The same features, since an action keeps its shape."""
         return features
 
 

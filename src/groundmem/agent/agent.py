@@ -46,7 +46,8 @@ _PATIENCE = 1.5
 class Policy(Protocol):
     """Whatever answers an observation with actions."""
 
-    def infer(self, observation: Any, /) -> Any: ...
+    def infer(self, observation: Any, /) -> Any:
+        """The actions for an observation, in any form."""
 
 
 class Agent(AgentStatus):
@@ -124,6 +125,7 @@ class Agent(AgentStatus):
 
     @property
     def shadow(self) -> bool:
+        """Whether it only watches, and changes neither prompts nor actions."""
         return self._shadow
 
     @shadow.setter

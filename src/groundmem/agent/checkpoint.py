@@ -32,6 +32,7 @@ Follow = Callable[[Plan, Mapping[str, Target], State], Progress]
 
 
 def save(episode: LiveEpisode, path: Path) -> None:
+    """Write an episode so that `load` can go on with it."""
     progress, scene, frames = episode.progress, episode.progress.scene, episode.progress.state.frames
     if progress.state.due:  # The frame whose verdict is pending is judged again after a resume.
         frames.keep_latest()
@@ -64,6 +65,7 @@ def save(episode: LiveEpisode, path: Path) -> None:
 
 
 def load(path: Path, robot: Robot, follow: Follow) -> LiveEpisode:
+    """The episode that `save` wrote, in this release or an earlier one."""
     try:
         fields = msgspec.msgpack.decode(path.read_bytes(), type=dict)
         check_version(fields, saved.VERSION, path, Error)

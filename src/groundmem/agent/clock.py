@@ -43,4 +43,5 @@ class Clock:
         return [(first + step) / robot.rate for step in range(steps)]
 
     def tick(self, time: float, robot: Robot) -> None:
+        """Move on to a step at `time`, in seconds. Its number skips the steps that were not sent."""
         self.now, self.index = time, max(self.index + 1, round(time * robot.rate))

@@ -33,9 +33,11 @@ class Hook:
         """In place of `begin`, for an episode that was saved."""
 
     def condition(self, episode: "LiveEpisode", observation: Observation) -> Observation:
+        """The observation as the policy should get it."""
         return observation
 
     def correct(self, episode: "LiveEpisode", reply: Any) -> Any:
+        """The policy's reply as the robot should get it."""
         return reply
 
     def note(self, episode: "LiveEpisode", events: list[Event]) -> None:
@@ -72,6 +74,7 @@ class LiveEpisode:
 
     @property
     def started(self) -> bool:
+        """Whether any observation has come."""
         return bool(self.trace.samples)
 
     def frames(self, observation: Observation, time: float | None, inferring: bool) -> list[Frame]:
@@ -146,6 +149,7 @@ class LiveEpisode:
                 self.fault(f"A camera failed, so its image is not kept: {type(error).__name__}: {error}")
 
     def fault(self, message: str) -> None:
+        """Record what went wrong, and log it the first time."""
         if self.trace.fault(message):
             log.warning(message)
 

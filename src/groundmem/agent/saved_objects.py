@@ -127,10 +127,12 @@ def _place(entry: TimelineEntry | None, entries: list[TimelineEntry]) -> int | N
 
 
 def as_list(vector: Vector | None) -> list[float] | None:
+    """A vector as it is saved."""
     return None if vector is None else vector.tolist()
 
 
 def as_array(numbers: list[float] | None) -> Vector | None:
+    """A saved vector as it is used."""
     return None if numbers is None else np.array(numbers)
 
 

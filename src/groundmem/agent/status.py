@@ -17,6 +17,7 @@ class AgentStatus:
 
     @property
     def plan(self) -> Plan | None:
+        """The plan of the episode in hand, or None before the first."""
         return self._episode.progress.plan if self._episode else None
 
     @property
@@ -32,6 +33,7 @@ class AgentStatus:
 
     @property
     def done(self) -> bool:
+        """Whether the pointer has passed the last subgoal."""
         return self._episode is not None and self._episode.progress.subgoal is None
 
     @property
@@ -61,6 +63,7 @@ class AgentStatus:
 
     @property
     def events(self) -> list[Event]:
+        """This episode's verdicts so far, oldest first."""
         return list(self._episode.progress.events) if self._episode else []
 
     @property

@@ -35,6 +35,7 @@ class Trace:
     """Where the objects were believed to be, in some of the frames that have an image here."""
 
     def sample(self, frame: Frame) -> None:
+        """Note a frame's signals. A long episode's samples are thinned."""
         if self.samples and frame.index < self.samples[-1][0] + self.spacing:
             return
         height = None if frame.position is None else float(frame.position[2])
@@ -43,6 +44,7 @@ class Trace:
             self.samples, self.spacing = self.samples[::2], self.spacing * 2
 
     def keep(self, frame: Frame) -> None:
+        """Keep a frame's images as JPEG, while there is room."""
         for camera, picture in frame.pictures.items():
             name = f"{camera}-{frame.index}"
             if name not in self.images and len(self.images) < _MAX_IMAGES:

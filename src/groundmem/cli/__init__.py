@@ -57,6 +57,7 @@ def _options(
 
 
 def main() -> None:
+    """Run the command line. An error that the user can mend is one line, with no traceback."""
     try:
         sys.exit(app(standalone_mode=False))
     except (Error, OSError) as error:

@@ -43,6 +43,7 @@ def task_of(
     targets: list[str] | None,
     planner: "Planner | None" = None,
 ) -> "Task":
+    """What the options say of a log's episodes. Without `robot`, the log is calibrated first."""
     from groundmem.curate import Task
     from groundmem.progress import Plan
     from groundmem.robot import load_robot

@@ -69,6 +69,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
 def parse_targets(options: list[str] | None) -> dict[str, Target]:
+    """By name, from options such as `bin=0.1,0.2,0` and `bin=bin.png`."""
     targets = {}
     for option in options or []:
         name, _, where = option.partition("=")
@@ -82,6 +83,7 @@ def parse_targets(options: list[str] | None) -> dict[str, Target]:
 
 
 def parse_planner(url: str | None, model: str | None, sees: bool) -> LlmPlanner | None:
+    """The planner at `url`, or None if none was asked for."""
     if url is None and (model or sees):
         raise PlanError("A planner's model or image needs its server too. Add --planner URL.")
     return None if url is None else LlmPlanner(Chat(url, model, max_tokens=MAX_TOKENS), sees=sees)

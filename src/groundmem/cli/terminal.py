@@ -11,6 +11,7 @@ def plain(text: str) -> str:
 
 
 def print_lines(lines: Sequence[tuple[str, str]], indent: str = "") -> None:
+    """Print labels and their lines as two columns."""
     width = max((len(label) for label, _ in lines), default=0)
     for label, line in lines:
         print(plain(f"{indent}{label:<{width}}  {line}"))

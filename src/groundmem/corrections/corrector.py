@@ -80,6 +80,7 @@ class Corrector:
         return {**reply, action.key: actions} if isinstance(reply, Mapping) else actions
 
     def take_over(self, progress: ProgressView) -> None:
+        """A person has the arm. The try in hand counts as failed, and no correction is applied."""
         self.person, self.ramp = True, Ramp()
         if effort := self.efforts.get(progress.pointer.index):
             if effort.aim and not effort.failures:
@@ -113,6 +114,7 @@ class Corrector:
             self.found.append(Found(progress.plan[event.subgoal], sample, source))
 
     def write(self, store: CorrectionStore, episode: str) -> None:
+        """Store how the advice fared, and the corrections that this episode found."""
         for advice, success in self.scored:
             store.score(advice, success)
         if self.found:

@@ -12,6 +12,7 @@ from groundmem.robot.settings import Correctable
 
 
 def declared(robot: Robot) -> tuple[Action, Correctable]:
+    """The profile's action, and the part of it that may be corrected."""
     assert robot.action is not None and robot.action.correction is not None
     return robot.action, robot.action.correction
 
@@ -34,6 +35,7 @@ class Ramp:
     """The changes to relative actions that were sent, but by the clock not run. The clock may be wrong."""
 
     def offset(self, index: int, robot: Robot) -> Vector:
+        """The correction to add at this step, a value for each axis."""
         if not self.offsets:
             return np.zeros(len(declared(robot)[1].axes))
         return np.array(self.offsets[min(max(index - self.since, 0), len(self.offsets) - 1)])

@@ -104,11 +104,13 @@ class CorrectionStore:
         return Advice(tags["environment"], aim.tolist(), shift.tolist(), decision.id, used, errs)
 
     def score(self, advice: Advice, success: bool) -> None:
+        """Tell the store how a try with this advice ended."""
         self._misses[advice.environment].append(not success)
         if advice.used:
             self.memory.feedback(advice.decision, success, plan_changed=any(advice.shift), used=advice.used)
 
     def write(self, found: list[Found], episode: str) -> None:
+        """Add an episode's corrections as memories."""
         self.memory.add_many(
             id=[f"{episode}-{number}" for number in range(len(found))],
             state=[one.sample.proposed for one in found],

@@ -37,6 +37,7 @@ class Task:
         return Conditioning(replace(self.robot.prompt, vocabulary=None))
 
     def plan(self, episode: Episode) -> Plan:
+        """The plan for an episode: from the task's instruction, or else from its own."""
         instruction = self.instruction or episode.instruction
         if instruction is None:
             raise LogError(f"{episode} has no instruction. Give one with --instruction.")

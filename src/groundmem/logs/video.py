@@ -55,6 +55,7 @@ class Video:
 
     @property
     def rate(self) -> float | None:
+        """Frames a second, if the file says."""
         return float(self._container.streams.video[0].average_rate or 0) or None
 
     def row_at(self, seconds: float) -> int:

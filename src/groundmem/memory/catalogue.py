@@ -61,12 +61,14 @@ class Catalogue:
             yield from page
 
     def get(self, id: str) -> Entry:
+        """The memory with this id, even a retired one. An unknown id raises `StoreError`."""
         with self._backend.reading() as session:
             for _, entry in select(session, "WHERE id = ?", _id(id)):
                 return entry
         raise missing(id)
 
     def trace(self, id: str) -> dict[str, Any] | None:
+        """The trace that a memory was added with, or None if it has none."""
         rows = self._query("SELECT trace FROM memories LEFT JOIN traces ON memory = id WHERE id = ?", _id(id))
         if not rows:
             raise missing(id)
@@ -83,6 +85,7 @@ class Catalogue:
         return sorted(name for (name,) in rows if name)
 
     def image(self, id: str, name: str) -> bytes:
+        """The bytes of one of a memory's `images`."""
         name = checks.text("The image's name", name)
         for (jpeg,) in self._query("SELECT jpeg FROM images WHERE memory = ? AND name = ?", _id(id), name):
             if isinstance(jpeg, str):
@@ -142,6 +145,7 @@ class Catalogue:
             return trials.environments(session)
 
     def card(self, id: str) -> Decision:
+        """The decision with this id, with its outcome if that is known."""
         self._cards.flush()
         if waiting := self._cards.find(id):
             return waiting
@@ -193,6 +197,7 @@ def pages(backend: Backend, size: int = _PAGE, after: int = 0) -> Iterator[list[
 
 
 def select(session: Session, clauses: str, *parameters: Any) -> list[tuple[int, Entry]]:
+    """The `seq` and entry of each row that these SQL clauses select."""
     rows = session.query(
         "SELECT seq, id, time, success, source, utility, risk, lesson, tags, data, has_trace, retired, "
         f"superseded_by, state, key, {later_columns(session)} FROM memories {clauses}",

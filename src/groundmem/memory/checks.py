@@ -26,6 +26,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 def refuse(what: str, value: object, expected: str) -> StoreError:
+    """The error for a bad value, which names it beside what was expected."""
     return StoreError(f"{what} is {reprlib.repr(value)}; expected {expected}.")
 
 
@@ -53,6 +54,7 @@ def vectors(what: str, values: Any, *, dimensions: int) -> Floats:
 
 
 def keys(values: Any, *, dimensions: int) -> Floats:
+    """One key or a matrix of them. None may be all zeros."""
     array = vectors("The key", values, dimensions=dimensions)
     least = array @ array if dimensions == 1 else np.einsum("ij,ij->i", array, array).min(initial=1)
     if least <= 1e-30:
@@ -61,10 +63,12 @@ def keys(values: Any, *, dimensions: int) -> Floats:
 
 
 def key(value: Any) -> Floats | None:
+    """One key, or None."""
     return None if value is None else keys(value, dimensions=1)
 
 
 def state(value: Any) -> Floats | None:
+    """One state, or None."""
     return None if value is None else vectors("The state", value, dimensions=1)
 
 
@@ -84,24 +88,28 @@ def storable(value: str, limit: int = MAX_TEXT) -> str:
 
 
 def text(what: str, value: object, limit: int = MAX_TEXT) -> str:
+    """Text that both databases can hold."""
     if not isinstance(value, str) or len(value) > limit or _UNSTORABLE.search(value):
         raise refuse(what, value, f"text of at most {limit:,} characters, without NUL or lone surrogates")
     return str.__str__(value)  # an enum's value, not its name
 
 
 def name(what: str, value: object) -> str:
+    """Short text that is not empty."""
     if checked := text(what, value, MAX_NAME):
         return checked
     raise refuse(what, value, "some text")
 
 
 def number(what: str, value: object, low: float = -1e18, high: float = 1e18) -> float:
+    """A number from `low` to `high`."""
     if not isinstance(value, int | float | np.integer | np.floating) or not low <= value <= high:
         raise refuse(what, value, f"a number from {low:g} to {high:g}")
     return float(value)
 
 
 def count(what: str, value: object, low: int, high: int = 2**62) -> int:
+    """A whole number from `low` to `high`."""
     if not isinstance(value, int | np.integer) or not low <= int(value) <= high:
         raise refuse(what, value, f"a whole number from {low} to {high:,}")
     return int(value)
@@ -117,6 +125,7 @@ def flag(what: str, value: object) -> int | None:
 
 
 def tag(tag_name: str, value: object) -> Tag:
+    """A tag's value, as a plain Python value."""
     if isinstance(value, int) and abs(value) < 2**63:
         return value if isinstance(value, bool) else int(value)
     if isinstance(value, str):

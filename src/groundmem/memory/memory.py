@@ -80,6 +80,7 @@ class Memory(Queries):
             self._close = weakref.finalize(self, stack.pop_all().close)
 
     def close(self) -> None:
+        """Finish the writes that wait, and let go of the store. Closing twice does no harm."""
         self._close()
 
     def __enter__(self) -> "Memory":

@@ -41,6 +41,7 @@ class Dinov2:
         self._model = model.to(device or gpu or "cpu").eval()
 
     def encode(self, images: Sequence[Image]) -> NDArray[np.float32]:
+        """A key for each RGB image."""
         squares = [cv2.resize(image, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA) for image in images]
         pixels = self._torch.from_numpy((np.stack(squares) / 255 - _MEAN) / _SPREAD).permute(0, 3, 1, 2)
         with self._torch.inference_mode():

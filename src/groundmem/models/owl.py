@@ -31,6 +31,7 @@ class Patches(NamedTuple):
     scale: Floats
 
     def logits(self, texts: Floats) -> Floats:
+        """(patches, texts), for texts as unit vectors."""
         return (self.looks @ texts.T + self.shift) * self.scale
 
 
@@ -65,6 +66,7 @@ class OwlDetector:
         self._images: OrderedDict[bytes, Patches] = OrderedDict()
 
     def detect(self, image: Image, names: Sequence[str]) -> Detections:
+        """As `Detector.detect`. A recent image is not read again."""
         digest = hashlib.blake2b(image.tobytes() + str(image.shape).encode()).digest()
         patches = self._images.pop(digest) if digest in self._images else self.patches(image)
         self._images[digest] = patches

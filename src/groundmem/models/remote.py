@@ -43,13 +43,16 @@ class RemotePolicy:
         self._connect()
 
     def infer(self, observation: Observation) -> dict[str, Any]:
+        """The server's reply. The first call connects."""
         return self._exchange(self._socket or self._connect(), wire.pack(observation), self._timeout)
 
     def reset(self) -> None:
+        """Tell the server that an episode begins, if it takes such messages."""
         if self._resets:
             self.infer({"reset": True})
 
     def close(self) -> None:
+        """Hang up. The next call connects again."""
         if self._socket is not None:
             self._socket.close()
             self._socket = None

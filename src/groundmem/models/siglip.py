@@ -40,6 +40,7 @@ class Siglip:
         self._known: OrderedDict[bytes | str, Rows] = OrderedDict()
 
     def encode(self, images: Sequence[Image]) -> Rows:
+        """A vector for each RGB image. A recent image is not read again."""
         side = self._model.config.vision_config.image_size
         squares = [cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA) for image in images]
         digests = [hashlib.blake2b(square.tobytes()).digest() for square in squares]
@@ -55,6 +56,7 @@ class Siglip:
         return np.stack([rows[digest] for digest in digests])
 
     def encode_text(self, text: str) -> Rows:
+        """A vector in the same space as the images'."""
         if text not in self._known:
             # SigLIP was trained on text that is padded to its full length.
             tokens = self._tokenizer([text], padding="max_length", truncation=True, return_tensors="pt")

@@ -43,6 +43,7 @@ class LucasKanade:
     """Mean grey levels by which a point's surroundings may change in one step."""
 
     def track(self, images: Sequence[Image], points: Points) -> Tracks:
+        """Where these points of the first image are in the last, and which were never lost."""
         visible = np.ones(len(points), dtype=bool)
         for earlier, later in pairwise(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images):
             # Coarse levels drag a small still object along with its background, so the finest level

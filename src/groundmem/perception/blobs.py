@@ -17,6 +17,7 @@ _SMALLEST, _LARGEST = 1.5e-4, 0.05
 
 
 def changed(image: Image, background: Image) -> Mask:
+    """The pixels in which any channel differs from the background by more than `CHANGED`."""
     red, green, blue = cv2.split(cv2.absdiff(image, background))
     return np.asarray(cv2.max(cv2.max(red, green), blue) > CHANGED)
 

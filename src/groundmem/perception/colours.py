@@ -33,10 +33,12 @@ _CONFUSABLE = 65
 
 
 def confusable(first: Colour, second: Colour) -> bool:
+    """Whether two hues are so near that a lamp may turn one into the other."""
     return bool(_apart(np.array(HUES[first][0]), HUES[second][0]) < _CONFUSABLE)
 
 
 def coloured(image: Image, colour: Colour) -> NDArray[np.bool_]:
+    """The pixels of an RGB image that plainly have this colour."""
     hue, saturation, brightness = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV))
     middle, width = HUES[colour]
     return (_apart(hue.astype(float) * 2, middle) <= width) & (saturation > 110) & (brightness > 40)

@@ -80,6 +80,7 @@ def grips(frames: Sequence[Frame], robot: Robot) -> list[Grip]:
 
 
 def positions(frames: Sequence[Frame]) -> Vector:
+    """The hand's, a row for each frame that has one."""
     return np.array([frame.position for frame in frames if frame.position is not None]).reshape(-1, 3)
 
 

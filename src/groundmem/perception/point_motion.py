@@ -31,6 +31,7 @@ class Ride(NamedTuple):
 
     @property
     def carried(self) -> bool:
+        """Whether an outline or enough points have ridden with the hand."""
         return self.outlined or (self.riding >= COHERENT and self.riding * 10 >= self.left)
 
 
@@ -89,6 +90,7 @@ def unpadded(image: Image) -> Image:
 
 
 def box_mask(image: Image, box: Box) -> np.ndarray:
+    """The pixels of a box that is given in fractions of the image."""
     height, width = image.shape[:2]
     mask = np.zeros((height, width), dtype=bool)
     mask[round(box[1] * height) : round(box[3] * height), round(box[0] * width) : round(box[2] * width)] = (

@@ -103,6 +103,7 @@ class Scene:
         self.vision = Vision(detector, self.robot, words, pictures)
 
     def notice(self, frame: Frame) -> None:
+        """Keep each camera's first usable image, and start the detector on the first frame."""
         if self.vision is not None and frame.pictures and not self.first:
             self.vision.prefetch(frame)
         if len(self.first) < len(self.robot.cameras):
@@ -126,17 +127,20 @@ class Scene:
         return bool(fits[1] > fits[0] + _CLEARLY)
 
     def image(self, frame: Frame) -> Image:
+        """The scene camera's. One whose size has changed raises `ObservationError`."""
         image, first = frame.pictures[self.camera].rgb, self.first[self.camera].rgb
         if image.shape != first.shape:
             raise ObservationError(f"The {self.camera} image changed from {first.shape} to {image.shape}.")
         return image
 
     def pixel(self, position: Vector | None) -> Vector | None:
+        """Where a position, in metres, shows in the scene camera. None unless that is calibrated."""
         if position is None or self._front is None or not self._front.calibrated or self.background is None:
             return None
         return self._front.project(position, self.background)
 
     def position(self, pixel: Vector, height: float) -> Vector | None:
+        """The point at this height that a pixel shows. None unless the scene camera is calibrated."""
         if self._front is None or not self._front.calibrated or self.background is None:
             return None
         return self._front.unproject(pixel, height, self.background)

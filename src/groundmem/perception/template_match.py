@@ -34,14 +34,17 @@ class Sighting(NamedTuple):
 
     @property
     def box(self) -> tuple[slice, slice]:
+        """Its rows and columns."""
         return slice(self.top, self.top + self.height), slice(self.left, self.left + self.width)
 
     @property
     def size(self) -> Vector:
+        """Width and height, in pixels."""
         return np.array([self.width, self.height], dtype=float)
 
     @property
     def centre(self) -> Vector:
+        """x and y, in pixels."""
         return np.array([self.left + self.width / 2, self.top + self.height / 2])
 
 

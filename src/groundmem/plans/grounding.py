@@ -17,6 +17,7 @@ Locate = Callable[[str], tuple[float, float, str | None] | None]
 
 
 def is_grounded(template: str) -> bool:
+    """Whether a prompt's template asks for a place in the image."""
     return not GROUNDED_FIELDS.isdisjoint(FIELD.findall(template))
 
 

@@ -107,6 +107,7 @@ class Plan(Record, frozen=True, dict=True):
 
     @property
     def texts(self) -> list[str]:
+        """Each subgoal's prompt, in order."""
         return [subgoal.text for subgoal in self.subgoals]
 
     def kind(self, subgoal: Subgoal) -> Kind:

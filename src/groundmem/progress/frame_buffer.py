@@ -35,13 +35,16 @@ class FrameBuffer(list[Frame]):
         return True
 
     def keep_latest(self) -> None:
+        """Keep the latest frame, even if thinning had passed it over."""
         if self.latest is not None and not (self and self[-1] is self.latest):
             self.append(self.latest)
 
     def between(self, start: float, end: float) -> list[Frame]:
+        """The frames from `start` to `end`, in seconds, both included."""
         return [frame for frame in self if start <= frame.time <= end]
 
     def forget_before(self, time: float) -> None:
+        """Drop the frames that are older than this time."""
         self[:] = [frame for frame in self if frame.time >= time]
 
     def _worth(self, index: int) -> float:

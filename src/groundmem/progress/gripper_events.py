@@ -33,6 +33,7 @@ class Switch:
     """How many readings in a row have been on the other side."""
 
     def flips(self, contradicted: bool, time: float, persistence: float) -> bool:
+        """Take in a reading, and say whether the state has now been contradicted for long enough to flip."""
         flipped = contradicted and time - self.agreed_at >= persistence - _ROUNDING
         self.against += 1
         if flipped or not contradicted:
@@ -56,6 +57,7 @@ class Noise:
     step: float = 0.0
 
     def update(self, reading: float) -> None:
+        """Take in a reading. Only its zigzags count, since a real movement keeps its direction."""
         step = 0.0 if self.last is None else reading - self.last
         zigzag = min(abs(step), abs(self.step)) if step * self.step < 0 else 0.0
         if zigzag < _GLITCH:
@@ -88,6 +90,7 @@ class GripperMachine:
 
     @property
     def closed(self) -> bool:
+        """Whether the fingers count as closed, on something or on nothing."""
         return self.grip.on
 
     @property

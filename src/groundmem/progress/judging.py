@@ -65,6 +65,7 @@ class Judge:
         self.drop()
 
     def drop(self) -> None:
+        """Stop waiting for a verdict that is no longer wanted."""
         if self.awaited is not None:
             self.awaited.cancel()
         self.awaited = None

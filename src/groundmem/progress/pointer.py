@@ -37,11 +37,13 @@ class Pointer(Record, frozen=True):
         return replace(self, rejections=(*self.rejections, self.index))
 
     def given_up(self, rules: Rules) -> "Pointer":
+        """After too many rejections: stuck, or past the subgoal unverified, as the rules say."""
         if rules.on_stuck == "advance":
             return replace(self._advanced(), unverified=(*self.unverified, self.index))
         return replace(self, stuck=True)
 
     def rolled_back(self, plan: Plan, lost: bool = False) -> "Pointer":
+        """Back at the grasp that this subgoal depends on, if the object was `lost` or must be taken anew."""
         grasp = plan.carrying(self.index)
         if grasp is None or not (lost or plan.kind(plan[self.index]).retry_from == "grasp"):
             return self
@@ -51,6 +53,7 @@ class Pointer(Record, frozen=True):
         return replace(self, index=grasp, unverified=unverified, resume=self.index if skipping else None)
 
     def forgiven(self) -> "Pointer":
+        """With its rejections forgotten, so that it tries again."""
         return replace(self, stuck=False, rejections=())
 
     def _advanced(self) -> "Pointer":

@@ -8,6 +8,7 @@ from groundmem.reference import parse_reference
 
 
 def blind_spots(progress: ProgressView, frame: Frame) -> Iterator[str]:
+    """A warning for each thing that the plan needs and the first frame lacks."""
     robot, scene, plan = progress.robot, progress.scene, progress.plan
     if robot.untested:
         yield f"The {robot.name} profile is untested: it has never met a recording of its robot."

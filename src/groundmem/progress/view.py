@@ -30,10 +30,12 @@ class ProgressView:
 
     @property
     def pointer(self) -> Pointer:
+        """Where the plan stands."""
         return self._state.pointer
 
     @property
     def events(self) -> list[Event]:
+        """The verdicts so far, oldest first."""
         return self._state.events
 
     @property

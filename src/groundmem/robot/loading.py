@@ -25,6 +25,7 @@ _LISTS = {
 
 
 def presets() -> list[str]:
+    """The names of the profiles that come with groundmem."""
     return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 

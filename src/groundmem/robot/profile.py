@@ -46,9 +46,11 @@ class Readings(NamedTuple):
 
     @property
     def signals(self) -> tuple[Vector | None, ...]:
+        """Opening, command, position, joints and orientation."""
         return self.opening, self.command, self.position, self.joints, self.orientation
 
     def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
+        """One row as a frame. A signal that holds NaN there is None."""
         opening, command, position, joints, orientation = (
             None if signal is None or not isfinite(signal[row].sum()) else signal[row]
             for signal in self.signals
@@ -185,6 +187,7 @@ class Robot(Record, frozen=True, dict=True):
         )
 
     def pictures(self, observation: Observation) -> dict[str, Picture]:
+        """By camera, the images that an observation has."""
         pictures: dict[str, Picture] = {}
         for name, camera in self.cameras.items():
             for key in camera.keys:

@@ -90,6 +90,7 @@ def _read(observation: Observation, term: _Term, rows: int) -> Vector:
 
 
 def describe_keys(observation: Observation, limit: int = 40) -> str:
+    """An observation's first keys, for an error message."""
     names = []
     for key, value in observation.items():
         names += [f"{key}.{inner}" for inner in value] if isinstance(value, Mapping) else [str(key)]

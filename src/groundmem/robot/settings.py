@@ -84,9 +84,11 @@ class Gripper(Record, frozen=True):
         )
 
     def opening(self, reading: Vector) -> Vector:
+        """A reading as the gap between the fingers: 0 shut, 1 fully open."""
         return (reading - self.shut) / (self.open - self.shut)
 
     def commanded(self, command: Vector) -> Vector:
+        """A command on the scale of `opening`."""
         shut, wide = self._command_range
         return (command - shut) / (wide - shut)
 
@@ -132,6 +134,7 @@ class Camera(Record, frozen=True):
 
     @property
     def calibrated(self) -> bool:
+        """Whether its pixels can be turned into metres."""
         return self.size is not None
 
     def flips(self, key: str) -> tuple[int, ...]:
@@ -248,6 +251,7 @@ class Action(Record, frozen=True):
 
     @property
     def absolute(self) -> bool:
+        """Whether an action says where to be, and not how to move."""
         return self.space in ("joint_position", "hand_pose")
 
 

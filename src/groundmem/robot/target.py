@@ -67,6 +67,7 @@ class Target(Record, frozen=True):
 
     @classmethod
     def of(cls, given: TargetLike) -> "Target":
+        """From a position in metres, a pixel, a picture or its path, or a `Target`."""
         if isinstance(given, Target):
             return given
         if isinstance(given, str | PathLike) or (isinstance(given, np.ndarray) and given.ndim > 1):

@@ -57,6 +57,7 @@ class Attempt:
 
     @property
     def robot(self) -> Robot:
+        """The profile."""
         return self.scene.robot
 
     @property

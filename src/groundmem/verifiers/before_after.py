@@ -39,6 +39,7 @@ class Clip:
 
 
 def cameras_of(robot: Robot) -> tuple[str, str]:
+    """The names of the scene camera and the hand camera, with "" for one that is missing."""
     return robot.scene_camera or "", robot.hand_camera or ""
 
 
@@ -59,6 +60,7 @@ def ends(kind: Kind, frames: Sequence[Frame], delay: float, robot: Robot) -> tup
 
 
 def ends_of(attempt: Attempt, delay: float) -> tuple[Frame, Frame] | None:
+    """The frames before and after an attempt that a model is shown, or None if there are none yet."""
     kind = _kind(attempt.subgoal)
     before = [frame for frame in attempt.before if frame.pictures.keys() >= set(cameras_of(attempt.robot))]
     return ends(
@@ -74,6 +76,7 @@ def _kind(subgoal: Subgoal) -> Kind:
 
 
 def clip(subgoal: Subgoal, before: Frame, after: Frame, cameras: Sequence[str] = CAMERAS) -> Clip:
+    """What a model is given of an attempt: both cameras' images before and after, and its signals."""
     first, last = (
         np.append(np.zeros(3) if frame.position is None else frame.position, frame.opening or 0)
         for frame in (before, after)

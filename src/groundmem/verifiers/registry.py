@@ -37,6 +37,7 @@ class Cascade:
     verifiers: tuple[Verifier, ...]
 
     def judge(self, attempt: Attempt, ask: Callable[[Verifier, Attempt], Verdict] = _wait_for) -> Verdict:
+        """The first verdict that is not unknown. `ask` puts the question to each verifier."""
         verdicts = []
         for verifier in self.verifiers:
             verdicts.append(ask(verifier, attempt))

@@ -45,6 +45,7 @@ class Calibration:
 
     @property
     def robot(self) -> Robot:
+        """The profile that the findings make."""
         settings: dict[str, Any] = {"name": "calibrated"}
         for finding in (finding for finding in self.findings if finding.value is not None):
             *sections, name = finding.key.split(".")

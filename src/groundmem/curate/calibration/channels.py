@@ -56,6 +56,7 @@ class Channel:
 
     @cached_property
     def range(self) -> tuple[float, float]:
+        """The least and greatest value, without outliers and noise."""
         values = np.concatenate([*self.smooth, []])
         low, high = np.quantile(values, [0.002, 0.998]) if len(values) else (0, 0)
         margin = min(_OVERSHOOT * self.noise, (high - low) / 4)
@@ -63,6 +64,7 @@ class Channel:
 
     @property
     def span(self) -> float:
+        """The width of its `range`."""
         return self.range[1] - self.range[0]
 
     @cached_property
@@ -82,14 +84,17 @@ class Channel:
 
     @property
     def is_switch(self) -> bool:
+        """Whether it takes at most two values."""
         return len(np.unique(np.concatenate(self.smooth))) <= 2
 
     @property
     def is_command(self) -> bool:
+        """Whether its name says that it is a command."""
         return bool(_COMMAND.search(self.name))
 
     @property
     def named_gripper(self) -> bool:
+        """Whether its name says that it is the gripper's."""
         return bool(_GRIPPER.search(self.name))
 
     def likeness_to_gripper(self, rate: float) -> float:
@@ -104,9 +109,11 @@ class Channel:
         return float(resting.mean() * counts[-4:].sum() / counts.sum() * np.sqrt(moving * returns))
 
     def repeats(self, other: "Channel") -> bool:
+        """Whether both have the very same values."""
         return np.array_equal(np.concatenate(self.runs), np.concatenate(other.runs), equal_nan=True)
 
     def correlation(self, other: "Channel") -> float:
+        """Pearson's, over the frames that both have. 0 if either is constant."""
         both = np.array([np.concatenate(self.runs), np.concatenate(other.runs)])
         both = both[:, np.isfinite(both).all(axis=0)]
         return float(np.corrcoef(both)[0, 1]) if both.size and np.ptp(both, axis=1).all() else 0.0
@@ -172,6 +179,7 @@ def find_position(channels: Sequence[Channel]) -> str | None:
 
 
 def find_joints(channels: Sequence[Channel], gripper: str) -> str | None:
+    """A selector for the channels that are named as joint angles, if there are any."""
     joints = [
         c
         for c in channels

@@ -50,6 +50,7 @@ def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Fin
 
 
 def find_command(reading: Channel, channels: Sequence[Channel]) -> Channel | None:
+    """The channel whose commands the gripper's reading follows, if there is one."""
     commands = [c for c in varying(channels) if not c.repeats(reading) and (c.is_command or c.is_switch)]
     best = max(commands, key=lambda command: abs(reading.correlation(command)), default=None)
     # Fingers that jam follow their command poorly, which is just when it is needed.

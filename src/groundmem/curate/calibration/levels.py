@@ -29,6 +29,7 @@ def ends(channel: Channel, high_is_open: bool) -> tuple[float, float]:
 
 
 def command_ends(reading: Channel, command: Channel, high_is_open: bool) -> Iterator[Finding]:
+    """The command's open and shut values, if they are not the reading's."""
     if not same_scale(reading, command):
         wide, shut = ends(command, high_is_open == (reading.correlation(command) > 0))
         yield Finding("gripper.command_open", wide, "The command has a scale of its own.")
@@ -36,6 +37,7 @@ def command_ends(reading: Channel, command: Channel, high_is_open: bool) -> Iter
 
 
 def thresholds(reading: Channel, high_is_open: bool, clocks: Sequence[Vector]) -> Iterator[Finding]:
+    """The openings at which the gripper counts as closed and as open, and for how long."""
     peaks, troughs = reading.levels(high=True), reading.levels(high=False)
     opened, closed = (peaks, troughs) if high_is_open else (1 - troughs, 1 - peaks)
     if not len(opened) or not len(closed):

@@ -15,6 +15,7 @@ _EPISODES = 8
 
 
 def plot(episodes: Sequence[Episode], robot: Robot, path: Path) -> None:
+    """Save a picture of the first episodes: their signals, and an image from each camera."""
     shown = episodes[:_EPISODES]
     columns = [8, *[2] * len(robot.cameras)]
     figure = require("matplotlib.figure", "logs").Figure(

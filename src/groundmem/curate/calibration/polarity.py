@@ -54,6 +54,7 @@ def holds_a_grasp(reading: Channel) -> bool:
 
 
 def same_scale(reading: Channel, command: Channel) -> bool:
+    """Whether the command has about the reading's range, and its direction."""
     return bool(np.allclose(reading.range, command.range, rtol=0, atol=0.35 * reading.span)) and (
         reading.correlation(command) > 0
     )

@@ -23,6 +23,7 @@ _BY_HAND = """
 
 
 def profile_text(findings: Sequence[Finding], episodes: int) -> str:
+    """The TOML of a profile, with the reason for each finding as a comment."""
     lines = [f"# Written by `groundmem calibrate` from {episodes} episodes. CHECK marks what they left open."]
     lines.append(f"version = {VERSION}")
     sections: dict[str, list[Finding]] = {}

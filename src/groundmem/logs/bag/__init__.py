@@ -17,12 +17,14 @@ ROS1 = b"#ROSBAG V2.0\n"
 
 
 def holds(path: Path) -> bool:
+    """Whether the path is a ROS bag, as a folder or one file."""
     if (path / "metadata.yaml").is_file():
         return b"rosbag2_bagfile_information" in (path / "metadata.yaml").read_bytes()
     return _is_storage(path)
 
 
 def episodes(path: Path) -> Iterator[Opener]:
+    """A bag is one episode, however many files it has."""
     require("rosbags", "logs")
     require("mcap", "logs")
     from groundmem.logs.bag.recording import Recording

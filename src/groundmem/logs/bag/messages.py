@@ -94,6 +94,7 @@ def shows_colour(image: Any) -> bool:
 
 
 def pixels(image: Any) -> ArrayLike:
+    """The RGB image in a raw or a compressed image message."""
     if not hasattr(image, "encoding"):
         return decode_image(image.data.tobytes())
     depth, conversion = _ENCODINGS[image.encoding]

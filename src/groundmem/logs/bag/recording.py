@@ -79,6 +79,7 @@ class Recording:
         self._report_losses()
 
     def episode(self) -> Episode:
+        """The bag's signals and cameras, on one clock."""
         if not self._signals:
             topics = ", ".join(sorted(f"{topic.name} ({topic.type})" for topic in self._topics))
             found = f"Its topics are {topics}" if topics else "It has no whole message"

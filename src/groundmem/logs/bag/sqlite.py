@@ -26,6 +26,7 @@ class Sqlite:
         self._tables = {name for (name,) in self._db.execute("SELECT name FROM sqlite_master")}
 
     def is_bag(self) -> bool:
+        """Whether the database has a bag's tables."""
         return self._tables >= {"topics", "messages"}
 
     def messages(self) -> Iterator[Message]:

@@ -35,9 +35,11 @@ class Storage(Protocol):
     cut: bool
     """`messages` ended early, because the file does."""
 
-    def messages(self) -> Iterator[Message]: ...
+    def messages(self) -> Iterator[Message]:
+        """Every message that can be read, in the file's order."""
 
-    def fetch(self, address: tuple[int, int]) -> bytes: ...
+    def fetch(self, address: tuple[int, int]) -> bytes:
+        """The bytes of the message that had this address."""
 
 
 def unzstd(data: bytes) -> bytes:

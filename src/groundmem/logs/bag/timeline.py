@@ -28,6 +28,7 @@ class Series:
         return len(self._times)
 
     def add(self, nanoseconds: int, values: Collection[float]) -> None:
+        """Append a sample. One of another width is only counted."""
         if len(values) == self.width:
             self._times.append(nanoseconds)
             self._values.extend(values)

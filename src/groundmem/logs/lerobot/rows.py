@@ -81,13 +81,16 @@ class Rows:
     length: int
 
     def column(self, name: str) -> pa.ChunkedArray:
+        """These rows of one column, as it is stored."""
         return self.file.read(name, self.start, self.length)
 
     def numbers(self, name: str) -> Vector:
+        """These rows of one column, as numbers."""
         with naming(f"{self.file.path} (column {name})", *FAULTS):
             return self.flatten(self.column(name))
 
     def table(self) -> pa.Table:
+        """These rows of every column."""
         return pa.table([self.column(name) for name in self.file.schema.names], schema=self.file.schema)
 
     @staticmethod

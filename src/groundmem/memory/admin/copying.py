@@ -75,6 +75,7 @@ def merge_all(sources: Sequence[str], target: str) -> int:
 
 
 def backup(source: Backend, path: str | os.PathLike[str]) -> None:
+    """Copy a store into a new file, with its cards."""
     with _new_file(path) as copy:
         merge(source, copy)
         with copy.writing() as session:
@@ -82,6 +83,7 @@ def backup(source: Backend, path: str | os.PathLike[str]) -> None:
 
 
 def freeze(source: Backend, path: str | os.PathLike[str]) -> str:
+    """Copy a store into a new file that never changes, and return its content hash."""
     with _new_file(path) as copy:
         merge(source, copy, with_cards=False)
         digest = content_hash(copy)

@@ -33,6 +33,7 @@ _STRAYS = {
 
 
 def stats(backend: Backend) -> dict[str, Any]:
+    """How many rows of each kind a store has, its header, and what outcomes have shown."""
     with backend.reading() as session:
         counts = {name: session.query(f"SELECT count(*) FROM {rows}")[0][0] for name, rows in _COUNTS.items()}
         environments = {name: asdict(one) for name, one in trials.environments(session).items()}

@@ -98,6 +98,7 @@ def prune(
 
 
 def rebuild_index(backend: Backend) -> None:
+    """Make everything that is derived from the memories anew."""
     with backend.writing() as session:
         backend.discard_index(session)
         rows.derive_all(session)

@@ -75,6 +75,7 @@ def select(session: Session, passing: Filter, limit: int, offset: int = 0) -> li
 
 
 def check_verdict(verdict: object) -> str:
+    """The verdict, if it is one of the three."""
     if verdict not in get_args(Answer):
         raise checks.refuse("The verdict", verdict, "achieved, failed or unknown")
     return str(verdict)

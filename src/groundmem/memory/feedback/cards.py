@@ -30,6 +30,7 @@ MAX_WAITING = 10_000
 
 
 def to_row(decision: Decision) -> CardRow:
+    """A decision as the table `cards` holds it."""
     candidates = list(map(attrgetter(*_CANDIDATE), decision.candidates))
     chosen = [candidate.id for candidate in decision.chosen]
     body = (candidates, chosen, decision.reason, decision.goal, decision.where, decision.state, decision.key)
@@ -39,6 +40,7 @@ def to_row(decision: Decision) -> CardRow:
 def from_row(
     id: str, time: float, episode: str | None, body: bytes, success: Any = None, changed: Any = None
 ) -> Decision:
+    """The decision in a row of `cards`, with its outcome."""
     rows, chosen, reason, goal, where, state, key, *added = unpack(body)
     weights, passed_over = (added[0] and tuple(added[0]), added[1]) if added else (None, {})
     by_id = {row[0]: Candidate(**dict(zip(_CANDIDATE, row, strict=True)), data={}) for row in rows}
@@ -49,6 +51,7 @@ def from_row(
 
 
 def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:
+    """The decisions that these SQL clauses select."""
     rows = session.query(
         "SELECT id, time, cards.episode, body, success, plan_changed "
         f"FROM cards LEFT JOIN outcomes ON decision = id {clauses}",
@@ -61,6 +64,7 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:
 
 
 def missing(id: object) -> StoreError:
+    """The error for an unknown decision."""
     return StoreError(f"There is no decision {id!r}. If it is an old one, `keep_cards` has dropped its card.")
 
 
@@ -74,6 +78,7 @@ class CardBuffer:
         self._flushing = threading.Lock()
 
     def add(self, decision: Decision) -> None:
+        """Keep a card until the next `flush`."""
         self._waiting.append(decision)
 
     def find(self, id: str) -> Decision | None:

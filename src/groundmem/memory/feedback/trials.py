@@ -36,6 +36,7 @@ def environments(session: Session, names: Collection[str] | None = None) -> dict
 
 
 def evidence(session: Session, ids: Sequence[str], goal: str, since: float) -> dict[str, Evidence]:
+    """By id, the outcomes of these memories for a goal since a time. Untried ones are left out."""
     rows = session.query(
         "SELECT memory, sum(weight), sum(weight * success), sum(weight * harmed) FROM trials "
         f"WHERE memory IN ({marks(len(ids))}) AND goal = ? AND time >= ? AND success IS NOT NULL "

@@ -46,9 +46,11 @@ class Columns:
 
     @property
     def codes(self) -> Codes:
+        """The keys."""
         return Codes(self["code"], self["scale"])
 
     def view(self) -> Block:
+        """Every column as it is now. Later rows do not show in it."""
         return {name: self[name] for name in self._arrays}
 
     def reserve(self, rows: int) -> None:
@@ -59,6 +61,7 @@ class Columns:
                 self._allocate(name, used)[: self.size] = used
 
     def append(self, block: Block) -> None:
+        """Add rows. A column that they lack is zero for them."""
         rows = slice(self.size, self.size + len(block["seq"]))
         self.reserve(rows.stop)
         added = np.arange(rows.start, rows.stop)
@@ -70,6 +73,7 @@ class Columns:
         self.size = rows.stop
 
     def find(self, seq: int) -> int:
+        """The row of the memory with this `seq`."""
         return int(self["place"][self["seq"].searchsorted(seq, sorter=self["place"])])
 
     def arrange(self, order: Rows) -> None:

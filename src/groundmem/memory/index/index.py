@@ -45,6 +45,7 @@ class Index:
         self._restart(-1)
 
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
+        """As `Searchable.nearest`."""
         if not self.columns.size:
             return []
         boxes = None if query.state is None else self.boxes.get(len(query.state))
@@ -116,6 +117,7 @@ class Index:
         return work
 
     def adopt(self, update: Update) -> None:
+        """Use the result of the work that was `due`, unless the index has moved on since."""
         if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
             self._indexed, self._lost = size, []
             self.cells = update.cells

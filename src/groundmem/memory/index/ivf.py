@@ -52,6 +52,7 @@ class Cells:
 
     @classmethod
     def train(cls, codes: Codes, tags: Block, rng: np.random.Generator) -> "Cells":
+        """Find centres by k-means on a sample, and put every key in a cell."""
         rows = np.flatnonzero(codes.scale)
         count = min(int(4 * math.sqrt(len(rows))), MAX_CELLS)
         sample = rng.choice(rows, min(len(rows), SAMPLES_PER_CELL * count), replace=False)
@@ -71,6 +72,7 @@ class Cells:
         return grown if len(grown.loose) < max(1000, size // 100) else None
 
     def reordered(self, order: Rows) -> "Cells":
+        """The same cells, for rows that have been put in this order."""
         return replace(self, cell=self.cell.take(order[: len(self.cell)]))
 
     @property

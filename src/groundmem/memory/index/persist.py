@@ -46,6 +46,7 @@ class Update:
     cells: Cells | None
 
     def save(self, session: Session) -> None:
+        """Write it to the store, unless rows have gone or keys changed since it was made."""
         [(epoch, indexed)] = session.query("SELECT epoch, indexed FROM store")
         if epoch != self.epoch:
             return

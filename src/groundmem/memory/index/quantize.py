@@ -27,6 +27,7 @@ class Probe(NamedTuple):
 
     @classmethod
     def of(cls, key: Floats) -> "Probe":
+        """Round a key to a byte a value."""
         rounded = np.rint(key * (127 / float(np.abs(key).max())))
         return cls(rounded.astype(np.int8)[None], 1 / math.sqrt(rounded @ rounded))
 
@@ -39,6 +40,7 @@ class Codes(NamedTuple):
 
     @classmethod
     def of(cls, keys: Floats) -> "Codes":
+        """Round each row's direction to a byte a value."""
         rounded = np.abs(keys)
         peak = np.maximum(rounded.max(axis=1, keepdims=True), 1e-30)
         np.rint(np.multiply(keys, 127 / peak, out=rounded), out=rounded)
@@ -47,12 +49,15 @@ class Codes(NamedTuple):
         return cls(rounded.astype(np.int8), ((length > 0) / np.maximum(length, 1)).astype(np.float32))
 
     def take(self, rows: Rows) -> "Codes":
+        """A copy of these rows."""
         return Codes(self.bytes.take(rows, axis=0), self.scale.take(rows))
 
     def decode(self) -> Floats:
+        """The unit vectors, but for rounding."""
         return self.bytes * self.scale[:, None]
 
     def cosines(self, query: Probe, rows: Rows) -> Floats:
+        """Of the query with each of these rows."""
         dots = np.empty((1, len(rows)), np.float32)
         breaks = (rows[1:] - rows[:-1] != 1).nonzero()[0]
         if in_runs := LONG_RUN * (len(breaks) + 1) <= len(rows):

@@ -149,6 +149,7 @@ def top(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:
 
 
 def kth_best(scores: Floats, k: int) -> float:
+    """The k-th greatest, counting from 1."""
     if len(scores) > 64 * k + 4096:  # the k-th best of a sample rules out most in one pass
         scores = scores[scores >= kth_best(scores[::16], k)]
     return float(np.partition(scores, -k)[-k])

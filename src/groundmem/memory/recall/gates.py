@@ -30,6 +30,7 @@ class Between:
 
     @property
     def ends(self) -> tuple[float, float]:
+        """`low` and `high`, with infinity for an open end."""
         low = -math.inf if self.low is None else float(self.low)
         return low, math.inf if self.high is None else float(self.high)
 
@@ -63,6 +64,7 @@ class Query:
 
     @classmethod
     def of(cls, key: Floats | None, state: Floats | None, key_weight: float, state_scale: float) -> "Query":
+        """A query with either part or both. A part that is alone has all the weight."""
         if key is None:
             if state is None:
                 raise StoreError("Recall needs a key, a state or both.")
@@ -71,6 +73,7 @@ class Query:
 
 
 def parse(where: object) -> dict[str, Allowed]:
+    """By tag, what a caller's `where` allows."""
     if where is None:
         return {}
     if not isinstance(where, Mapping):

@@ -24,6 +24,7 @@ _UNTRIED = Evidence()
 def gather_evidence(
     session: Session, neighbours: Sequence[Neighbour], goal: str, environments: Mapping[str, Environment]
 ) -> dict[str, Evidence]:
+    """By id, each neighbour's outcomes for this goal since its class last shifted."""
     found: dict[str, Evidence] = {}
     for name in environments.keys() & {one.environment for one in neighbours}:
         ids = [one.id for one in neighbours if one.environment == name]

@@ -76,6 +76,7 @@ class Searcher:
         return finder.among(key, self.by_text(wide, text, meaning))
 
     def close(self) -> None:
+        """Delete the scratch copy, if there is one."""
         if self._copy:
             self._copy.close()
 

@@ -10,10 +10,12 @@ from groundmem.memory.storage.sqlite.backend import SQLite
 
 
 def is_server(location: object) -> bool:
+    """Whether a store's location is a PostgreSQL URL."""
     return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
 
 
 def connect(location: str | os.PathLike[str], *, read_only: bool = False, seed: int = 0) -> Backend:
+    """The back end for a path, a URL or ":memory:"."""
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
         raise checks.refuse("The store", location, "a path or a postgresql:// URL")
     location = os.fspath(location)
@@ -38,6 +40,7 @@ def connect_existing(location: str, *, write: bool) -> Backend:
 
 
 def writable(backend: Backend) -> Backend:
+    """The same back end. A frozen one is closed and refused."""
     if backend.header.frozen:
         backend.close()
         raise StoreError(f"{backend.name} is a frozen buffer, so it cannot be changed.")

@@ -21,6 +21,7 @@ MIGRATIONS: list[Callable[[Session], None]] = [_add_search]
 
 
 def read_format(session: Session, name: str, newest: int) -> int:
+    """The store's format. One that is later than `newest` is refused."""
     [(found,)] = session.query("SELECT max(format) FROM store")
     if not isinstance(found, int) or not 1 <= found <= newest:
         raise StoreError(f"{name} has format {found}, but this groundmem reads {newest}. Upgrade groundmem.")

@@ -49,6 +49,7 @@ class Outbox:
             session.query("INSERT INTO waiting (body) VALUES (?)", pack(write))
 
     def is_empty(self) -> bool:
+        """Whether no write waits. Those that were set aside do not count."""
         return not self._query("SELECT 1 FROM waiting LIMIT 1")
 
     def first(self) -> tuple[int, bytes] | None:
@@ -87,6 +88,7 @@ class Outbox:
         ]
 
     def close(self) -> None:
+        """Close its file, if that was ever opened."""
         if self._opened:
             self._opened.close()
 

@@ -22,6 +22,7 @@ def _decode(_code: int, packed: memoryview) -> Any:
 
 
 def pack(value: object) -> bytes:
+    """As MessagePack, arrays included."""
     return msgspec.msgpack.encode(value, enc_hook=_encode)
 
 

@@ -95,11 +95,14 @@ class Session(Protocol):
     """One transaction. Parameters are written `?`; vectors go in as arrays and come out as float32 bytes."""
 
     @property
-    def dialect(self) -> Literal["sqlite", "postgres"]: ...
+    def dialect(self) -> Literal["sqlite", "postgres"]:
+        """Which database it is, for the little SQL that differs."""
 
-    def query(self, sql: str, *parameters: Any) -> list[Any]: ...
+    def query(self, sql: str, *parameters: Any) -> list[Any]:
+        """Run one statement, and return all its rows."""
 
-    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
+    def many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Run one statement for each row of parameters."""
 
 
 class Searchable(Protocol):
@@ -130,7 +133,8 @@ class Backend(Protocol):
     def reading(self) -> AbstractContextManager[Session]:
         """One consistent view, which never waits for a writer."""
 
-    def searching(self) -> AbstractContextManager[tuple[Session, Searchable]]: ...
+    def searching(self) -> AbstractContextManager[tuple[Session, Searchable]]:
+        """One consistent view, with an index that is level with it."""
 
     def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
         """All or nothing, and durable on exit."""
@@ -147,7 +151,8 @@ class Backend(Protocol):
     def condition(self, tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
         """A gate as SQL, with its parameters."""
 
-    def tag_counts(self) -> list[tuple[str, Any, int]]: ...
+    def tag_counts(self) -> list[tuple[str, Any, int]]:
+        """Each tag and value, with how many memories have them."""
 
     def reindex(self) -> None:
         """Make search fast again after many rows have come or gone."""
@@ -158,7 +163,8 @@ class Backend(Protocol):
     def faults(self) -> list[str]:
         """What is wrong with the parts that only this back end has."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Send what waits if that can be done soon, and let go of the database."""
 
 
 class Header(NamedTuple):
@@ -170,6 +176,7 @@ class Header(NamedTuple):
 
     @classmethod
     def read(cls, session: Session) -> "Header":
+        """As it is in this transaction."""
         return cls(*session.query("SELECT encoder, key_size, frozen FROM store")[0])
 
     def admit(self, encoder: str | None, key_size: int | None = None) -> None:
@@ -188,6 +195,7 @@ class Header(NamedTuple):
 
 
 def define(session: Session, statements: str) -> None:
+    """Run statements that name `{serial}`, `{vector}` and `{bytes}` for the database's own types."""
     for statement in statements.format(**_TYPES[session.dialect]).split(";"):
         session.query(statement)
 
@@ -218,4 +226,5 @@ def damaged(what: str, error: Exception) -> DatabaseError:
 
 
 def marks(count: int) -> str:
+    """So many SQL parameters, such as "?,?,?"."""
     return ",".join("?" * count)

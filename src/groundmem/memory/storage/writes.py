@@ -53,6 +53,7 @@ def pin(session: Session, encoder: str | None, key_size: int | None) -> None:
 
 
 def admit(session: Session, encoder: str | None, batch: Batch) -> None:
+    """Refuse a batch whose keys do not fit the store."""
     if key_size := next((len(key) for key in batch["key"] if key is not None), None):
         pin(session, encoder, key_size)
 
@@ -70,6 +71,7 @@ def add(session: Session, encoder: str | None, batch: Batch) -> list[str]:
 
 
 def rewrite(session: Session, id: str, lesson: str) -> None:
+    """Replace a memory's lesson, and the words that it is found by."""
     found = session.query("UPDATE memories SET lesson = ? WHERE id = ? RETURNING seq, tags", lesson, id)
     if not found:
         raise missing(id)
@@ -99,12 +101,14 @@ def _corrections_from(session: Session, episode: str) -> list[str]:
 
 
 def retire(session: Session, id: str, superseded_by: str | None) -> None:
+    """Mark a memory as never to be recalled."""
     if superseded_by and not session.query("SELECT 1 FROM memories WHERE id = ?", superseded_by):
         raise missing(superseded_by)
     amend(session, id, retired=1, superseded_by=superseded_by)
 
 
 def cards(session: Session, waiting: Sequence[CardRow], keep: int | None) -> None:
+    """Store decision cards, and drop all but the newest `keep`."""
     session.many(
         "INSERT INTO cards (id, time, episode, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", waiting
     )
@@ -113,6 +117,7 @@ def cards(session: Session, waiting: Sequence[CardRow], keep: int | None) -> Non
 
 
 def missing(id: object) -> StoreError:
+    """The error for an unknown memory."""
     return StoreError(f"There is no memory {id!r} in this store.")
 
 

@@ -9,10 +9,12 @@ from groundmem.perception.blobs import Mask
 
 
 def area(boxes: Floats) -> Floats:
+    """As a share of the image. Never quite 0, so it can divide."""
     return np.asarray(np.prod(boxes[..., 2:] - boxes[..., :2], axis=-1) + 1e-9)
 
 
 def centre(boxes: Floats) -> Floats:
+    """x and y."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
@@ -44,6 +46,7 @@ def alike(first: Floats, second: Floats) -> bool:
 
 
 def grown(box: Floats, factor: float, margin: float = 0.0) -> Floats:
+    """Scaled about its centre, and then widened by `margin` on each side."""
     half = (box[..., 2:] - box[..., :2]) * factor / 2 + margin
     return np.concatenate([centre(box) - half, centre(box) + half], axis=-1)
 

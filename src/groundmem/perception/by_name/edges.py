@@ -25,6 +25,7 @@ class Edges(NamedTuple):
 
     @classmethod
     def of(cls, lab: Floats) -> "Edges":
+        """From the structure tensor of a CIELAB image."""
         across, down = (cv2.Sobel(lab, cv2.CV_32F, x, y, scale=1 / 8) for x, y in ((1, 0), (0, 1)))
         tensor = np.stack([(across**2 - down**2).sum(axis=2), (2 * across * down).sum(axis=2)], axis=2)
         tensor = cv2.GaussianBlur(tensor, (3, 3), 0)
@@ -40,4 +41,5 @@ def lasting(images: Sequence[Edges], at_least: int | None = None) -> Mask:
 
 
 def widened(mask: Mask, pixels: int) -> Mask:
+    """The mask, grown by so many pixels in every direction."""
     return np.asarray(cv2.dilate(mask.astype(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0)

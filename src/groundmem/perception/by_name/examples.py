@@ -27,6 +27,7 @@ class Look(NamedTuple):
 
     @classmethod
     def of(cls, crop: Image) -> "Look":
+        """From an RGB crop of any size."""
         lab = lab_of(np.asarray(cv2.resize(crop, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)))
         bell = np.hanning(_SIDE)  # The corners of a box show the background.
         thumbnail = cv2.resize(lab, (_THUMBNAIL, _THUMBNAIL), interpolation=cv2.INTER_AREA)

@@ -20,6 +20,7 @@ _SPILL = 0.2
 
 
 def shrunk(image: Image) -> Image:
+    """The image at `WIDTH` pixels across."""
     size = WIDTH, max(round(image.shape[0] * WIDTH / image.shape[1]), 1)
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
@@ -31,6 +32,7 @@ def lab_of(image: Image) -> Floats:
 
 
 def differs(first: Floats, second: Floats) -> Mask:
+    """Where two CIELAB images do not show the same surface."""
     offsets = first - second
     return np.asarray(np.einsum("...i,...i->...", offsets, offsets) > DIFFERENT**2)
 

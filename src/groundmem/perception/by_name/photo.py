@@ -78,14 +78,17 @@ class Thing:
 
     @property
     def crop(self) -> Image:
+        """Its part of the image, at full size."""
         return crop(self.photo.image, self.box.tolist())
 
     @cached_property
     def pixels(self) -> Mask:
+        """Its box, as a mask of the shrunk image."""
         return boxes.inside(self.box, self.photo.lab.shape)
 
     @cached_property
     def surroundings(self) -> Mask:
+        """A band around its box."""
         return boxes.inside(boxes.grown(self.box, 1.4, 0.01), self.pixels.shape) & ~self.pixels
 
     @cached_property
@@ -99,6 +102,7 @@ class Thing:
 
     @cached_property
     def palette(self) -> Floats:
+        """The colours of its `figure`."""
         return palette(self.photo.lab[self.figure])
 
     @cached_property
@@ -132,18 +136,22 @@ class Photo:
 
     @cached_property
     def lab(self) -> Floats:
+        """The shrunk image in CIELAB."""
         return lab_of(shrunk(self.image))
 
     @cached_property
     def hsv(self) -> Image:
+        """The shrunk image in HSV."""
         return np.asarray(cv2.cvtColor(shrunk(self.image), cv2.COLOR_RGB2HSV))
 
     @cached_property
     def edges(self) -> Edges:
+        """Those of the shrunk image."""
         return Edges.of(self.lab)
 
     @cached_property
     def things(self) -> list[Thing]:
+        """The detector's best boxes, without near copies."""
         asked = [*self.names, *_ROBOT]
         found = self.detector.detect(self.image, [*asked, *_EVERYDAY, _ANYTHING])
         wanted, everyday = found.scores[:, : len(asked)], found.scores[:, len(self.names) : -1].max(axis=1)

@@ -33,6 +33,7 @@ class Phrase(NamedTuple):
 
     @classmethod
     def of(cls, name: str) -> "Phrase":
+        """Read a name, such as "the left side of the blue tray"."""
         words, side = name.lower().removeprefix("the "), None
         if part := _PART.match(words):
             steps = [_SIDES[word] for word in re.findall(r"\w+", part[1])]

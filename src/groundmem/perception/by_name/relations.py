@@ -59,6 +59,7 @@ def part(box: Floats, side: tuple[int, int] | None) -> Floats:
 
 
 def between(thing: Floats, first: Floats, second: Floats) -> bool:
+    """Whether a thing lies near the middle of the line between two others."""
     line, offset = boxes.centre(second) - boxes.centre(first), boxes.centre(thing) - boxes.centre(first)
     along, across = np.array([line @ offset, line[0] * offset[1] - line[1] * offset[0]]) / (
         line @ line + 1e-9
@@ -67,6 +68,7 @@ def between(thing: Floats, first: Floats, second: Floats) -> bool:
 
 
 def displaced(before: Floats, after: Floats) -> bool:
+    """Whether a thing has moved by over half its own size."""
     return bool(np.linalg.norm(base(after) - base(before)) > 0.5 * _size(before))
 
 

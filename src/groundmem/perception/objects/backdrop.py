@@ -34,6 +34,7 @@ class Foreground:
 
     @cached_property
     def patches(self) -> Components:
+        """Its connected parts."""
         return Components.of(self.shades > 0)
 
     @cached_property
@@ -55,6 +56,7 @@ class Backdrop:
 
     @classmethod
     def of(cls, first: Image) -> "Backdrop":
+        """The scene without its objects, as far as the first image shows it."""
         surface = Surface.of(first)
         unlike = surface.differs(first)
         shades = shades_of(hsv_of(first), opened(unlike))

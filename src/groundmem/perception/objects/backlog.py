@@ -49,11 +49,13 @@ class Backlog:
         self._rules, self._subtract, self._has_stirred = rules, subtract, has_stirred
 
     def add(self, step: PendingStep) -> None:
+        """Keep a step until a question needs it."""
         self.steps.append(step)
         self._bytes += _bytes(step)
 
     @property
     def is_full(self) -> bool:
+        """Whether its steps must be worked off now."""
         return len(self.steps) > MAX_STEPS or self._bytes > MAX_BYTES
 
     def is_due(self, more: bool) -> bool:

@@ -37,6 +37,7 @@ class Occupancy(NamedTuple):
 
     @classmethod
     def of(cls, outline: Outline, centre: Vector, seen: Foreground) -> "Occupancy":
+        """What an image shows under an outline that is put at `centre`."""
         shades = outline.under(seen.shades, centre) * outline.mask
         own = outline.own.take(shades)
         free = np.count_nonzero(own & ~outline.under(seen.arm, centre)) / outline.own_share
@@ -45,10 +46,12 @@ class Occupancy(NamedTuple):
 
     @property
     def is_being_left(self) -> bool:
+        """Whether so much of the place is bare that the thing is on its way."""
         return self.bare > _LEAVING
 
     @property
     def sight(self) -> Sight:
+        """Whether the thing shows in its place, is hidden there, or has gone."""
         if self.bare > max(_GONE, self.own):
             return "gone"
         return "seen" if self.own > _SHOWS else "hidden"

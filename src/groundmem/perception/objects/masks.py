@@ -26,6 +26,7 @@ class Components(NamedTuple):
 
     @classmethod
     def of(cls, mask: Mask) -> "Components":
+        """The connected parts of a mask."""
         _, labels, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), ltype=cv2.CV_16U)
         return cls(np.asarray(labels, np.uint16), boxes.tolist())
 
@@ -47,6 +48,7 @@ def opened(mask: Mask, radius: int = 1) -> Mask:
 
 
 def grown(mask: Mask, radius: int) -> Mask:
+    """The mask, grown by so many pixels in every direction."""
     return np.asarray(cv2.dilate(mask.view(np.uint8), _square(radius))).view(bool)
 
 
@@ -59,6 +61,7 @@ def contrast(image: Image, patch: Mask) -> float:
 
 
 def corner_of(near: Slices) -> Vector:
+    """The x and y of a window's top left pixel."""
     return np.array([near[1].start, near[0].start], float)
 
 

@@ -108,11 +108,13 @@ class ObjectMemory:
 
     @property
     def objects(self) -> list[TrackedObject]:
+        """Every object that is being followed, up to the latest frame."""
         self._catch_up()
         return self.handling.tracker.objects
 
     @property
     def timeline(self) -> Timeline:
+        """What has been done with the objects, up to the latest frame."""
         self._catch_up()
         return self.handling.timeline
 
@@ -134,6 +136,7 @@ class ObjectMemory:
         return len(self._naming().fitting(reference))
 
     def where(self, name: str, wait: bool = False) -> Whereabouts | None:
+        """Where the named thing is now, even under a cover, or None if that is not known."""
         found = self.find(name, wait)
         return whereabouts(found, self.view, self.robot) if found and self.view else None
 

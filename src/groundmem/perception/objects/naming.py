@@ -26,6 +26,7 @@ class Referent(NamedTuple):
 
     @property
     def pixel(self) -> Vector | None:
+        """Where it is in the image, if that is known."""
         return self.thing.centre if self.thing else self.entry.pixel if self.entry else None
 
 

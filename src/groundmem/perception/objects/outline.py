@@ -45,6 +45,7 @@ class Outline:
 
     @cached_property
     def area(self) -> int:
+        """In pixels."""
         return int(np.count_nonzero(self.mask))
 
     @cached_property
@@ -65,6 +66,7 @@ class Outline:
 
     @cached_property
     def rim(self) -> Mask:
+        """The pixels just outside it."""
         return self.padded & ~self.mask
 
     @cached_property
@@ -76,6 +78,7 @@ class Outline:
 
     @cached_property
     def own_share(self) -> float:
+        """How much of it has its own shades, from 0 to 1."""
         return float(self.shades[self.own].sum())
 
     @cached_property

@@ -31,6 +31,7 @@ def hsv_of(image: Image) -> Image:
 
 
 def shades_of(hsv: Image, mask: Mask) -> Shades:
+    """A shade for each pixel of the mask, and 0 elsewhere."""
     hue, saturation, brightness = cv2.split(hsv)
     vivid = (saturation >= _PALE) & (cv2.multiply(saturation, brightness, scale=1 / 255) >= _DULL)
     return np.asarray(cv2.max(cv2.LUT(hue, _SHADE_OF_HUE) * vivid, mask.view(np.uint8)) * mask, np.uint8)

@@ -28,6 +28,7 @@ class Surface(NamedTuple):
 
     @classmethod
     def coarse(cls, image: Image) -> "Surface":
+        """The table's colour and its spread, estimated on a shrunk image."""
         small = _shrunk(image)
         median = _median(small)
         spread = _median(cv2.absdiff(_tints(small), _tints(median))).astype(int)
@@ -35,6 +36,7 @@ class Surface(NamedTuple):
 
     @classmethod
     def of(cls, image: Image) -> "Surface":
+        """The `coarse` estimate, at the image's own size."""
         return cls(
             *(np.asarray(cv2.resize(part, image.shape[1::-1]), np.uint8) for part in cls.coarse(image))
         )
@@ -50,10 +52,12 @@ class Surface(NamedTuple):
 
 
 def is_cluttered(image: Image) -> bool:
+    """Whether much of the image is unlike a plain surface."""
     return bool(Surface.coarse(image).differs(_shrunk(image)).mean() > _CLUTTERED)
 
 
 def row_of(image: Image, pixels: NDArray[np.intp]) -> Image:
+    """These pixels, by their flat index, as an image of one row."""
     return image.reshape(-1, image.shape[2]).take(pixels, axis=0)[None]
 
 

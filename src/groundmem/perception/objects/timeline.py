@@ -40,6 +40,7 @@ class Timeline:
     """What is added now is part of a demonstration."""
 
     def add(self, entry: TimelineEntry) -> TimelineEntry:
+        """Append an entry, marked with whether it was only shown, and return it."""
         entry.shown = self.watching
         self.by_deed.setdefault(entry.deed, deque(maxlen=MAX_ENTRIES)).append(entry)
         return entry

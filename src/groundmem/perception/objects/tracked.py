@@ -50,6 +50,7 @@ class TrackedObject:
 
     @property
     def moving(self) -> bool:
+        """Whether it moved in the latest frame."""
         return any(self.velocity.tolist())
 
     @property
@@ -58,9 +59,11 @@ class TrackedObject:
         return [self.cover, *self.cover.covers] if self.cover else []
 
     def reappear(self, centre: Vector) -> None:
+        """It shows again at this pixel, uncovered and at rest."""
         self.centre, self.sight, self.cover, self.velocity = centre, "seen", None, np.zeros(2)
 
     def distance(self, pixel: Vector) -> float:
+        """In pixels, from its centre."""
         return dist(self.centre.tolist(), pixel.tolist())
 
     def holds(self, pixel: Vector) -> bool:

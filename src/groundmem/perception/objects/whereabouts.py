@@ -31,6 +31,7 @@ class Whereabouts(Record, frozen=True):
 
 
 def whereabouts(found: Referent, view: FixedCamera, robot: Robot) -> Whereabouts | None:
+    """What users are told of a thing: its pixel and, with a calibrated camera, its position."""
     (thing, entry), pixel, name = found, found.pixel, robot.scene_camera or ""
     if pixel is None:
         return None
@@ -46,6 +47,7 @@ def whereabouts(found: Referent, view: FixedCamera, robot: Robot) -> Whereabouts
 
 
 def box_of(thing: TrackedObject, view: FixedCamera) -> Box:
+    """Left, top, right and bottom, as fractions of the image."""
     corner = np.array(thing.outline.corner(thing.centre))
     corners = np.array([corner, corner + thing.outline.mask.shape[::-1]]) / view.first.shape[1::-1]
     left, top, right, bottom = corners.ravel().round(3).tolist()

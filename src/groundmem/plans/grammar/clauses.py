@@ -22,10 +22,12 @@ class Phrase:
 
     @property
     def meaning(self) -> str:
+        """That of its preposition."""
         return self.preposition.meaning
 
     @property
     def tokens(self) -> list[Token]:
+        """The preposition and the name."""
         return [self.preposition, *self.name]
 
 

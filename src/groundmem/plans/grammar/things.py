@@ -43,10 +43,12 @@ class Thing:
 
     @property
     def name(self) -> str:
+        """All its words, as a subgoal has them."""
         return self.head + self.description + self.source
 
     @property
     def noun(self) -> str:
+        """Such as "piece" for "small piece of cake"."""
         return self.head.partition(" of ")[0].split()[-1]
 
     @property

@@ -49,6 +49,7 @@ class Cabinet(gymnasium.Env[dict[str, Any], Vector]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Draw a new scene. Returns the first observation and `info`."""
         super().reset(seed=seed)
         setting, luck, self._noise, effort = map(
             np.random.default_rng, self.np_random.integers(2**63, size=4)
@@ -61,6 +62,7 @@ class Cabinet(gymnasium.Env[dict[str, Any], Vector]):
         return self._observe(), self._info()
 
     def step(self, action: ArrayLike) -> Step:
+        """Take one action, as in Gymnasium."""
         self._before, self._command = self._command, checked(action)
         world = self._world
         at_fixture = world.held in ("handle", "knob") and self._command[4] == 0
@@ -73,6 +75,7 @@ class Cabinet(gymnasium.Env[dict[str, Any], Vector]):
         return self._observe(), float(terminated), terminated, truncated, self._info()
 
     def render(self) -> Any:
+        """A spectator's view, if a `render_mode` was given."""
         return self.snapshot().render("spectator", 640, 480, shadows=True) if self.render_mode else None
 
     def snapshot(self) -> Snapshot:

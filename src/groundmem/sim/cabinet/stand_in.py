@@ -30,6 +30,7 @@ class Scene(NamedTuple):
 
     @classmethod
     def of(cls, world: CabinetWorld) -> "Scene":
+        """Read from the simulator, as only a stand-in may."""
         more = {
             "block": (world.block_yaw, world.held == "block"),
             "handle": (_ACROSS, world.joint("drawer")),

@@ -66,6 +66,7 @@ class CabinetWorld:
         mujoco.mj_forward(self._model, self._data)
 
     def step(self, command: Vector) -> None:
+        """Run the physics for one control step."""
         self.arm.drive(command)
         mujoco.mj_step(self._model, self._data, round(1 / RATE / self._model.opt.timestep))
         self._data.joint("glow").qpos = _GLOWING * self.is_hot
@@ -94,6 +95,7 @@ class CabinetWorld:
 
     @property
     def is_hot(self) -> bool:
+        """Whether the stove's knob is past half its turn."""
         return self.joint("knob") > TURN / 2
 
     @property
@@ -114,6 +116,7 @@ class CabinetWorld:
         return self.task.pick if is_ready and self.held in (None, "block") else self.task.begin
 
     def snapshot(self) -> Snapshot:
+        """The present poses, for rendering later."""
         return Snapshot(self._model, self._data.qpos.copy())
 
     @property

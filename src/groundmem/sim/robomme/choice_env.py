@@ -62,6 +62,7 @@ class ChoiceEnv:
 
     @property
     def truth(self) -> Truth:
+        """The simulator's own subgoal and the things that it means. It is only for scoring."""
         meant = self._core.current_segment
         things = [
             thing for thing in (meant if isinstance(meant, list | tuple) else [meant]) if thing is not None

@@ -44,6 +44,7 @@ class Identity(NamedTuple):
 
     @property
     def confirmed(self) -> bool:
+        """Whether the name fits the carried thing well, and plainly better than any other."""
         return self.sure and self.score > max(self.rival_score + _SURE, _SEEN - 1)
 
     def is_wrong(self, by: float) -> bool:

@@ -15,12 +15,14 @@ Confusion = dict[str, dict[str, dict[str, int]]]
 
 
 def kind_of(example: Example) -> str:
+    """The row of the confusion table that an example counts in."""
     if KINDS[example.kind].opens != "release":
         return example.kind
     return "place in a container" if example.irreversible else "place on a surface"
 
 
 def confusion(examples: Sequence[Example], verdicts: Iterable[Answer]) -> Confusion:
+    """By kind and truth, how often each verdict fell."""
     counts = Counter((kind_of(e), e.achieved, verdict) for e, verdict in zip(examples, verdicts, strict=True))
     return {
         kind: {

@@ -39,6 +39,7 @@ class Example(Record, frozen=True):
 
     @classmethod
     def of(cls, cut: Clip, achieved: bool, verdict: Answer, dropped: bool = False) -> "Example":
+        """A clip with its labels, and its images as JPEG."""
         front, wrist, later_front, later_wrist = map(encode_image, cut.images)
         images = front, wrist, later_front, later_wrist
         return cls(
@@ -47,6 +48,7 @@ class Example(Record, frozen=True):
 
     @property
     def clip(self) -> Clip:
+        """With its images decoded."""
         return Clip(self.kind, self.query, self.irreversible, [*map(decode_image, self.images)], self.signals)
 
 
@@ -61,12 +63,14 @@ class EpisodeExamples(Record, frozen=True):
     version: int = VERSION
 
     def save(self, path: Path) -> None:
+        """Write the file whole or not at all."""
         partial = path.with_suffix(".partial")
         partial.write_bytes(msgspec.msgpack.encode(self))
         partial.replace(path)
 
     @classmethod
     def load(cls, path: Path) -> "EpisodeExamples":
+        """A damaged file raises `VerifierError`."""
         try:
             fields = msgspec.msgpack.decode(path.read_bytes(), type=dict)
         except msgspec.DecodeError as cause:
@@ -84,6 +88,7 @@ class Events:
 
     @classmethod
     def load(cls, folder: Path) -> "Events":
+        """Every episode in a folder. All must have the same delay."""
         episodes = [e for e in map(EpisodeExamples.load, sorted(folder.glob(f"*{SUFFIX}"))) if e.examples]
         if not episodes:
             raise VerifierError(
@@ -95,10 +100,12 @@ class Events:
 
     @property
     def delay(self) -> float:
+        """Seconds from an event to the image after it."""
         return self.episodes[0].delay
 
     @property
     def examples(self) -> list[Example]:
+        """Those of all the episodes."""
         return [example for episode in self.episodes for example in episode.examples]
 
     def features(self, encoder: DualEncoder, watch: Callable[[], object] = lambda: None) -> Weights:

@@ -59,11 +59,13 @@ class Head:
             raise VerifierError(f"The head was trained for a delay of {self.delay:g} s, not {delay:g} s.")
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the weights as safetensors, with the encoder's name and the delay."""
         label = {"version": str(VERSION), "encoder": self.encoder, "delay": repr(self.delay)}
         Path(path).write_bytes(require("safetensors.numpy", "vision").save(dict(self.weights), label))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Head":
+        """Weights that `save` wrote. Any other file raises `VerifierError`."""
         safetensors = require("safetensors", "vision")
         try:
             with safetensors.safe_open(path, "numpy") as file:

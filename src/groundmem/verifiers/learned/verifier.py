@@ -57,6 +57,7 @@ class LearnedVerifier:
 
 
 def threshold(irreversible: bool, rules: Rules) -> float:
+    """The chance from which an attempt counts as achieved. It is set apart for what cannot be undone."""
     return rules.irreversible_threshold if irreversible else rules.recoverable_threshold
 
 

@@ -43,6 +43,7 @@ class PostgresConnection(psycopg.Connection[Any]):
         self.cursor().executemany(sql.replace("?", "%s"), rows)
 
     def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        """As psycopg's, but it gives up on a server that stays silent for `patience`."""
         return super().wait(self._watched(gen), *arguments, **options)
 
     def _watched(self, exchange: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
@@ -83,6 +84,7 @@ class Server:
 
     @contextmanager
     def transaction(self, mode: str = "", patience: float = math.inf) -> Iterator[PostgresConnection]:
+        """One that commits on exit. `mode` follows BEGIN, and `patience` is in seconds of silence."""
         with self._plain_errors():
             connection = self._begin(mode, patience)
             try:
@@ -99,6 +101,7 @@ class Server:
             connection.query(statement)
 
     def close(self) -> None:
+        """Close the idle connections, and lend no more."""
         self.closed = True
         while self._idle:
             self._idle.pop().close()

@@ -25,12 +25,14 @@ def try_lock(session: Session, name: str) -> bool:
 
 
 def exists(session: Session) -> bool:
+    """Whether this database holds a store."""
     return bool(
         session.query("SELECT 1 FROM pg_tables WHERE schemaname = 'groundmem' AND tablename = 'store'")
     )
 
 
 def create(session: Session) -> None:
+    """Make an empty store, unless another client just has."""
     lock(session, "setup")
     if exists(session):
         return
@@ -48,6 +50,7 @@ def create(session: Session) -> None:
 
 
 def condition(tag: str, allowed: Allowed) -> tuple[str, list[Any]]:
+    """A gate as SQL, with its parameters."""
     if isinstance(allowed, Between):
         number = (
             "CASE jsonb_typeof(gates -> ?::text) WHEN 'number' THEN (gates -> ?::text)::float8 "

@@ -61,6 +61,7 @@ class SQLite:
 
     @property
     def file(self) -> SQLiteFile:
+        """The file that is at the store's path now."""
         return self._current().file
 
     @property
