@@ -9,20 +9,27 @@ The keys and the peers' indexes are cached in the temporary folder. Writes resul
 import argparse
 import json
 import multiprocessing
+import subprocess
+import sys
 import tempfile
 import time
 import timeit
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
 from benchmarks.memory import datasets
 from groundmem.memory import Memory
 
+RELEASE = "52acb25"
 WARM_UP = 5
+WARMING_RECALLS = 200
+"""Of random keys, so that SQLite's page cache has its full size before anything is timed."""
 ENOUGH = 0.99
 FRESH = multiprocessing.get_context("spawn")
 
@@ -92,6 +99,8 @@ def ours(path, cases, truth, cold):
     memory = Memory(path)
     memory.recall(key)
     found["open_s"] = round(time.perf_counter() - start, 2)
+    for key in np.random.default_rng(4).standard_normal((WARMING_RECALLS, len(key))):
+        memory.recall(key)
     search = partial(recalled, memory)
     found["cases"] = {name: measure(search, questions, truth[name]) for name, questions in cases.items()}
     started, stop, added = FRESH.Event(), FRESH.Event(), FRESH.Value("i")
@@ -107,6 +116,36 @@ def ours(path, cases, truth, cold):
     memory.close()
     status = dict(line.split(":") for line in Path("/proc/self/status").read_text().splitlines())
     return found | {"peak_resident_mb": round(int(status["VmHWM"].split()[0]) * 1024 / 1e6)}
+
+
+def index_alone(path, cases, truth):
+    """Like a peer, it only finds row numbers. They include any near ties, which a recall then settles."""
+    from groundmem.memory.recall import gates
+    from groundmem.memory.storage.backends import connect
+
+    def search(asked):
+        query = gates.Query.of(asked.key, asked.state, 0.4, 0.1)
+        gate = gates.Gate({asked.tag: (asked.value,)} if asked.tag else {})
+        return index.nearest(query, gate, datasets.TOP)
+
+    seqs = {name: [{row + 1 for row in answer} for answer in answers] for name, answers in truth.items()}
+    with closing(connect(path, read_only=True)) as backend, backend.searching() as (_, index):
+        return {name: measure(search, questions, seqs[name]) for name, questions in cases.items()}
+
+
+def fill_and_recall(path, data, cases, truth):
+    with Memory(path) as memory:
+        fill(memory, data)
+    return ours(path, cases, truth, cold=False)["cases"]
+
+
+def released(*arguments):
+    """The same recalls by the first release, in a process that imports its source."""
+    with tempfile.TemporaryDirectory() as folder:
+        source = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[2])
+        subprocess.run(["tar", "-x", "-C", folder], input=source, check=True)
+        with mock.patch("sys.path", [f"{folder}/src", *sys.path]), ProcessPoolExecutor(1, FRESH) as pool:
+            return pool.submit(fill_and_recall, Path(folder, "store.mem"), *arguments).result()
 
 
 def peer(searches, questions, truth):
@@ -136,6 +175,7 @@ def main():
     parser.add_argument("--keys", type=Path)
     parser.add_argument("--queries", type=int, default=200)
     parser.add_argument("--without", nargs="*", default=[], metavar="PEER")
+    parser.add_argument("--released", action="store_true", help="time the first release too")
     parser.add_argument("--cold", action="store_true", help="do not read the store's file beforehand")
     options = parser.parse_args()
     name = "dinov2" if options.keys else str(options.rows)
@@ -154,6 +194,9 @@ def main():
         result["adds_a_second"] = fill(memory, data)
     with ProcessPoolExecutor(1, FRESH) as pool:
         result |= pool.submit(ours, cache / "store.mem", cases, truth, options.cold).result()
+    result["index alone"] = index_alone(cache / "store.mem", cases, truth)
+    if options.released:
+        result["released"] = released(data, cases, truth)
     result["peers"] = {}
     for title, build in import_module("benchmarks.memory.peers").PEERS.items():
         if title not in options.without:

@@ -6,15 +6,13 @@ from typing import Annotated
 
 import typer
 
-from groundmem.cli import distill, memory, memory_ask, study, verifier
+from groundmem.cli import distill, memory, study, verifier
 from groundmem.cli.annotate import annotate
 from groundmem.cli.calibrate import calibrate
 from groundmem.cli.compare import compare
 from groundmem.cli.demo import demo
 from groundmem.cli.inspect import inspect
 from groundmem.cli.mcp import mcp
-from groundmem.cli.memory_import import memory_import
-from groundmem.cli.memory_reembed import memory_reembed
 from groundmem.cli.plan import plan
 from groundmem.cli.samples import samples
 from groundmem.cli.serve import serve
@@ -35,9 +33,6 @@ app.command()(mcp)
 app.add_typer(study.app, name="study")
 app.add_typer(verifier.app, name="verifier")
 app.add_typer(distill.app, name="distill")
-memory.app.add_typer(memory_ask.app)
-memory.app.command("import")(memory_import)
-memory.app.command("reembed")(memory_reembed)
 app.add_typer(memory.app, name="memory")
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from groundmem.cli.memory import Store, open_memory
+from groundmem.cli.memory.upkeep import Store, open_memory
 
 
 def mcp(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from groundmem.cli.memory import Store
+from groundmem.cli.memory.upkeep import Store
 from groundmem.cli.options import Json
 from groundmem.cli.terminal import plain
 from groundmem.models.dinov2 import DEFAULT

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from groundmem.cli.memory import Store, open_memory
+from groundmem.cli.memory.upkeep import Store, open_memory
 from groundmem.cli.options import Json, parse_where
 from groundmem.cli.terminal import plain
 from groundmem.errors import StoreError
