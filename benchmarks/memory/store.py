@@ -99,8 +99,8 @@ def ours(path, cases, truth, cold):
     memory = Memory(path)
     memory.recall(key)
     found["open_s"] = round(time.perf_counter() - start, 2)
-    for key in np.random.default_rng(4).standard_normal((WARMING_RECALLS, len(key))):
-        memory.recall(key)
+    for other in np.random.default_rng(4).standard_normal((WARMING_RECALLS, len(key))):
+        memory.recall(other)
     search = partial(recalled, memory)
     found["cases"] = {name: measure(search, questions, truth[name]) for name, questions in cases.items()}
     started, stop, added = FRESH.Event(), FRESH.Event(), FRESH.Value("i")

@@ -1,8 +1,8 @@
-"""Does the Counting result still hold? The locked study's `verified` arm, on the source as it is now.
+"""Does the Counting result still hold? The locked study's `verified` arm, on today's source.
 
     python -m benchmarks.robomme.counting_again [--workers N] [--journal FILE]
 
-It needs RoboMME installed, and writes results/robomme-again.csv.
+It runs the first 25 episodes of each task. It needs RoboMME installed, and writes results/robomme-again.csv.
 """
 
 import argparse
@@ -18,7 +18,9 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--journal", help="A file that lets a stopped run resume.")
     options, study = parser.parse_args(), StudyFile(STUDY).study
-    study = replace(study, arms={"verified": study.arms["verified"]}, hypotheses={}, teacher=None)
+    study = replace(
+        study, arms={"verified": study.arms["verified"]}, hypotheses={}, teacher=None, seeds=range(25)
+    )
     results = run(study, workers=options.workers, journal=options.journal)
     for row in tally(results):
         print(f"{row.task:12}{row}")

@@ -48,7 +48,7 @@ def _sweep(photos: Sequence[Photo]) -> list[Photo]:
     return chosen
 
 
-@lru_cache(1024)
+@lru_cache(256)
 def _moved(first: Photo, second: Photo) -> bool:
     passing = (first.edges.mask | second.edges.mask) & ~widened(lasting([first.edges, second.edges]), 2)
     return bool((passing & widened(differs(first.lab, second.lab), 1)).mean() > _SWEPT)
