@@ -1,19 +1,21 @@
 """A transformer's linear layers in 8-bit arithmetic, which is about three times as fast on a CPU."""
 
+import math
 import warnings
+from typing import Any
 
-import numpy as np
-import torch
-from torch.ao import quantization
+from groundmem.errors import require
+
+torch = require("torch", "vision")
 
 _BLOCK = 32
 """How many channels are mixed. It divides the width of every layer."""
 _HADAMARD = torch.tensor(
     [[(-1) ** (row & column).bit_count() for column in range(_BLOCK)] for row in range(_BLOCK)]
-) / np.sqrt(_BLOCK)
+) / math.sqrt(_BLOCK)
 
 
-class Int8Linear(torch.nn.Module):
+class Int8Linear(torch.nn.Module):  # type: ignore[misc, name-defined]
     """A few tokens and channels are far larger than the rest, and would leave the rest no bits.
 
     So each token has its own scale, and inputs and weights are rotated alike, which spreads a large channel
@@ -21,29 +23,31 @@ class Int8Linear(torch.nn.Module):
     make of processor.
     """
 
-    def __init__(self, linear: torch.nn.Linear) -> None:
+    def __init__(self, linear: Any) -> None:
         super().__init__()
         self.bias, self.product = linear.bias, torch.nn.Sequential(linear)
-        linear.bias, linear.weight.data = None, _rotated(linear.weight.data)  # type: ignore[assignment]
+        linear.bias, linear.weight.data = None, _rotated(linear.weight.data)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # It is deprecated in favour of torchao, which needs a compiler.
-            quantization.quantize_dynamic(  # type: ignore[no-untyped-call]
-                self.product, {torch.nn.Linear: quantization.per_channel_dynamic_qconfig}, inplace=True
+            torch.ao.quantization.quantize_dynamic(
+                self.product,
+                {torch.nn.Linear: torch.ao.quantization.per_channel_dynamic_qconfig},
+                inplace=True,
             )
 
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+    def forward(self, tokens: Any) -> Any:
         """What the float layer gives, but for rounding."""
         tokens = _rotated(tokens)
         scale = torch.maximum(tokens.amax(-1, keepdim=True), -tokens.amin(-1, keepdim=True)) + 1e-9
-        return self.product(tokens.div_(scale)).mul_(scale).add_(self.bias)  # type: ignore[no-any-return]
+        return self.product(tokens.div_(scale)).mul_(scale).add_(self.bias)
 
 
-def quantize(model: torch.nn.Module) -> None:
+def quantize(model: Any) -> None:
     """Replace each of the model's linear layers with an `Int8Linear`."""
     for name, layer in list(model.named_modules()):
         if isinstance(layer, torch.nn.Linear):
             model.set_submodule(name, Int8Linear(layer))
 
 
-def _rotated(rows: torch.Tensor) -> torch.Tensor:
+def _rotated(rows: Any) -> Any:
     return torch.mm(rows.reshape(-1, _BLOCK), _HADAMARD).view(rows.shape)

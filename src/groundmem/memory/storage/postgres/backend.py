@@ -14,7 +14,7 @@ from groundmem.memory.storage import migrations, writes
 from groundmem.memory.storage.outbox import Outbox
 from groundmem.memory.storage.patience import is_impatient
 from groundmem.memory.storage.postgres import sql
-from groundmem.memory.storage.postgres.ivfflat import LOOK_EVERY, Builder
+from groundmem.memory.storage.postgres.builder import Builder
 from groundmem.memory.storage.postgres.nearest import ServerSearch
 from groundmem.memory.storage.postgres.server import Server
 from groundmem.memory.storage.schema import Header, Searchable, Session, UnavailableError, UnreachableError
@@ -113,9 +113,7 @@ class Postgres:
             self._builder.start()
 
     def discard_index(self, session: Session) -> None:
-        session.query("LOCK TABLE store, memories IN EXCLUSIVE MODE")
-        session.query("UPDATE store SET indexed = 0")
-        self._builder.added = LOOK_EVERY
+        self._builder.discard(session)
 
     def faults(self) -> list[str]:
         return self._writer.outbox.faults()

@@ -6,21 +6,23 @@ from typing import Any, NamedTuple
 
 from groundmem.memory.recall.gates import Gate, Query
 from groundmem.memory.records import Floats
-from groundmem.memory.storage.postgres.ivfflat import Vectors, list_counts
+from groundmem.memory.storage.postgres.ivfflat import Vectors, existing
 from groundmem.memory.storage.postgres.sql import condition
 from groundmem.memory.storage.schema import Session
 
-FEW = 3500
+EXACT_UP_TO = 3500
 """So many survivors are compared sooner than an index finds the best of them."""
-POLLED_PAGES = 100
-FIRST_ROUND, GROWTH = 250, 3
+SAMPLED_PAGES = 100
+FIRST_ROUND, WIDENING = 250, 3
 """The survivors that the first lists should hold, and how many times as many lists each later round reads."""
 MANY_LISTS = 0.3
 """Past this share of an index's lists, comparing every survivor is quicker."""
 EXPECTED_NEAR = 6
-"""So many survivors are expected among the rows that tell whether any lie near a query."""
-NEAR_STATES = 200
-"""How many of the nearest states a search by key and state begins with."""
+"""To tell whether survivors lie near a query, enough of its nearest rows are tested to expect so many."""
+NEARLY_ALL = 0.95
+"""Under a gate that keeps this share of the rows, they are taken to."""
+NEAR_STATES, ROUGHLY = 200, 0.8
+"""How many rows each half of a search by key and state gives, and the share of the keys that must settle."""
 
 
 class Clause(NamedTuple):
@@ -45,17 +47,18 @@ class ServerSearch:
 
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
         """Through the indexes where many rows pass, and else by comparing every one that does."""
-        passing, lists = _passing(gate), list_counts(self.session)
+        passing, lists = _passing(gate), {one.vectors: one.lists for one in existing(self.session)}
         found = None
         survivors, share = self._poll(passing) if lists else (0, 0)
-        if survivors > max(FEW, 10 * count):
+        if survivors > max(EXACT_UP_TO, 10 * count):
             found = _IndexSearch(self.session, lists, passing, survivors, share).nearest(query, count)
+            self.session.query("SET LOCAL enable_sort TO DEFAULT")
         return [seq for seq, _ in _ranked(self.session, query, passing, count)] if found is None else found
 
     def _poll(self, passing: Clause) -> tuple[float, float]:
         """About how many rows pass, and their share, from a sample. A wrong guess costs only time."""
         [(pages,)] = self.session.query("SELECT pg_relation_size('memories') / 8192")
-        polled = min(POLLED_PAGES / max(pages, 1), 1)
+        polled = min(SAMPLED_PAGES / max(pages, 1), 1)
         [(passed, rows)] = self.session.query(
             f"SELECT count(*) FILTER (WHERE {passing.sql}), count(*) FROM memories TABLESAMPLE SYSTEM (?)",
             *passing.parameters,
@@ -86,7 +89,7 @@ class _IndexSearch:
     def _by_both(self, query: Query, key: Floats, state: Floats, count: int) -> list[int] | None:
         """Fagin's threshold algorithm: a row in neither shortlist scores no more than their last rows do."""
         states = self._settled(Vectors("state", len(state)), state, max(NEAR_STATES, 2 * count))
-        keys = states and self._settled(Vectors("key", len(key)), key, max(NEAR_STATES, 2 * count), 0.8)
+        keys = states and self._settled(Vectors("key", len(key)), key, max(NEAR_STATES, 2 * count), ROUGHLY)
         if not (states and keys):
             return None
         best = _ranked(self.session, query, Clause("seq = ANY(?)", [[*states | keys]]), count)
@@ -102,37 +105,43 @@ class _IndexSearch:
             return None
         lists, before = self.lists[vectors], dict[int, float]()
         probes = math.ceil(max(FIRST_ROUND, 2 * count) * lists / self.survivors)
+        rows = f"FROM memories WHERE {vectors.present()} AND {self.passing.sql}"
+        sql = f"SELECT seq, {_distance(vectors)} {rows} ORDER BY 2 LIMIT {count + 1}"
         while probes <= MANY_LISTS * lists:
-            order = self._order(vectors, probes)
-            sql = (
-                f"SELECT seq, {order} FROM memories WHERE {vectors.present} AND {self.passing.sql} ORDER BY 2"
-            )
-            found = dict(self.session.query(f"{sql} LIMIT {count}", query, *self.passing.parameters))
+            nearest = self._scan(probes, sql, query, *self.passing.parameters)
+            if len(nearest) <= count or (agreement == 1 and nearest[-1][1] == nearest[-2][1]):
+                break  # Of rows that tie for the last place, an index would not give the newest.
+            found = dict(nearest[:count])
             if len(found.keys() & before.keys()) >= agreement * count:
                 return found
-            before, probes = found, GROWTH * probes
+            before, probes = found, WIDENING * probes
         return None
 
     def _is_among_survivors(self, vectors: Vectors, query: Floats) -> bool:
         """If none of its nearest rows passes, the best that do may be in any list."""
-        if self.share > 0.95:
+        if self.share > NEARLY_ALL:
             return True
         near = (
-            f"SELECT {self.passing.sql} AS passes FROM memories WHERE {vectors.present} "
-            f"ORDER BY {self._order(vectors, 1)} LIMIT {math.ceil(EXPECTED_NEAR / self.share)}"
+            f"SELECT {self.passing.sql} AS passes FROM memories WHERE {vectors.present()} "
+            f"ORDER BY {_distance(vectors)} LIMIT {math.ceil(EXPECTED_NEAR / self.share)}"
         )
         sql = f"SELECT 1 FROM ({near}) AS near WHERE passes LIMIT 1"
-        return bool(self.session.query(sql, *self.passing.parameters, query))
+        return bool(self._scan(1, sql, *self.passing.parameters, query))
 
-    def _order(self, vectors: Vectors, probes: int) -> str:
-        """The distance that an index sorts by. Its scan reads so many lists, and more until it has enough."""
+    def _scan(self, probes: int, sql: str, *parameters: Any) -> list[Any]:
+        """Run a query through its index, which reads so many lists, and more until it has enough rows."""
         self.session.query(
             "SELECT set_config('ivfflat.probes', ?, true), set_config('enable_sort', 'off', true), "
             "set_config('ivfflat.iterative_scan', 'relaxed_order', true)",
             str(probes),
         )
-        operator = "<#>" if vectors.column == "key" else "<->"
-        return f"{vectors.indexed(vectors.column)} {operator} {vectors.indexed('?')}"
+        return self.session.query(sql, *parameters)
+
+
+def _distance(vectors: Vectors) -> str:
+    """From a row to a parameter, as the index sorts by it."""
+    operator = "<#>" if vectors.column == "key" else "<->"
+    return f"{vectors.as_indexed(vectors.column)} {operator} {vectors.as_indexed('?')}"
 
 
 def _passing(gate: Gate) -> Clause:
@@ -152,7 +161,7 @@ def _ranked(session: Session, query: Query, among: Clause, count: int) -> list[t
         comparable.append("key IS NOT NULL")
         terms.append(("coalesce(? * (1 - (key <=> ?)), 0)", [query.key_weight, query.key]))
     if query.state is not None:
-        comparable.append(fits := Vectors("state", len(query.state)).present)
+        comparable.append(fits := Vectors("state", len(query.state)).present())
         # The exponential would round far states to the same zero, so alone they are ranked by distance.
         term = "? * exp(-least((state <-> ?) / ?, 600))" if terms else "? * -(state <-> ?) / ?"
         settings = [1 - query.key_weight, query.state, query.state_scale]

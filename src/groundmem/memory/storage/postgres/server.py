@@ -95,8 +95,8 @@ class Server:
                 raise
             self._idle.append(connection)
 
-    def alone(self, statement: str) -> None:
-        """Run what no transaction may hold. pgvector's names must be on the role's own search path."""
+    def outside_transaction(self, statement: str) -> None:
+        """Run what no transaction may hold. The search path is not set, so names need their schemas."""
         with self._plain_errors(), self._connect() as connection:
             connection.query(statement)
 
