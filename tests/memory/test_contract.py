@@ -3,6 +3,7 @@
 import enum
 import math
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from groundmem.errors import StoreError
 from groundmem.memory import Between, Memory, Scoring
 from groundmem.memory.admin import copying
+from groundmem.memory.storage.backends import connect
 
 AWKWARD = '=1+1 \'; DROP TABLE memories; -- %s ? "é" 🤖\n[red]'
 
@@ -226,9 +228,9 @@ def test_threads_share_one_memory(memory):
     assert (len(memory), memory.environments()[""].outcomes) == (40, 40)
 
 
-def test_recall_does_not_wait_for_a_writer(memory):
+def test_recall_does_not_wait_for_a_writer(memory, location):
     id = memory.add([1, 0])
-    with memory._backend.writing() as session, ThreadPoolExecutor(1) as pool:
+    with closing(connect(location)) as other, other.writing() as session, ThreadPoolExecutor(1) as pool:
         session.query("UPDATE memories SET lesson = 'not yet'")
         assert ids(pool.submit(memory.recall, [1, 0]).result(timeout=60).chosen) == [id]
 
@@ -333,9 +335,9 @@ def test_a_merge_stops_when_its_target_is_reembedded(new_store, monkeypatch):
             yield page
             other.reembed("new", lambda entries: np.ones((len(entries), 2)))
 
-    whole, location = copying._pages, new_store()
+    whole, location = copying.paged, new_store()
     monkeypatch.setattr(copying, "PAGE", 2)
-    monkeypatch.setattr(copying, "_pages", pages)
+    monkeypatch.setattr(copying, "paged", pages)
     with Memory(new_store(), "old") as source, Memory(location) as target, Memory(location) as other:
         source.add_many(np.eye(2)[[0, 1, 0, 1]])
         with pytest.raises(StoreError, match="come from 'new'"):

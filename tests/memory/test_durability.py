@@ -17,10 +17,10 @@ from benchmarks.memory.crashes import crash
 from benchmarks.store_server import PGBOUNCER
 from groundmem.errors import StoreError
 from groundmem.memory import Memory
-from groundmem.memory.admin import reports
 from groundmem.memory.storage.outbox import Outbox
 from groundmem.memory.storage.postgres import backend as postgres
 from groundmem.memory.storage.writes import Write
+from tests.memory.stores import faults, queue
 
 
 def assert_nothing_lost(result):
@@ -105,7 +105,7 @@ def test_a_full_disk_changes_nothing_and_the_store_goes_on(tmp_path):
     assert "disk is full" in done.stdout, done.stderr
     assert done.stdout.split()[-2:] == ["1", "1"]
     with Memory(tmp_path / "a.mem") as memory:
-        assert (len(memory), reports.check(memory._backend)) == (2, [])
+        assert (len(memory), faults(tmp_path / "a.mem")) == (2, [])
 
 
 def test_a_robot_runs_on_while_the_server_is_away(server):
@@ -135,7 +135,7 @@ def test_a_robot_runs_on_while_the_server_is_away(server):
             b"1",
         )
         assert restarted.recall([1, 0]).chosen[0].trials == 1
-        [fault] = reports.check(restarted._backend)
+        [fault] = faults(url)
         assert "1 queued writes were refused" in fault
 
 
@@ -165,14 +165,14 @@ def test_a_repeated_write_does_not_undo_a_later_one(server, monkeypatch):
         robot.add([1, 0], id="a")
         with monkeypatch.context() as patch:
             patch.setattr(Outbox, "remove", killed)
-            robot._backend._writer.outbox.put(Write("receipt", "relabel", ("a", 0)))
+            queue(Write("receipt", "relabel", ("a", 0)))
             with pytest.raises(StoreError, match="killed"):
-                robot._backend.deliver()
+                Memory(url)
             with psycopg.connect(url) as other:
                 assert other.execute("SELECT success FROM groundmem.memories").fetchall() == [(0,)]
                 other.execute("UPDATE groundmem.memories SET success = 1")
     with Memory(url) as robot:
-        assert robot.get("a").success and reports.check(robot._backend) == []
+        assert robot.get("a").success and faults(url) == []
 
 
 def test_a_queued_write_that_postgres_itself_refuses_is_set_aside(server):
@@ -180,10 +180,10 @@ def test_a_queued_write_that_postgres_itself_refuses_is_set_aside(server):
         with psycopg.connect(url) as other:
             other.execute("ALTER TABLE groundmem.memories ADD CHECK (lesson <> 'banned')")
         robot.add([1, 0], id="a")
-        robot._backend._writer.outbox.put(Write("receipt", "rewrite", ("a", "banned")))
+        queue(Write("receipt", "rewrite", ("a", "banned")))
         robot.add([1, 1], id="b")
     with Memory(url) as robot:
-        [fault] = reports.check(robot._backend)
+        [fault] = faults(url)
         assert "b" in robot and "1 queued writes were refused" in fault
 
 

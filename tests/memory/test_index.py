@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from groundmem.memory import Memory
-from groundmem.memory.admin import reports
 from groundmem.memory.index.boxes import BOX_ROWS, Boxes
 from groundmem.memory.index.quantize import Codes
 from groundmem.memory.index.row_filter import RowFilter
+from tests.memory.stores import faults
 
 ROWS, SIZE = 16_000, 96
 
@@ -158,7 +158,7 @@ def test_a_writer_that_arranged_its_rows_twice_agrees_with_a_fresh_reader(tmp_pa
                     true = [ids[row] for row in np.argsort(-keys @ key) if row != 7][:20]
                     for memory in (writer, follower, fresh):
                         assert {one.id for one in memory.recall(key).candidates} == set(true)
-        assert reports.check(writer._backend) == []
+        assert faults(tmp_path / "a.mem") == []
 
 
 def test_a_near_state_is_found_though_its_image_is_the_least_alike(store):
@@ -209,7 +209,7 @@ def test_labels_changed_after_indexing_still_count(store):
         memory.retire("7")
     with Memory(path) as memory:
         assert "7" not in [one.id for one in memory.recall(keys[7]).candidates]
-        assert reports.check(memory._backend) == []
+        assert faults(path) == []
 
 
 def test_check_finds_an_index_that_differs_from_the_rows(store, cli):

@@ -41,14 +41,14 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     with source.reading() as reading:
         with target.writing() as session:
             _admit(source.name, reading, session)
-        for rows in _pages(reading, "memories", "seq", f"{_MEMORY}, {later_columns(reading)}, state, key"):
+        for rows in paged(reading, "memories", "seq", f"{_MEMORY}, {later_columns(reading)}, state, key"):
             with target.writing() as session:
                 _admit(source.name, reading, session)  # it may have been reembedded since the last page
                 added += _merge_memories(reading, session, rows)
-        for rows in _pages(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
+        for rows in paged(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
             with target.writing() as session:
                 _merge_cards(session, rows)
-        for rows in () if is_format_1(reading) else _pages(reading, "meanings", "seq", "digest, code"):
+        for rows in () if is_format_1(reading) else paged(reading, "meanings", "seq", "digest, code"):
             with target.writing() as session:
                 meanings.save(session, [digest for digest, _ in rows], rows)
         with target.writing() as session:
@@ -107,7 +107,7 @@ def content_hash(backend: Backend) -> str:
         for id, number, verdict, _ in _corrected_verdicts(session):
             corrected.setdefault(id, []).append((number, verdict))
         content = "time, success, source, utility, risk, retired, data, lesson, state, key"
-        for rows in _pages(
+        for rows in paged(
             session, "memories", "seq", f"id, tags, has_trace, {later_columns(session)}, {content}"
         ):
             for id, tags, has_trace, x, y, z, _, *fields in rows:
@@ -135,7 +135,8 @@ def _admit(source: str, reading: Session, session: Session) -> None:
     writes.pin(session, encoder, key_size)
 
 
-def _pages(session: Session, table: str, order: str, columns: str) -> Iterator[list[Any]]:
+def paged(session: Session, table: str, order: str, columns: str) -> Iterator[list[Any]]:
+    """A table's rows, a page at a time, by its unique column `order`."""
     rows = session.query(f"SELECT {order}, {columns} FROM {table} ORDER BY {order} LIMIT {PAGE}")
     while rows:
         yield [row[1:] for row in rows]
@@ -181,7 +182,7 @@ def _merge_cards(session: Session, rows: list[Any]) -> None:
 
 
 def _merge_outcomes(reading: Session, session: Session) -> None:
-    for rows in _pages(reading, "outcomes", "decision", "decision, episode, success, plan_changed, final"):
+    for rows in paged(reading, "outcomes", "decision", "decision, episode, success, plan_changed, final"):
         for outcome in rows:
             if session.query(
                 "INSERT INTO outcomes VALUES (?, ?, ?, ?, ?) ON CONFLICT (decision) DO UPDATE SET "

@@ -110,7 +110,7 @@ class Postgres:
 
     def reindex(self) -> None:
         if not self.trouble:
-            self._builder.start()
+            self._builder.start(ROBOT_PATIENCE)
 
     def discard_index(self, session: Session) -> None:
         self._builder.discard(session)

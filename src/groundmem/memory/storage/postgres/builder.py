@@ -1,7 +1,9 @@
 """The thread that builds a server's indexes as its store grows."""
 
 import logging
+import math
 import threading
+from contextlib import suppress
 from typing import NamedTuple
 
 from groundmem.errors import StoreError
@@ -46,11 +48,15 @@ class Builder:
         self.added = ASK_EVERY
         """Rows since it last asked."""
 
-    def start(self) -> None:
-        """Begin to build, if that may be due."""
+    def start(self, patience: float) -> None:
+        """Begin to build, if that is due. It asks on this thread, so most clients need one connection."""
         if self.added >= ASK_EVERY and not self._thread.is_alive():
-            self._thread = threading.Thread(target=self._run, name="groundmem-index", daemon=True)
-            self._thread.start()
+            with suppress(StoreError):
+                if self._due(patience):
+                    self._thread = threading.Thread(target=self._run, name="groundmem-index", daemon=True)
+                    self._thread.start()
+                else:
+                    self.added = 0
 
     def discard(self, session: Session) -> None:
         """Outdate every index. A build is cancelled, since waiting for it would stop all writers."""
@@ -72,8 +78,8 @@ class Builder:
                 if answered and not self._server.closed:
                     log.warning("The search index was not built, so recall is slower: %s", error.__cause__)
 
-    def _due(self) -> _Review | None:
-        with self._server.transaction() as session:
+    def _due(self, patience: float = math.inf) -> _Review | None:
+        with self._server.transaction(patience=patience) as session:
             [(epoch, newest, schema, reviewed, able)] = session.query(_STATUS)
         return (
             _Review(epoch, newest, schema) if able and newest >= max(MIN_ROWS, REVIEW_AT * reviewed) else None
