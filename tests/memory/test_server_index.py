@@ -26,6 +26,7 @@ def _small_stores_count_as_large(monkeypatch):
     monkeypatch.setattr(nearest, "EXACT_UP_TO", 100)
     monkeypatch.setattr(nearest, "FIRST_ROUND", 50)
     monkeypatch.setattr(nearest, "NEAR_STATES", 60)
+    monkeypatch.setattr(nearest, "BOTH_COST", 10)
 
 
 def ask(url, sql):

@@ -10,18 +10,21 @@ from groundmem.memory.storage.postgres.ivfflat import Vectors, existing
 from groundmem.memory.storage.postgres.sql import condition
 from groundmem.memory.storage.schema import Session
 
-EXACT_UP_TO = 3500
+EXACT_UP_TO = 2000
 """So many survivors are compared sooner than an index finds the best of them."""
-SAMPLED_PAGES = 100
-FIRST_ROUND, WIDENING = 250, 3
+SAMPLED_ROWS = 250
+FIRST_ROUND, WIDENING = 150, 3
 """The survivors that the first lists should hold, and how many times as many lists each later round reads."""
-MANY_LISTS = 0.3
-"""Past this share of an index's lists, comparing every survivor is quicker."""
+FETCH_COST, MANY_LISTS = 2.5, 0.3
+"""A round may read so many of an index's entries for each survivor, and at most this share of its lists.
+Past that, comparing every survivor is quicker."""
 EXPECTED_NEAR = 6
 """To tell whether survivors lie near a query, enough of its nearest rows are tested to expect so many."""
 NEARLY_ALL = 0.95
 """Under a gate that keeps this share of the rows, they are taken to."""
-NEAR_STATES, ROUGHLY = 200, 0.8
+BOTH_COST = 100
+"""Survivors that are compared in the time that a search by key and state takes for each row that it lists."""
+NEAR_STATES, ROUGHLY = 300, 0.6
 """How many rows each half of a search by key and state gives, and the share of the keys that must settle."""
 
 
@@ -47,18 +50,17 @@ class ServerSearch:
 
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
         """Through the indexes where many rows pass, and else by comparing every one that does."""
-        passing, lists = _passing(gate), {one.vectors: one.lists for one in existing(self.session)}
-        found = None
-        survivors, share = self._poll(passing) if lists else (0, 0)
+        passing, indexes = _passing(gate), existing(self.session)
+        lists, found = {one.vectors: one.lists for one in indexes}, None
+        survivors, share = self._poll(passing, max(one.newest for one in indexes)) if lists else (0, 0)
         if survivors > max(EXACT_UP_TO, 10 * count):
             found = _IndexSearch(self.session, lists, passing, survivors, share).nearest(query, count)
             self.session.query("SET LOCAL enable_sort TO DEFAULT")
         return [seq for seq, _ in _ranked(self.session, query, passing, count)] if found is None else found
 
-    def _poll(self, passing: Clause) -> tuple[float, float]:
-        """About how many rows pass, and their share, from a sample. A wrong guess costs only time."""
-        [(pages,)] = self.session.query("SELECT pg_relation_size('memories') / 8192")
-        polled = min(SAMPLED_PAGES / max(pages, 1), 1)
+    def _poll(self, passing: Clause, size: int) -> tuple[float, float]:
+        """About how many rows pass, and their share, in a table of about this size. A wrong guess costs time."""
+        polled = min(SAMPLED_ROWS / size, 1)
         [(passed, rows)] = self.session.query(
             f"SELECT count(*) FILTER (WHERE {passing.sql}), count(*) FROM memories TABLESAMPLE SYSTEM (?)",
             *passing.parameters,
@@ -88,26 +90,32 @@ class _IndexSearch:
 
     def _by_both(self, query: Query, key: Floats, state: Floats, count: int) -> list[int] | None:
         """Fagin's threshold algorithm: a row in neither shortlist scores no more than their last rows do."""
-        states = self._settled(Vectors("state", len(state)), state, max(NEAR_STATES, 2 * count))
-        keys = states and self._settled(Vectors("key", len(key)), key, max(NEAR_STATES, 2 * count), ROUGHLY)
-        if not (states and keys):
-            return None
-        best = _ranked(self.session, query, Clause("seq = ANY(?)", [[*states | keys]]), count)
-        nearness = math.exp(max(states.values()) / -query.state_scale)
-        others = query.key_weight * max(-max(keys.values()), 0) + (1 - query.key_weight) * nearness
-        return [seq for seq, _ in best] if best[-1][1] >= others else None
+        for wanted in (max(NEAR_STATES, 2 * count) * n for n in (1, WIDENING)):
+            if self.survivors < BOTH_COST * wanted:
+                break
+            states = self._settled(Vectors("state", len(state)), state, wanted)
+            keys = states and self._settled(Vectors("key", len(key)), key, wanted, ROUGHLY)
+            if not (states and keys):
+                break
+            best = _ranked(self.session, query, Clause("seq = ANY(?)", [[*states | keys]]), count)
+            nearness = math.exp(max(states.values()) / -query.state_scale)
+            others = query.key_weight * max(-max(keys.values()), 0) + (1 - query.key_weight) * nearness
+            if best[-1][1] >= others:
+                return [seq for seq, _ in best]
+        return None
 
     def _settled(
         self, vectors: Vectors, query: Floats, count: int, agreement: float = 1
     ) -> dict[int, float] | None:
         """Distances by `seq`. Ever more lists are read, until that share of the answer stays the same."""
-        if vectors not in self.lists or not self._is_among_survivors(vectors, query):
-            return None
-        lists, before = self.lists[vectors], dict[int, float]()
+        lists, before = self.lists.get(vectors, 0), dict[int, float]()
         probes = math.ceil(max(FIRST_ROUND, 2 * count) * lists / self.survivors)
+        affordable = min(FETCH_COST * self.share, MANY_LISTS) * lists
+        if not (0 < WIDENING * probes <= affordable and self._is_among_survivors(vectors, query)):
+            return None
         rows = f"FROM memories WHERE {vectors.present()} AND {self.passing.sql}"
         sql = f"SELECT seq, {_distance(vectors)} {rows} ORDER BY 2 LIMIT {count + 1}"
-        while probes <= MANY_LISTS * lists:
+        while probes <= affordable:
             nearest = self._scan(probes, sql, query, *self.passing.parameters)
             if len(nearest) <= count or (agreement == 1 and nearest[-1][1] == nearest[-2][1]):
                 break  # Of rows that tie for the last place, an index would not give the newest.
