@@ -3,20 +3,17 @@
 from collections.abc import Callable, Mapping
 from concurrent import futures
 from concurrent.futures import Future
-from functools import partial
 from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from groundmem.agent import checkpoint
-from groundmem.agent.demonstrations import pictures_in
+from groundmem.agent.beginning import Beginning
 from groundmem.agent.episode import Hook, LiveEpisode
 from groundmem.agent.finding import where
-from groundmem.agent.hold import Hold
 from groundmem.agent.hooks import CorrectionHook, RecallHook
 from groundmem.agent.recorder import Recorder
-from groundmem.agent.status import AgentStatus
 from groundmem.agent.watching import Demonstration, frames_of
 from groundmem.corrections import CorrectionStore
 from groundmem.errors import Error, LessonError, PlanError, ProfileError
@@ -27,15 +24,12 @@ from groundmem.models.chat import Chat
 from groundmem.models.detector import Detector
 from groundmem.perception.objects.whereabouts import Whereabouts
 from groundmem.plans.planner import Planner, as_planner
-from groundmem.plans.planning import Planning, first_image
 from groundmem.plans.prompts import Conditioning, warn_of_default_template
-from groundmem.progress import Event, Plan, Progress
-from groundmem.progress.attempts import State
+from groundmem.progress import Event, Plan
 from groundmem.progress.spelling_out import shown_steps
 from groundmem.progress.watching import Watcher
 from groundmem.reference import bare
 from groundmem.robot import Robot, load_robot
-from groundmem.robot.selector import describe_keys
 from groundmem.robot.target import TargetLike
 from groundmem.verifiers.registry import Verify, choose, default_detector
 
@@ -50,7 +44,7 @@ class Policy(Protocol):
         """The actions for an observation, in any form."""
 
 
-class Agent(AgentStatus):
+class Agent(Beginning):
     """Wraps a policy, and is one.
 
     Args:
@@ -116,11 +110,7 @@ class Agent(AgentStatus):
             if corrections:
                 store = CorrectionStore(self.memory, self.robot, corrections, checks.tags(tags))
                 self._hooks.append(CorrectionHook(store))
-        self._next: tuple[Mapping[str, TargetLike] | None, int] = None, 1
         self._follows_objects = objects or self._conditioning.is_grounded
-        self._watched: Watcher | None = None
-        """A demonstration, until the episode that it is for takes a step."""
-        self._prompts: tuple[Plan | None, list[str]]
         self._begin(None)
 
     @property
@@ -309,39 +299,6 @@ class Agent(AgentStatus):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _plan(self, instruction: str | Plan, times: int) -> Planning:
-        return Planning(instruction, times, self._conditioning, self._planner)
-
-    def _planned(self, planning: Planning, targets: Mapping[str, TargetLike] | None) -> LiveEpisode | None:
-        """The episode, once there is a plan. A refusal raises, unless the policy can run on without one."""
-        lenient = (self.shadow or self.robot.prompt.mode == "repeat") and not self._strict
-        if (plan := planning.poll(lenient)) is None:
-            return None
-        return LiveEpisode(self._progress(plan, targets), hooks=self._hooks, shadow=self.shadow)
-
-    def _progress(
-        self, plan: Plan, targets: Mapping[str, TargetLike] | None, state: State | None = None
-    ) -> Progress:
-        examples = None if self.memory is None else partial(pictures_in, self.memory, self.robot)
-        progress = Progress(
-            plan, self.robot, targets, self._verify, detector=self.detector, examples=examples, state=state
-        )
-        if self._watched or (self._follows_objects and self.robot.scene_camera):
-            progress.follow(self._watched or Watcher(self.robot))
-        return progress
-
-    def _take_in_plan(self, planning: Planning) -> None:
-        if episode := self._planned(planning, self._next[0]):
-            self._begin(episode)
-
-    def _begin(self, episode: LiveEpisode | None, planning: Planning | None = None) -> None:
-        plan = episode.progress.plan if episode else None
-        self._prompts = plan, self._conditioning.prompts(plan) if plan else []
-        self._planning = None if episode else planning
-        self._episode, self._hold = episode, Hold(self.robot)
-        self._ended = Future[None]()
-        self._ended.set_result(None)
-
     def _current(self) -> LiveEpisode:
         if self._episode is None:
             raise PlanError("There is no episode yet. Call reset(instruction) first.")
@@ -351,17 +308,7 @@ class Agent(AgentStatus):
         begun = self._episode is not None and self._episode.started
         if not (begun or self._watched) and (shown := self.robot.demonstration(observation)):
             self.watch(shown)
-        if self._episode is None and self._planning is None:
-            instruction = self.robot.instruction(observation)
-            if not instruction:
-                keys = describe_keys(observation)
-                raise PlanError(f"Call reset(instruction) first: there is none among these keys: {keys}.")
-            planning = self._plan(instruction, self._next[1])
-            self._begin(self._planned(planning, self._next[0]), planning)
-        if self._planning is not None:
-            if self._planning.wants_image:
-                self._planning.show(first_image(self.robot.frame(self.robot.steps(observation)[0])))
-            self._take_in_plan(self._planning)
+        self._begin_at(observation)
         if self._episode is None:
             return []
         episode, events = self._current(), []

@@ -1,5 +1,7 @@
 """The object memory, to and from its part of a saved episode."""
 
+from typing import Any, cast
+
 import numpy as np
 
 from groundmem.agent import saved_episode as saved
@@ -14,6 +16,10 @@ from groundmem.perception.objects.naming import Referent
 from groundmem.perception.objects.outline import Outline
 from groundmem.perception.objects.timeline import TimelineEntry
 from groundmem.perception.objects.tracked import TrackedObject
+from groundmem.reference import Deed
+
+_PIXELS = ("centre", "seen_at", "found_at", "velocity", "offset")
+_PLAIN = ("time", "sight", "carried", "marked", "height", "whole")
 
 
 def save_objects(memory: ObjectMemory) -> saved.Objects | None:
@@ -52,19 +58,10 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
         things[one.number].cover = things.get(one.cover)
     entries: dict[int | None, TimelineEntry] = {}
     for place, entry in enumerate(file.timeline):
-        facts = (
-            things.get(entry.thing),
-            as_array(entry.pixel),
-            things.get(entry.onto),
-            [*map(np.array, entry.path)],
-        )
-        entries[place] = handling.timeline.add(TimelineEntry(entry.deed, entry.time, *facts, entry.height))  # type: ignore[arg-type]
+        entries[place] = handling.timeline.add(_entry(entry, things))
         entries[place].shown = entry.shown
-    handling.tracker.objects, handling.tracker.count, handling.tracker.time = (
-        [*things.values()],
-        file.count,
-        file.time,
-    )
+    handling.tracker.objects = [*things.values()]
+    handling.tracker.count, handling.tracker.time = file.count, file.time
     memory.referents.since = file.since
     memory.referents.meant = {
         name: Referent(things.get(t), entries.get(e)) for name, (t, e) in file.referents.items()
@@ -77,45 +74,48 @@ def load_objects(file: saved.Objects, memory: ObjectMemory) -> None:
 
 def _saved_object(thing: TrackedObject) -> saved.TrackedObject:
     outline = thing.outline
-    look = (
-        outline.mask.shape,
-        np.packbits(outline.mask).tobytes(),
-        outline.shades.tolist(),
-        outline.brightness,
+    return saved.TrackedObject(
+        number=thing.number,
+        shape=outline.mask.shape,
+        mask=np.packbits(outline.mask).tobytes(),
+        shades=outline.shades.tolist(),
+        brightness=outline.brightness,
+        cover=_number(thing.cover),
+        **{name: getattr(thing, name).tolist() for name in _PIXELS},
+        **{name: getattr(thing, name) for name in _PLAIN},
     )
-    places = (
-        place.tolist()
-        for place in (thing.centre, thing.seen_at, thing.found_at, thing.velocity, thing.offset)
-    )
-    state = (
-        thing.time,
-        thing.sight,
-        _number(thing.cover),
-        thing.carried,
-        thing.marked,
-        thing.height,
-        thing.whole,
-    )
-    return saved.TrackedObject(thing.number, *look, *places, *state)  # type: ignore[call-arg]
 
 
 def _object(one: saved.TrackedObject) -> TrackedObject:
+    fields: dict[str, Any] = {name: np.array(getattr(one, name)) for name in _PIXELS}
+    fields |= {name: getattr(one, name) for name in _PLAIN}
     outline = Outline(_unpacked(one.mask, one.shape), np.array(one.shades), one.brightness)
-    centre, seen_at, found_at, velocity, offset = map(
-        np.array, (one.centre, one.seen_at, one.found_at, one.velocity, one.offset)
-    )
-    state = velocity, None, offset, one.carried, one.marked, one.height, one.whole
-    return TrackedObject(one.number, outline, centre, seen_at, found_at, one.time, one.sight, *state)  # type: ignore[arg-type]
+    return TrackedObject(one.number, outline, **fields)
 
 
 def _saved_entry(entry: TimelineEntry) -> saved.TimelineEntry:
-    facts = (
-        _number(entry.thing),
-        as_list(entry.pixel),
-        _number(entry.onto),
-        [at.tolist() for at in entry.path],
+    return saved.TimelineEntry(
+        deed=entry.deed,
+        time=entry.time,
+        thing=_number(entry.thing),
+        pixel=as_list(entry.pixel),
+        onto=_number(entry.onto),
+        path=[at.tolist() for at in entry.path],
+        height=entry.height,
+        shown=entry.shown,
     )
-    return saved.TimelineEntry(entry.deed, entry.time, *facts, entry.height, entry.shown)
+
+
+def _entry(one: saved.TimelineEntry, things: dict[int | None, TrackedObject]) -> TimelineEntry:
+    return TimelineEntry(
+        deed=cast(Deed, one.deed),
+        time=one.time,
+        thing=things.get(one.thing),
+        pixel=as_array(one.pixel),
+        onto=things.get(one.onto),
+        path=[*map(np.array, one.path)],
+        height=one.height,
+    )
 
 
 def _number(thing: TrackedObject | None) -> int | None:

@@ -59,6 +59,11 @@ class ProgressView:
         return self._state.attempt is not None
 
     @property
+    def verifying(self) -> bool:
+        """Whether a verdict is pending."""
+        return self._judge.awaited is not None
+
+    @property
     def latest(self) -> Frame | None:
         """The last frame that came."""
         return self._state.backlog[-1] if self._state.backlog else self._state.frames.latest

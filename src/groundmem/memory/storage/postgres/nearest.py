@@ -59,7 +59,7 @@ class ServerSearch:
         return [seq for seq, _ in _ranked(self.session, query, passing, count)] if found is None else found
 
     def _poll(self, passing: Clause, size: int) -> tuple[float, float]:
-        """About how many rows pass, and their share, in a table of about this size. A wrong guess costs time."""
+        """About how many rows of a table of this size pass, and their share. A wrong guess costs time."""
         polled = min(SAMPLED_ROWS / size, 1)
         [(passed, rows)] = self.session.query(
             f"SELECT count(*) FILTER (WHERE {passing.sql}), count(*) FROM memories TABLESAMPLE SYSTEM (?)",
