@@ -1,10 +1,7 @@
 """Annotations on disk: a table with the vocabulary beside it, or a labelled copy of a LeRobot dataset."""
 
-import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -13,6 +10,7 @@ import numpy as np
 from groundmem.curate.annotation import Annotation, Segment
 from groundmem.errors import LogError, require
 from groundmem.logs import lerobot
+from groundmem.logs.files import staged
 from groundmem.robot import Prompt
 from groundmem.tables import write_table
 
@@ -37,7 +35,7 @@ def write_labels(
         raise LogError("next.success is a column of a LeRobot copy. Give --out a new folder.")
     if as_table:
         vocabulary = out.with_suffix(".vocabulary.txt")
-        with _staged(out) as table, _staged(vocabulary) as words:
+        with staged(out) as table, staged(vocabulary) as words:
             _write_table(annotations, table, words)
         return vocabulary
     if not lerobot.holds(log):
@@ -47,7 +45,7 @@ def write_labels(
     require("pyarrow", "logs")
     from groundmem.logs.lerobot.copy import Copy
 
-    with _staged(out) as folder, Copy(log, folder) as copy:
+    with staged(out) as folder, Copy(log, folder) as copy:
         copied = _copying(annotations, copy, prompt, next_success)
         _write_table(copied, folder / "subgoals.csv", folder / "vocabulary.txt")
     return out / "vocabulary.txt"
@@ -91,14 +89,3 @@ def _copying(
             tasks, columns[prompt.subgoal_key] = [annotation.instruction] * len(prompts), prompts
         copy.add(annotation.episode, tasks, columns)
         yield annotation
-
-
-@contextmanager
-def _staged(path: Path) -> Iterator[Path]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(mkdtemp(prefix=".groundmem-", dir=path.parent))
-    try:
-        yield scratch / path.name
-        (scratch / path.name).replace(path)
-    finally:
-        shutil.rmtree(scratch)

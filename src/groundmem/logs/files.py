@@ -1,9 +1,10 @@
-"""What every reader needs for the files of a log."""
+"""What readers and writers need for the files of a log."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from groundmem.errors import LogError
 
@@ -50,3 +51,12 @@ def inside(root: Path, name: str) -> Path:
     if Path(name).is_absolute() or ".." in Path(name).parts:
         raise ValueError(f"{name} lies outside the dataset")
     return root / name
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A place to write a file or a folder, which moves to `path` once all of it is written."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".groundmem-", dir=path.parent) as scratch:
+        yield Path(scratch, path.name)
+        Path(scratch, path.name).replace(path)

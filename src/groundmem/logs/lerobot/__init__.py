@@ -1,12 +1,14 @@
 """LeRobot datasets, v2.0 to v3.0. They are read with pyarrow and PyAV, without lerobot or torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from groundmem.errors import require
-from groundmem.logs.episode import Listed
+from groundmem.errors import LogError, require
+from groundmem.logs.episode import Episode, Listed
+from groundmem.logs.files import staged
 from groundmem.logs.hub import Download
 from groundmem.logs.selection import Selection
 
@@ -42,6 +44,21 @@ def fetch(path: Path, episodes: Selection, download: Download) -> None:
             download([file])
             if dataset.has_rows(file, entry):
                 break
+
+
+def write_lerobot(episodes: Iterable[Episode], folder: str | PathLike[str]) -> None:
+    """Write episodes as a new LeRobot v3.0 dataset. Nothing appears at `folder` unless all of it does.
+
+    Each episode needs an instruction, and all need the same rate, signals and cameras. Signals keep their
+    keys, and a camera `front` becomes `observation.images.front`.
+    """
+    if (root := Path(folder)).is_file() or any(root.glob("*")):
+        raise LogError(f"{root} exists. Name a new folder.")
+    require("pyarrow", "logs")
+    from groundmem.logs.lerobot.writer import write
+
+    with staged(root) as scratch:
+        write(episodes, scratch)
 
 
 def _dataset(path: Path) -> "Dataset":

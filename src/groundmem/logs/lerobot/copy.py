@@ -21,19 +21,12 @@ from groundmem.logs.lerobot.dataset import Dataset
 from groundmem.logs.lerobot.meta import Entry, read_rows
 from groundmem.logs.lerobot.rows import FAULTS, Rows
 from groundmem.logs.lerobot.stats import Stats, measure, pool
+from groundmem.logs.lerobot.tables import task_rows, write_tables
 from groundmem.records import read_settings
 
 _SUCCESS = "next.success"
 _log = logging.getLogger(__name__)
 _NOT_COPIED = (".", "data/", "videos/", "meta/episodes/")
-# lerobot reads a task from the index of a pandas table.
-_TASK_AS_INDEX = {
-    "index_columns": ["task"],
-    "columns": [
-        {"name": "task_index", "pandas_type": "int64", "numpy_type": "int64", "metadata": None},
-        {"name": "task", "pandas_type": "unicode", "numpy_type": "object", "metadata": None},
-    ],
-}
 
 
 class Copy:
@@ -131,8 +124,6 @@ class Copy:
             "data/file_index": file,
             "dataset_from_index": start,
             "dataset_to_index": self._rows,
-            "meta/episodes/chunk_index": 0,
-            "meta/episodes/file_index": 0,
         }
 
     def _place(self, original: Path) -> Path:
@@ -157,17 +148,10 @@ class Copy:
 
     def _write_tables(self) -> None:
         meta = self._root / "meta"
-        tasks = [{"task_index": number, "task": task} for number, task in sorted(self._tasks.items())]
         if self._meta.joined:
-            table = pa.Table.from_pylist(tasks, metadata={"pandas": json.dumps(_TASK_AS_INDEX)})
-            pq.write_table(table, meta / "tasks.parquet")
-            rows = [entry | _flat_stats(stats) for entry, stats in self._episodes]
-            keys = dict.fromkeys(key for row in rows for key in row)
-            (meta / "episodes" / "chunk-000").mkdir(parents=True)
-            table = pa.table({key: [row.get(key) for row in rows] for key in keys})
-            pq.write_table(table, meta / "episodes" / "chunk-000" / "file-000.parquet")
+            write_tables(meta, self._tasks, self._episodes)
         else:
-            _write_lines(meta / "tasks.jsonl", tasks)
+            _write_lines(meta / "tasks.jsonl", task_rows(self._tasks))
             _write_lines(meta / "episodes.jsonl", (entry for entry, _ in self._episodes))
         if self._old_stats:
             lines = (
@@ -211,10 +195,6 @@ def _nested_stats(entry: Entry) -> dict[str, Stats]:
             feature, _, name = key.removeprefix("stats/").rpartition("/")
             stats[feature][name] = value
     return dict(stats)
-
-
-def _flat_stats(stats: Mapping[str, Stats]) -> Entry:
-    return {f"stats/{feature}/{name}": value for feature in stats for name, value in stats[feature].items()}
 
 
 def _write_lines(path: Path, rows: Iterable[object]) -> None:

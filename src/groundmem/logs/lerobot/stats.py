@@ -10,11 +10,11 @@ Stats = dict[str, Any]
 
 
 def measure(values: ArrayLike, names: Collection[str]) -> Stats:
-    """Of one episode's column of single numbers."""
-    column = np.asarray(values) + 0  # Booleans become numbers.
-    stats = {"min": column.min(), "max": column.max(), "mean": column.mean(), "std": column.std()}
-    stats |= {name: np.quantile(column, int(name[1:]) / 100) for name in names if name[1:].isdigit()}
-    return {name: [value.item()] for name, value in stats.items()} | {"count": [len(column)]}
+    """Of one episode's column, with the quantiles among `names`."""
+    column = np.column_stack([np.asarray(values) + 0])  # Booleans become numbers.
+    stats = {"min": column.min(0), "max": column.max(0), "mean": column.mean(0), "std": column.std(0)}
+    stats |= {name: np.quantile(column, int(name[1:]) / 100, 0) for name in names if name[1:].isdigit()}
+    return {name: value.tolist() for name, value in stats.items()} | {"count": [len(column)]}
 
 
 def pool(episodes: Sequence[Stats]) -> Stats:

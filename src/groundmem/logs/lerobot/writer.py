@@ -1,0 +1,142 @@
+"""A new LeRobot v3.0 dataset, with a data file and a video for each episode."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from groundmem.errors import LogError
+from groundmem.frame import Image, Picture
+from groundmem.logs.episode import Episode, Footage
+from groundmem.logs.lerobot.meta import Entry
+from groundmem.logs.lerobot.stats import Stats, measure, pool
+from groundmem.logs.lerobot.tables import write_tables
+from groundmem.logs.video_writer import write_video
+
+_DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+_IMAGES = "observation.images."
+_CHUNK = 1000
+_QUANTILES = ("q01", "q10", "q50", "q90", "q99")
+_KEYFRAME_EVERY = 8
+"""Trainers read frames in a random order, each from the keyframe before it."""
+_SAMPLED = 16
+"""An image's statistics come from one frame, row and column in so many."""
+
+
+def write(episodes: Iterable[Episode], root: Path) -> None:
+    """Fill the folder `root`."""
+    written: list[tuple[Entry, dict[str, Stats]]] = []
+    tasks: dict[str, int] = {}
+    layout: dict[str, Any] = {}
+    rows = 0
+    for number, episode in enumerate(episodes):
+        if episode.rate is None or not episode.instruction:
+            raise LogError(f"{episode} needs a rate and an instruction to be in a LeRobot dataset.")
+        task = tasks.setdefault(episode.instruction, len(tasks))
+        columns = _columns(episode, episode.rate, number, rows, task)
+        cameras = {_IMAGES + key.removeprefix(_IMAGES): episode.footage(key) for key in episode.cameras}
+        own = {"fps": episode.rate} | _features(columns, cameras, episode)
+        layout = layout or own
+        if unlike := [key for key in layout | own if layout.get(key) != own.get(key)]:
+            raise LogError(f"{episode} differs from the first episode in {', '.join(unlike)}.")
+        entry = {"episode_index": number, "tasks": [episode.instruction], "length": episode.length}
+        entry |= {"dataset_from_index": rows, "dataset_to_index": (rows := rows + episode.length)}
+        entry |= _write_files(root, number, columns, cameras, episode.rate)
+        stats = {key: measure(values, _QUANTILES) for key, values in columns.items()}
+        written.append((entry, stats | {key: _image_stats(footage) for key, footage in cameras.items()}))
+    if not written:
+        raise LogError("There is no episode to write.")
+    write_tables(root / "meta", dict(enumerate(tasks)), written)
+    pooled = {key: pool([stats[key] for _, stats in written]) for key in written[0][1]}
+    (root / "meta" / "stats.json").write_text(json.dumps(pooled, indent=4))
+    rate = layout.pop("fps")
+    info = {
+        "codebase_version": "v3.0",
+        "robot_type": None,
+        "total_episodes": len(written),
+        "total_frames": rows,
+        "total_tasks": len(tasks),
+        "chunks_size": _CHUNK,
+        "fps": int(rate) if rate % 1 == 0 else rate,
+        "splits": {"train": f"0:{len(written)}"},
+        "data_path": _DATA,
+        "video_path": _VIDEO,
+        "features": layout,
+    }
+    (root / "meta" / "info.json").write_text(json.dumps(info, indent=4))
+
+
+def _columns(episode: Episode, rate: float, number: int, start: int, task: int) -> dict[str, NDArray[Any]]:
+    """lerobot keeps a feature of one value as a number, and not as a list."""
+    frames, columns = np.arange(episode.length), {}
+    for key, signal in episode.signals.items():
+        if len(signal) != episode.length:
+            raise LogError(f"{episode} has {episode.length} rows, but {len(signal)} of {key}.")
+        values = np.asarray(signal, np.float32).reshape(episode.length, -1)
+        columns[key] = values[:, 0] if values.shape[1] == 1 else values
+    return columns | {
+        "timestamp": (frames / rate).astype(np.float32),
+        "frame_index": frames,
+        "episode_index": np.full_like(frames, number),
+        "index": start + frames,
+        "task_index": np.full_like(frames, task),
+    }
+
+
+def _features(
+    columns: dict[str, NDArray[Any]], cameras: dict[str, Footage], episode: Episode
+) -> dict[str, Any]:
+    features: dict[str, Any] = {
+        key: {"dtype": values.dtype.name, "shape": [values[0].size], "names": episode.labels.get(key) or None}
+        for key, values in columns.items()
+    }
+    for key, footage in cameras.items():
+        shape = _image(footage, 0).shape
+        if shape[0] % 2 or shape[1] % 2:
+            raise LogError(f"{episode}: {key} is {shape[1]} by {shape[0]}, and a video's sides must be even.")
+        features[key] = {"dtype": "video", "shape": shape, "names": ["height", "width", "channels"]}
+    return features
+
+
+def _write_files(
+    root: Path, number: int, columns: dict[str, NDArray[Any]], cameras: dict[str, Footage], rate: float
+) -> Entry:
+    """Returns what the episode's entry says of them."""
+    place = dict(zip(("chunk_index", "file_index"), divmod(number, _CHUNK), strict=True))
+
+    def path(template: str, key: str = "") -> Path:
+        file = root / template.format(video_key=key, **place)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        return file
+
+    table = pa.table({key: values if values.ndim == 1 else list(values) for key, values in columns.items()})
+    pq.write_table(table, path(_DATA))
+    entry: Entry = {f"data/{name}": value for name, value in place.items()}
+    for key, footage in cameras.items():
+        images = (_image(footage, row) for row in range(len(footage)))
+        write_video(path(_VIDEO, key), images, rate, _KEYFRAME_EVERY)
+        span = {"from_timestamp": 0.0, "to_timestamp": len(footage) / rate}
+        entry |= {f"videos/{key}/{name}": value for name, value in (place | span).items()}
+    return entry
+
+
+def _image(footage: Footage, row: int) -> Image:
+    return Picture(footage[row]).rgb
+
+
+def _image_stats(footage: Footage) -> Stats:
+    """By channel, from 0 to 1, and shaped to be laid over an image."""
+    images = np.array(
+        [_image(footage, row)[::_SAMPLED, ::_SAMPLED] for row in range(0, len(footage), _SAMPLED)]
+    )
+    stats = measure(images.reshape(-1, 3) / 255, _QUANTILES)
+    del stats["count"]
+    return {name: [[[value]] for value in values] for name, values in stats.items()} | {
+        "count": [len(images)]
+    }
