@@ -44,6 +44,20 @@ def test_colours_are_labelled_in_the_order_they_were_taken(shared_data):
     check_against_the_simulator(shared_data / "robomme" / "BinFill-train-02")
 
 
+def test_cut_at_the_verdicts_each_row_has_the_subgoal_of_a_live_run(episodes):
+    (episode,) = read_log(episodes / "PickXtimes-train-04")
+    live, told = Progress(gm.parse_instruction(episode.instruction), ROBOMME), []
+    for frame in episode.frames(ROBOMME):
+        live.update(frame)
+        told.append((live.subgoal or live.plan[-1]).text)
+
+    def labels(cut):
+        segments = curate.annotate(episode, curate.Task(ROBOMME), cut=cut).segments
+        return [segment.text for segment in segments for _ in range(segment.start, segment.stop)]
+
+    assert labels("verdict") == told != labels("release")
+
+
 def test_few_images_are_looked_at_and_none_by_signals_alone(episodes, monkeypatch):
     looks, look = [], Video.__getitem__
     monkeypatch.setattr(Video, "__getitem__", lambda video, row: looks.append(row) or look(video, row))

@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import gymnasium
 import mujoco
 import numpy as np
@@ -113,3 +114,19 @@ def test_a_bad_action_is_refused(action):
     env.reset(seed=0)
     with pytest.raises(gm.Error, match="5 finite numbers"):
         env.step(action)
+
+
+@pytest.mark.parametrize(("degrees", "right", "down"), [((5, 0), 1, 0), ((0, 5), 0, 1)])
+def test_a_knocked_camera_shows_the_scene_shifted_and_changes_nothing_else(degrees, right, down):
+    straight, knocked = (Tabletop(knock=knock).reset(seed=0)[0] for knock in (None, {"front": degrees}))
+    middle = straight["front"][98:158, 98:158]
+    found = cv2.minMaxLoc(cv2.matchTemplate(knocked["front"], middle, cv2.TM_SQDIFF))[2]
+    pixels = load_robot("tabletop").cameras["front"].intrinsic[0][0] * np.tan(np.radians(5))
+    assert np.subtract(found, 98) == pytest.approx([right * pixels, down * pixels], abs=1.5)
+    assert np.array_equal(straight["wrist"], knocked["wrist"])
+
+
+@pytest.mark.parametrize("knock", [{"side": (1, 1)}, {"front": 5}, {"front": (90, 0)}])
+def test_a_knock_that_makes_no_sense_is_refused(knock):
+    with pytest.raises(gm.Error, match="knock"):
+        Tabletop(knock=knock)

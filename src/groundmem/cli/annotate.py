@@ -39,6 +39,10 @@ def annotate(
         Literal["evidence", "proprioception"], typer.Option(help="proprioception goes by the signals alone.")
     ] = "evidence",
     as_json: Json = False,
+    cut: Annotated[
+        Literal["release", "verdict"],
+        typer.Option(help="Where a placement ends. For training, use verdict, as a live run does."),
+    ] = "release",
 ) -> None:
     """Cut demonstrations into subgoals, flag failed attempts, and write the labels and their vocabulary."""
     from groundmem import curate
@@ -51,7 +55,7 @@ def annotate(
     warned: set[str] = set()
 
     def kept() -> Iterator["Annotation"]:
-        for annotation in map_log(found, lambda episode: curate.annotate(episode, task, verify), report):
+        for annotation in map_log(found, lambda episode: curate.annotate(episode, task, verify, cut), report):
             outcomes[OUTCOMES[annotation.success]] += 1
             for warning in sorted(set(annotation.warnings) - warned):
                 warned.add(warning)

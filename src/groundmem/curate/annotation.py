@@ -1,6 +1,6 @@
 """Cutting a demonstration into subgoals, by the loop that will judge the policy at run time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
@@ -19,6 +19,7 @@ from groundmem.verifiers.by_name.place import NamedPlaceVerifier
 from groundmem.verifiers.registry import Cascade
 
 Evidence = Literal["evidence", "proprioception"]
+Cut = Literal["release", "verdict"]
 
 _NO_CAMERA = (
     "None of the profile's cameras was recorded, so labels go by the signals and no outcome is verified."
@@ -66,8 +67,13 @@ class _ByRelease:
         return Verdict("achieved", reason, unchecked=("target",))
 
 
-def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Annotation:
-    """With "proprioception" no video is opened, and every release counts as a placement."""
+def annotate(episode: Episode, task: Task, verify: Evidence = "evidence", cut: Cut = "release") -> Annotation:
+    """Cut an episode into attempts.
+
+    Args:
+        verify: with "proprioception" no video is opened, and every release counts as a placement.
+        cut: where a placement ends. With "verdict", each row has the subgoal that a live run would send.
+    """
     plan, robot = task.plan(episode), task.robot
     readings, times = episode.read(robot), episode.clock(robot)
     views = episode.views(robot) if verify == "evidence" else {}
@@ -87,27 +93,24 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence") -> Ann
         for event in progress.replay(frames_of(readings, times, views, rows))
     ]
     plan = progress.plan  # Things that may come in any order now stand in the one they were taken in.
-    segments = tuple(_segments(_endings(events, plan, readings, robot), episode.length, plan, task))
+    endings = [e for e in events if e.verdict != "unknown" or e.pointer != e.subgoal or e is events[-1]]
+    if cut == "release":
+        endings = [_at_release(event, plan, readings, robot) for event in endings]
+    segments = tuple(_segments(endings, episode.length, plan, task))
     unverified = _NO_CAMERA in warnings or any("target" in event.unchecked for event in events)
     warnings += tuple(progress.faults)
     return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)
 
 
-def _endings(events: Sequence[Event], plan: Plan, readings: Readings, robot: Robot) -> Iterator[Event]:
-    """The events that end an attempt. A placement is judged later, but ends when the fingers let go."""
-    for count, event in enumerate(events, 1):
-        if plan.kind(plan[event.subgoal]).opens == "release":
-            other = readings.other if event.hand != robot.side else None
-            opening, gripper = (
-                (other.opening, robot.swapped.gripper) if other else (readings.opening, robot.gripper)
-            )
-            since = opening[event.start : event.frame + 1]
-            gone = np.flatnonzero(
-                since <= gripper.empty_below if event.dropped else since > gripper.open_above
-            )
-            event = replace(event, frame=event.start + int(gone[0])) if len(gone) else event
-        if event.verdict != "unknown" or event.pointer != event.subgoal or count == len(events):
-            yield event
+def _at_release(event: Event, plan: Plan, readings: Readings, robot: Robot) -> Event:
+    """A placement's verdict, dated back to when the fingers let go. Any other stays as it is."""
+    if plan.kind(plan[event.subgoal]).opens != "release":
+        return event
+    other = readings.other if event.hand != robot.side else None
+    opening, gripper = (other.opening, robot.swapped.gripper) if other else (readings.opening, robot.gripper)
+    since = opening[event.start : event.frame + 1]
+    gone = np.flatnonzero(since <= gripper.empty_below if event.dropped else since > gripper.open_above)
+    return replace(event, frame=event.start + int(gone[0])) if len(gone) else event
 
 
 def _segments(endings: Iterable[Event], length: int, plan: Plan, task: Task) -> Iterator[Segment]:

@@ -83,7 +83,7 @@ class ClientEpisode:
         """Log those that have fallen since the last call."""
         events = self.agent.events if self.agent else []
         for event in events[self.verdicts :]:
-            fields = ("frame", "kind", "verdict", "pointer", "reason")
+            fields = ("frame", "start", "kind", "verdict", "pointer", "reason")
             note("verdict", **{name: getattr(event, name) for name in fields})
         self.verdicts = len(events)
 

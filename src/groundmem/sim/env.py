@@ -1,13 +1,15 @@
 """PickXtimes and BinFill as Gymnasium environments."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import gymnasium
 import numpy as np
+from msgspec import Meta
 from numpy.typing import ArrayLike
 
 from groundmem.frame import Vector
+from groundmem.records import convert
 from groundmem.sim.camera import MiscalibratedView, Miscalibration
 from groundmem.sim.faults import FaultInjector, Faults, SimulatorError
 from groundmem.sim.interface import Sensors, Step, action_space, checked
@@ -22,6 +24,8 @@ TASKS = {"PickXtimes": pick_x_times, "BinFill": bin_fill}
 _CAMERAS = {"front": ("front", 256), "wrist": ("arm/wrist", 128)}
 _STEPS_A_SUBGOAL = 10 * RATE
 _LINGER = RATE // 2  # Steps from the deciding moment to the end, so that an observer sees it happen.
+_Degrees = Annotated[float, Meta(ge=-45, le=45)]
+_Knocks = dict[Literal["front", "wrist"], tuple[_Degrees, _Degrees]]
 
 
 class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
@@ -29,7 +33,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
 
     `count` is how many placements are asked for, or the least and most that a seed may choose. With
     `lazy_images`, each image is a function that renders that step when it is called. `camera` makes the
-    stand-in misjudge where the cubes are.
+    stand-in misjudge where the cubes are. `knock` really turns a camera, by degrees to the left and upward:
+    `{"wrist": (5, 0)}`.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": RATE}  # noqa: RUF012 (Gymnasium's own form)
@@ -43,10 +48,12 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         camera: Miscalibration | Mapping[str, float] | None = None,
         lazy_images: bool = False,
         render_mode: str | None = None,
+        knock: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
         if task not in TASKS:
             raise SimulatorError(f"There is no task {task!r}. Choose {' or '.join(TASKS)}.")
         self._make_task, self._counts, self._faults = TASKS[task], _counts(count), Faults.of(faults)
+        self._knocks = convert(knock or {}, _Knocks, "knock", SimulatorError)
         self.camera = Miscalibration.of(camera or {})
         self._sensors, self.render_mode = Sensors(_CAMERAS, self._faults.noise, lazy_images), render_mode
         self.action_space, self.observation_space = action_space(), self._sensors.space(SHAPE)
@@ -62,6 +69,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
         task = self._make_task(int(setting.choice(self._counts)), setting)
         layout = lay_out(task, setting)
         self._world = World(task, layout)
+        for name, angles in self._knocks.items():
+            self._world.turn_camera(_CAMERAS[name][0], *angles)
         self._referee = Referee(self._world)
         self._injector = FaultInjector(self._faults, self._world.arm, fault_random)
         self._view = MiscalibratedView(self.camera, looks)

@@ -48,6 +48,10 @@ class World:
         if self.task.goal == "bin":
             self._remove_binned()
 
+    def turn_camera(self, name: str, left: float, up: float) -> None:
+        """Turn one of the model's cameras on its mount, by degrees."""
+        mujoco.mju_quatIntegrate(self._model.camera(name).quat, np.radians([up, left, 0]), 1)
+
     def position(self, cube: int) -> Vector:
         """A cube's centre, in metres."""
         return np.array(self._data.geom_xpos[self._geoms[cube]])
