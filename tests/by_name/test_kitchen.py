@@ -65,6 +65,12 @@ def test_another_target_is_rejected(apple, detector):
     assert verdicts(agent) == [("grasp", "achieved"), ("place", "failed")]
 
 
+def test_tiny_images_do_not_fail_a_true_placement(detector, shared_data):
+    [episode], robot = read_log(shared_data / "droid/droid-02"), gm.load_robot("droid")
+    progress = Progress(gm.parse_instruction(episode.instruction), robot, detector=detector)
+    assert "failed" not in [event.verdict for event in progress.replay(episode.frames(robot))]
+
+
 def test_an_absent_target_is_not_accepted(apple, detector):
     assert not watch(apple, detector, "put the apple on the laptop").done
 

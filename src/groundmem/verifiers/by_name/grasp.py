@@ -12,6 +12,7 @@ from groundmem.perception.camera_health import repeats
 from groundmem.reference import parse_reference
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.by_name.identity import identify, wrong_object
+from groundmem.verifiers.by_name.resolution import within_resolution
 from groundmem.verifiers.grasp import GraspVerifier, by_fingers, loaded
 from groundmem.verifiers.remembered import RememberedGraspVerifier
 
@@ -42,7 +43,7 @@ class NamedGraspVerifier:
             return verdict
         if not (attempt.final or _is_due(attempt)):
             return _UNSEEN
-        return vision.submit(lambda: _look(vision, attempt), attempt.frames)
+        return vision.submit(lambda: within_resolution(_look(vision, attempt), attempt), attempt.frames)
 
 
 def _is_due(attempt: Attempt) -> bool:

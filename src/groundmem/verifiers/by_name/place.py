@@ -11,6 +11,7 @@ from groundmem.reference import parse_reference
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.by_name.identity import identify, wrong_object
 from groundmem.verifiers.by_name.landing import find_landing
+from groundmem.verifiers.by_name.resolution import within_resolution
 from groundmem.verifiers.place import PlaceVerifier
 
 _LOOKS = (0.75, 1.5, 2.5, 3.75)
@@ -37,7 +38,7 @@ class NamedPlaceVerifier:
             return PlaceVerifier().judge(attempt)
         if not attempt.settled or not (attempt.final or _is_due(attempt)):
             return Verdict("unknown", "the object has not been seen at rest")
-        return vision.submit(lambda: _look(vision, attempt), attempt.frames)
+        return vision.submit(lambda: within_resolution(_look(vision, attempt), attempt), attempt.frames)
 
 
 def _is_due(attempt: Attempt) -> bool:
