@@ -43,6 +43,7 @@ $(BIN)/python:
 
 .venv/.vision: .venv/.dev
 	$(INSTALL) torch==2.13.0 --editable '.[vision]'
+	$(INSTALL) --no-deps openpi-client==0.1.2  # For examples/. It pins NumPy 1, which it does not need.
 	touch $@
 
 .venv/.full: .venv/.vision

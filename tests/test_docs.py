@@ -7,15 +7,13 @@ from pathlib import Path
 
 import pytest
 
+import groundmem as gm
 from benchmarks.page.__main__ import PAGE, render
+from groundmem.sim import StandIn
+from tests.manual import examples, run_example
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def examples(page):
-    blocks = re.findall(r"(<!-- not run -->\n+)?```python\n(.*?)```", page.read_text(), re.DOTALL)
-    return [code for skipped, code in blocks if not skipped]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
@@ -23,6 +21,21 @@ def test_examples_run(page, tmp_path):
     script = "\n".join(examples(page))
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_example_of_a_demonstration(episodes, tmp_path, monkeypatch):
+    (tmp_path / "recordings").mkdir()
+    (tmp_path / "recordings/episode-7").symlink_to(episodes / "BinFill-train-05")
+    monkeypatch.chdir(tmp_path)
+    agent = run_example("objects.md", agent=gm.Agent(None, "robomme"))["agent"]
+    assert [subgoal.kind for subgoal in agent.plan.subgoals][:2] == ["grasp", "place"]
+
+
+def test_the_example_of_lessons(tmp_path, monkeypatch):
+    pytest.importorskip("transformers")
+    monkeypatch.chdir(tmp_path)
+    with run_example("lessons.md", policy=StandIn())["agent"] as agent:
+        assert agent.preamble.parts == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

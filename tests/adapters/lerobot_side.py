@@ -1,7 +1,9 @@
 """A real ACT policy, its real pipelines and LeRobot's own control step. It runs in .tools/lerobot."""
 
 import json
+import sys
 
+import cv2
 import numpy as np
 import torch
 from lerobot.configs.types import FeatureType, PolicyFeature
@@ -31,6 +33,20 @@ statistics = {
 }
 policy, agent = ACTPolicy(config), gm.Agent(None, "so101", ":memory:", verify="attempts")
 preprocessor, postprocessor = make_pre_post_processors(config, dataset_stats=statistics)
+for processor in (preprocessor, postprocessor):
+    processor.save_pretrained("checkpoint")
+cv2.imwrite("box.png", np.random.default_rng(0).integers(256, size=(16, 16, 3), dtype=np.uint8))
+manual = {
+    "gm": gm,
+    "policy": policy,
+    "checkpoint": "checkpoint",
+    "make_pre_post_processors": make_pre_post_processors,
+}
+exec(sys.argv[1], manual)
+assert isinstance(manual["preprocessor"].steps[0], SubgoalStep)
+manual["agent"].close()
+policy = ACTPolicy(config)
+
 SubgoalStep(agent, policy).attach(preprocessor, postprocessor)
 
 planned, predict = [], policy.predict_action_chunk

@@ -6,14 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual import examples
+
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.full
-def test_a_real_policy_replans_at_each_subgoal_and_is_held_until_any_reset():
+def test_a_real_policy_replans_at_each_subgoal_and_is_held_until_any_reset(tmp_path):
     script = [ROOT / ".tools/lerobot/bin/python", Path(__file__).with_name("lerobot_side.py")]
     printed = subprocess.check_output(
-        script, env={**os.environ, "PYTHONPATH": str(ROOT / "src")}, timeout=600
+        [*script, *examples("in-process.md", tested_apart=True)],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(ROOT / "src")},
+        timeout=600,
     )
     run, task = json.loads(printed), "put the cube in the box"
     pick, put = ([f"{task}. Current subgoal: {text}"] for text in ("pick up the cube", "put it into the box"))

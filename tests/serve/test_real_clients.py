@@ -10,6 +10,7 @@ import pytest
 
 import groundmem as gm
 from groundmem.sim import StandIn
+from tests.manual import examples
 from tests.serve.peers import Server
 
 ROOT = Path(__file__).parents[2]
@@ -44,3 +45,27 @@ def test_two_episodes(command, cleanup, tmp_path, client, outcome):
     with gm.Memory(tmp_path / "robot.mem") as memory:
         told = [entry.success if entry.source == "environment" else None for entry in memory]
     assert told == [outcome] * 2
+
+
+AROUND_THE_EXAMPLE = """
+from openpi_client import websocket_client_policy
+from openpi_client.action_chunk_broker import ActionChunkBroker
+from groundmem.sim import Tabletop
+
+class robot:
+    env = Tabletop(count=1)
+    observation, truth = env.reset(seed=0)
+    observe = lambda: robot.observation
+    def act(action):
+        robot.observation, *_, robot.truth = robot.env.step(action)
+
+WebsocketClientPolicy = lambda *_: websocket_client_policy.WebsocketClientPolicy("127.0.0.1", {port})
+{example}
+print(client.done, robot.truth["success"])
+"""
+
+
+def test_the_manuals_example(command, cleanup):
+    proxy = command(f"ws://127.0.0.1:{start_server('openpi', cleanup)}", "--robot", "tabletop")
+    script = AROUND_THE_EXAMPLE.format(port=proxy.port, example=examples("proxy.md", tested_apart=True)[0])
+    assert subprocess.check_output([SCRIPT[0], "-c", script], env=ENVIRONMENT, timeout=600) == b"True True\n"

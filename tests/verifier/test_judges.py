@@ -8,6 +8,7 @@ from groundmem.models.chat import ChatError
 from groundmem.progress import LearnedVerifier, Progress, VlmVerifier, backed_by
 from groundmem.verifiers.before_after import clip
 from groundmem.verifiers.learned.head import Head, VerifierError
+from tests.manual import run_example
 from tests.stage import Stage, robot
 
 BOWL = {"bowl": gm.Target(pixel=(180, 150), radius=25)}
@@ -104,3 +105,11 @@ def test_a_bad_file_is_refused(head, tmp_path, fault):
         path.write_bytes(path.read_bytes()[: {"empty": 0, "cut": 5000}.get(fault)])
     with pytest.raises(VerifierError, match="head"):
         Head.load(path)
+
+
+def test_the_manuals_example(head, encoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("groundmem.verifiers.learned.verifier.Siglip", lambda _: encoder)
+    head(0.6).save(tmp_path / "verifier.safetensors")
+    learned = run_example("verifiers.md", policy=lambda _: None)["learned"]
+    assert [event.verdict for event in placements(learned, {}, "on")] == ["achieved"]

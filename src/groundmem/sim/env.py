@@ -109,8 +109,8 @@ class Tabletop(gymnasium.Env[dict[str, Any], Vector]):
 
     def _info(self) -> dict[str, Any]:
         referee, asked = self._referee, len(self._world.task.wanted)
-        success = bool(referee.success)
-        return {"success": success, "subgoal": referee.subgoal, "placed": referee.placed, "count": asked}
+        outcome = {"success": referee.success is True, "failed": referee.success is False}
+        return {**outcome, "subgoal": referee.subgoal, "placed": referee.placed, "count": asked}
 
 
 def _counts(count: int | Sequence[int]) -> range:
