@@ -21,6 +21,8 @@ _FIRM = 0.55
 """Seconds that a load must last. A jammed object pops out sooner, and a reading may come late."""
 _HELD_UP = 0.15
 """Seconds for which a load must be held up, for its loss to be no sure failure of the grasp."""
+_SLACK = 0.02
+"""Of the gripper's range. A grip stops the fingers further than this from their command."""
 _FRONT_MOTION = 0.008
 """Of the image's width."""
 
@@ -62,7 +64,18 @@ def by_fingers(attempt: Attempt) -> Verdict | None:
         return Verdict("unknown", "the fingers have not come to rest", latest[-1:])
     if not attempt.after or (lift is not None and lift < 1):
         return Verdict("failed" if attempt.final else "unknown", "nothing was held and lifted", latest[-1:])
+    if _is_slack(attempt.after[-1], attempt.robot.gripper):
+        return Verdict(
+            "unknown", "the fingers were told to stop half shut, and press on nothing", latest[-1:]
+        )
     return None
+
+
+def _is_slack(frame: Frame, gripper: Gripper) -> bool:
+    """Whether the fingers stand at their command. Their gap then looks like a load, and is none."""
+    if frame.opening is None or frame.command is None or not (gripper.measured and gripper.decisive):
+        return False
+    return abs(frame.opening - frame.command) < _SLACK
 
 
 def _was_carried(attempt: Attempt) -> bool:
