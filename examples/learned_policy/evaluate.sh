@@ -3,6 +3,7 @@
 set -eu
 cd "$(dirname "$0")"
 
+rm -f rerun.trials.jsonl
 cp study.toml rerun.toml
 groundmem study run rerun.toml --workers 2
 groundmem study report rerun.toml

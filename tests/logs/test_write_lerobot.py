@@ -10,6 +10,7 @@ from groundmem.logs import Episode, read_log, write_lerobot
 from tests.logs.writers import STATE, Recording, decode, number_in, real_lerobot
 
 RECORDINGS = [Recording.numbered(20), replace(Recording.numbered(12, first=20), instruction="=wave, «twice»")]
+GROWING = [*RECORDINGS[1].front[:11], np.zeros((80, 80, 3), np.uint8)]
 
 
 def episode(recording):
@@ -48,6 +49,13 @@ def test_what_is_read_can_be_written_again(dataset, tmp_path):
     ("change", "cause"),
     [
         ({"instruction": None}, "needs a rate and an instruction"),
+        ({"times": np.append(np.arange(11) / 20, 3)}, "does not keep to 20 rows a second"),
+        ({"signals": {"index": np.zeros(12)}}, "'index' is taken"),
+        ({"cameras": {"/cam/front": RECORDINGS[1].front}}, "has a slash"),
+        ({"signals": {"action": np.full(12, np.nan)}}, "action has values that are missing"),
+        ({"signals": {"action": np.full(12, "open")}}, "action has values that are missing or no numbers"),
+        ({"labels": {"action": ("x", "y")}}, "another number of labels"),
+        ({"cameras": dict.fromkeys(("front", "wrist"), GROWING)}, "front changes its size at row 11"),
         ({"rate": 10}, "differs from the first episode in fps"),
         ({"cameras": {}}, "in observation.images.front, observation.images.wrist"),
         ({"signals": {"action": np.zeros(3)}}, "has 12 rows, but 3 of action"),
@@ -62,6 +70,15 @@ def test_an_episode_that_does_not_fit_is_named_and_nothing_is_written(change, ca
     with pytest.raises(LogError, match=cause):
         write_lerobot([first, replace(second, **change)], tmp_path / "set")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_large_values_keep_their_digits(tmp_path):
+    clock = 1.7e9 + np.arange(20) / 20
+    write_lerobot(
+        replace(episode(RECORDINGS[0]), signals={"clock": clock}, rate=np.float32(20)), tmp_path / "set"
+    )
+    [read] = read_log(tmp_path / "set")
+    assert np.array_equal(read.signals["clock"].ravel(), clock)
 
 
 def test_a_dataset_is_never_overwritten(dataset):

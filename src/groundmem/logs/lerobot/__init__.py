@@ -46,7 +46,7 @@ def fetch(path: Path, episodes: Selection, download: Download) -> None:
                 break
 
 
-def write_lerobot(episodes: Iterable[Episode], folder: str | PathLike[str]) -> None:
+def write_lerobot(episodes: Episode | Iterable[Episode], folder: str | PathLike[str]) -> None:
     """Write episodes as a new LeRobot v3.0 dataset. Nothing appears at `folder` unless all of it does.
 
     Each episode needs an instruction, and all need the same rate, signals and cameras. Signals keep their
@@ -58,7 +58,7 @@ def write_lerobot(episodes: Iterable[Episode], folder: str | PathLike[str]) -> N
     from groundmem.logs.lerobot.writer import write
 
     with staged(root) as scratch:
-        write(episodes, scratch)
+        write([episodes] if isinstance(episodes, Episode) else episodes, scratch)
 
 
 def _dataset(path: Path) -> "Dataset":

@@ -1,7 +1,7 @@
 """A new LeRobot v3.0 dataset, with a data file and a video for each episode."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from groundmem.errors import LogError
 from groundmem.frame import Image, Picture
 from groundmem.logs.episode import Episode, Footage
+from groundmem.logs.lerobot.dataset import BOOKKEEPING
 from groundmem.logs.lerobot.meta import Entry
 from groundmem.logs.lerobot.stats import Stats, measure, pool
 from groundmem.logs.lerobot.tables import write_tables
@@ -22,6 +23,10 @@ _DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
 _VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
 _IMAGES = "observation.images."
 _CHUNK = 1000
+_DRIFT = 2
+"""Rows by which an episode's own clock may differ from its rate."""
+_LARGE = 1e5
+"""32 bits would round away the hundredths of a larger value, such as a time."""
 _QUANTILES = ("q01", "q10", "q50", "q90", "q99")
 _KEYFRAME_EVERY = 8
 """Trainers read frames in a random order, each from the keyframe before it."""
@@ -36,18 +41,16 @@ def write(episodes: Iterable[Episode], root: Path) -> None:
     layout: dict[str, Any] = {}
     rows = 0
     for number, episode in enumerate(episodes):
-        if episode.rate is None or not episode.instruction:
-            raise LogError(f"{episode} needs a rate and an instruction to be in a LeRobot dataset.")
-        task = tasks.setdefault(episode.instruction, len(tasks))
-        columns = _columns(episode, episode.rate, number, rows, task)
+        rate, instruction = _checked(episode)
+        columns = _columns(episode, rate, number, rows, tasks.setdefault(instruction, len(tasks)))
         cameras = {_IMAGES + key.removeprefix(_IMAGES): episode.footage(key) for key in episode.cameras}
-        own = {"fps": episode.rate} | _features(columns, cameras, episode)
+        own = {"fps": rate} | _features(columns, cameras, episode)
         layout = layout or own
         if unlike := [key for key in layout | own if layout.get(key) != own.get(key)]:
             raise LogError(f"{episode} differs from the first episode in {', '.join(unlike)}.")
-        entry = {"episode_index": number, "tasks": [episode.instruction], "length": episode.length}
+        entry = {"episode_index": number, "tasks": [instruction], "length": episode.length}
         entry |= {"dataset_from_index": rows, "dataset_to_index": (rows := rows + episode.length)}
-        entry |= _write_files(root, number, columns, cameras, episode.rate)
+        entry |= _write_files(root, episode, number, columns, cameras, rate)
         stats = {key: measure(values, _QUANTILES) for key, values in columns.items()}
         written.append((entry, stats | {key: _image_stats(footage) for key, footage in cameras.items()}))
     if not written:
@@ -72,14 +75,36 @@ def write(episodes: Iterable[Episode], root: Path) -> None:
     (root / "meta" / "info.json").write_text(json.dumps(info, indent=4))
 
 
-def _columns(episode: Episode, rate: float, number: int, start: int, task: int) -> dict[str, NDArray[Any]]:
+def _checked(episode: Episode) -> tuple[float, str]:
+    """Its rate and instruction, if its clock and its keys fit the format."""
+    if episode.rate is None or not episode.instruction:
+        raise LogError(f"{episode} needs a rate and an instruction to be in a LeRobot dataset.")
+    rate, times = float(episode.rate), episode.times
+    if times is not None and np.abs(times * rate - np.arange(episode.length)).max() > _DRIFT:
+        raise LogError(f"{episode} does not keep to {rate:g} rows a second, as a LeRobot dataset must.")
+    keys = [*BOOKKEEPING, *episode.signals, *(_IMAGES + key.removeprefix(_IMAGES) for key in episode.cameras)]
+    if unfit := [key for key in keys if "/" in key or keys.count(key) > 1]:
+        raise LogError(f"{episode}: the key {unfit[0]!r} is taken, or has a slash. Give it another name.")
+    return rate, episode.instruction
+
+
+def _column(episode: Episode, key: str) -> NDArray[Any]:
     """lerobot keeps a feature of one value as a number, and not as a list."""
-    frames, columns = np.arange(episode.length), {}
-    for key, signal in episode.signals.items():
-        if len(signal) != episode.length:
-            raise LogError(f"{episode} has {episode.length} rows, but {len(signal)} of {key}.")
-        values = np.asarray(signal, np.float32).reshape(episode.length, -1)
-        columns[key] = values[:, 0] if values.shape[1] == 1 else values
+    values = np.asarray(episode.signals[key])
+    if len(values) != episode.length:
+        raise LogError(f"{episode} has {episode.length} rows, but {len(values)} of {key}.")
+    if values.dtype.kind not in "biuf" or not np.isfinite(values).all():
+        raise LogError(
+            f"{episode}: {key} has values that are missing or no numbers. Fill them, or leave it out."
+        )
+    values = values.reshape(episode.length, -1).astype(float if np.abs(values).max() > _LARGE else np.float32)
+    if len(episode.labels.get(key) or values[0]) != values.shape[1]:
+        raise LogError(f"{episode}: {key} has {values.shape[1]} values, but another number of labels.")
+    return values[:, 0] if values.shape[1] == 1 else values
+
+
+def _columns(episode: Episode, rate: float, number: int, start: int, task: int) -> dict[str, NDArray[Any]]:
+    frames, columns = np.arange(episode.length), {key: _column(episode, key) for key in episode.signals}
     return columns | {
         "timestamp": (frames / rate).astype(np.float32),
         "frame_index": frames,
@@ -105,7 +130,12 @@ def _features(
 
 
 def _write_files(
-    root: Path, number: int, columns: dict[str, NDArray[Any]], cameras: dict[str, Footage], rate: float
+    root: Path,
+    episode: Episode,
+    number: int,
+    columns: dict[str, NDArray[Any]],
+    cameras: dict[str, Footage],
+    rate: float,
 ) -> Entry:
     """Returns what the episode's entry says of them."""
     place = dict(zip(("chunk_index", "file_index"), divmod(number, _CHUNK), strict=True))
@@ -119,11 +149,18 @@ def _write_files(
     pq.write_table(table, path(_DATA))
     entry: Entry = {f"data/{name}": value for name, value in place.items()}
     for key, footage in cameras.items():
-        images = (_image(footage, row) for row in range(len(footage)))
-        write_video(path(_VIDEO, key), images, rate, _KEYFRAME_EVERY)
+        write_video(path(_VIDEO, key), _images(footage, f"{episode}: {key}"), rate, _KEYFRAME_EVERY)
         span = {"from_timestamp": 0.0, "to_timestamp": len(footage) / rate}
         entry |= {f"videos/{key}/{name}": value for name, value in (place | span).items()}
     return entry
+
+
+def _images(footage: Footage, name: str) -> Iterator[Image]:
+    shape = _image(footage, 0).shape
+    for row in range(len(footage)):
+        if (image := _image(footage, row)).shape != shape:
+            raise LogError(f"{name} changes its size at row {row}.")
+        yield image
 
 
 def _image(footage: Footage, row: int) -> Image:
