@@ -1,6 +1,6 @@
 """After a knock to the camera, does experience belong in the weights or in memory?
 
-`python knock.py ARM` gathers that arm's experience after each knock. knock.toml then evaluates what it left.
+`python knock.py ARM KNOCK` gathers one arm's experience after a knock. knock.toml evaluates the result.
 """
 
 import subprocess
@@ -25,8 +25,11 @@ from groundmem.study import Outcome, Trial
 
 HERE = Path(__file__).parent
 FROZEN, WORK = HERE / "weights/subgoals.safetensors", HERE / "work/knock"
-KNOCKS = {"first": (0, -2), "second": (1.5, 1.5)}
-"""The front camera's turn from where it was in training, in degrees to the left and upward."""
+KNOCKS = {"first": (0, -2), "second": (1.5, 1.5), "milder": (0, 1.5)}
+"""The front camera's turn from where it was in training, in degrees to the left and upward.
+
+Each of the later two follows the first.
+"""
 EPISODES = 60
 TUNED_ON = {"neither": 0, "memory": 0, "weights": EPISODES, "both": EPISODES // 2}
 """How many of them go into the weights. The rest go into memory."""
@@ -73,35 +76,38 @@ def recorded(episode: list[Step]) -> Episode:
     return episode_of("practice", rendered, [action for _, action, _ in episode])
 
 
-def gather(arm: str) -> None:
-    """Give an arm the same number of episodes after each knock, and keep its weights and its store."""
+def gather(arm: str, knock: str) -> None:
+    """Give an arm its episodes after a knock, and keep the weights and the store that result."""
     WORK.mkdir(parents=True, exist_ok=True)
-    weights = FROZEN
+    seeds, name = range(30_000 + 1000 * list(KNOCKS).index(knock), 40_000)[:EPISODES], WORK / f"{arm}-{knock}"
+    weights = FROZEN if knock == "first" else _weights(arm, "first")
     with gm.Memory(":memory:") as memory:
-        for number, knock in enumerate(KNOCKS):
-            seeds, name = range(30_000 + 1000 * number, 40_000)[:EPISODES], WORK / f"{arm}-{knock}"
-            if tuned_on := seeds[: TUNED_ON[arm]]:
-                write_lerobot(map(recorded, practise(weights, memory, knock, tuned_on)), name)
-                labelled, tuned = name.with_suffix(".labelled"), name.with_suffix(".safetensors")
-                options = "--robot", "tabletop", "--cut", "verdict", "--out", labelled
-                subprocess.run([sys.executable, "-m", "groundmem", "annotate", name, *options], check=True)
-                train([labelled], tuned, steps=400, rate=5e-4, mirror=False, start=weights)
-                weights = tuned
-            for _ in practise(weights, memory, knock, seeds[TUNED_ON[arm] :]):
-                pass
-            memory.freeze(name.with_suffix(".mem"))
+        if knock != "first":
+            with gm.Memory(WORK / f"{arm}-first.mem") as earlier:
+                memory.merge(earlier)
+        if tuned_on := seeds[: TUNED_ON[arm]]:
+            write_lerobot(map(recorded, practise(weights, memory, knock, tuned_on)), name)
+            labelled = name.with_suffix(".labelled")
+            options = "--robot", "tabletop", "--cut", "verdict", "--out", labelled
+            subprocess.run([sys.executable, "-m", "groundmem", "annotate", name, *options], check=True)
+            train([labelled], _weights(arm, knock), steps=400, rate=5e-4, mirror=False, start=weights)
+        for _ in practise(_weights(arm, knock), memory, knock, seeds[TUNED_ON[arm] :]):
+            pass
+        memory.freeze(name.with_suffix(".mem"))
 
 
 def play(trial: Trial) -> Outcome:
     """Whether the simulator counts a placement in time. The task is the knock."""
-    name = WORK / f"{trial.arm}-{trial.task}"
-    weights = name.with_suffix(".safetensors") if TUNED_ON[trial.arm] else FROZEN
     with ExitStack() as stack:
-        remembers = trial.arm in ("memory", "both")
-        memory = stack.enter_context(gm.Memory(name.with_suffix(".mem"))) if remembers else None
-        agent = stack.enter_context(agent_for(weights, memory))
+        store = WORK / f"{trial.arm}-{trial.task}.mem"
+        memory = stack.enter_context(gm.Memory(store)) if trial.arm in ("memory", "both") else None
+        agent = stack.enter_context(agent_for(_weights(trial.arm, trial.task), memory))
         truths = [truth for _, _, truth in islice(steps(agent, trial.task, trial.seed), TEST)]
     return Outcome(truths[-1]["placed"] > 0, truths[0]["start"])
+
+
+def _weights(arm: str, knock: str) -> Path:
+    return WORK / f"{arm}-{knock}.safetensors" if TUNED_ON[arm] else FROZEN
 
 
 _policy = cache(Policy)
