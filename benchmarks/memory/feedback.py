@@ -65,9 +65,17 @@ def half_life_errors(fresh):
 
 
 def false_alarms(rate, runs=2000):
-    """The share of runs of 1,000 outcomes at a steady rate in which a shift is flagged."""
-    rng = np.random.default_rng(2)
-    return np.mean([find_shift(rng.random(1000) < rate) is not None for _ in range(runs)])
+    """The share of runs of 1,000 outcomes at a steady rate in which a shift is flagged.
+
+    As with corrections, each failure is followed by a cross-check. Nine in ten of those agree.
+    """
+    alarms = []
+    for won in np.random.default_rng(2).random((runs, 1000)) < rate:
+        failures = np.flatnonzero(~won) + 1
+        agreed = np.random.default_rng(failures).random(len(failures)) < 0.9
+        series = np.insert(np.zeros(len(won)), failures, 1)
+        alarms.append(find_shift(np.insert(won, failures, agreed), series=series) is not None)
+    return np.mean(alarms)
 
 
 def delay(before, after, runs=100, longest=400):

@@ -9,13 +9,14 @@ import groundmem as gm
 from groundmem.corrections import CorrectionStore
 from groundmem.corrections.estimate import Sample, estimate
 from groundmem.corrections.ramp import Ramp
+from groundmem.corrections.store import Found
 from groundmem.sim import StandIn, experiment
 from groundmem.sim.camera import Miscalibration
 from groundmem.sim.reach import Reach
 from groundmem.sim.reach.env import CAMERA
 from groundmem.sim.reach.practice import practise, unaided
 from groundmem.study import Trial
-from tests.lessons.point import ERROR, GATES, GOAL, SPACES, STRIDE, TRY, Point, robot
+from tests.lessons.point import ERROR, GATES, GOAL, PLAN, SPACES, STRIDE, TRY, Point, robot
 
 SPACE = robot().action.correction
 
@@ -209,6 +210,31 @@ def test_on_the_simulator_it_learns_a_camera_and_then_its_successor():
     assert first[40:60].mean() > 0.5 and first[100:].mean() > 0.5
     assert np.mean([unaided(env, seed)["only"].rounds == 1 for seed in range(100, 120)]) < 0.2
     assert shifts == [pytest.approx(60, abs=4)]
+
+
+@pytest.mark.parametrize(("later_shifts", "shifted_at"), [((-0.05, 0.05), None), ((0.0,), 100)])
+def test_corrections_unlike_any_before_show_a_shift_that_first_tries_do_not(later_shifts, shifted_at):
+    now, touch = 0, PLAN.subgoals[0]
+    with gm.Memory(":memory:", clock=lambda: now) as memory:
+        store = CorrectionStore(memory, robot(), GATES, {})
+        for now in range(110):
+            shifts = (-0.05, 0.05) if now < 100 else later_shifts
+            worked = GOAL + np.array([shifts[now % len(shifts)], 0.04])
+            store.write([Found(touch, Sample(GOAL.tolist(), worked.tolist(), True), "verifier")], f"{now}")
+        assert [one.shifted_at for one in memory.environments().values()] == [shifted_at]
+        advice = store.recall(touch, GOAL, "next", pytest.fail)
+    assert all(int(id.partition("-")[0]) >= (shifted_at or 0) for id in advice.used)
+
+
+def test_a_damaged_correction_does_not_cost_a_new_one(memory):
+    point = Point(memory).learn_by_retry()
+    (stored,) = corrections(memory)
+    for _ in range(20):
+        memory.add(state=stored.state, tags=stored.tags, data={**stored.data, "version": 99})
+    CorrectionStore(memory, point.profile, GATES, {}).write(
+        [Found(PLAN.subgoals[0], Sample(stored.state.tolist(), GOAL.tolist(), True), "verifier")], "new"
+    )
+    assert "new-0" in memory
 
 
 def test_where_misses_move_the_cube_only_the_offset_of_a_retry_is_learned(memory):

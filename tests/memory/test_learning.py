@@ -137,6 +137,16 @@ def test_a_shift_is_dated_and_noise_is_not_one():
     assert [find_shift((rng.random(500) < rate).tolist()) for rate in (0.1, 0.5, 0.8)] == [None] * 3
 
 
+def test_series_are_tested_apart_and_the_first_alarm_starts_both_anew():
+    def alternating(first, second):
+        return np.column_stack([first, second]).ravel(), None, [0, 1] * len(first)
+
+    coin, falls = [1, 0] * 40, [1] * 75 + [0] * 5
+    assert find_shift(alternating(coin, falls)[0]) is None
+    assert find_shift(*alternating(coin, falls)) == 2 * 75 + 1
+    assert find_shift(*alternating([1] * 60 + [0] * 20, [1] * 62 + [0] * 18)) == 2 * 60
+
+
 def test_a_mild_shift_is_found_too():
     assert find_shift([1] * 100 + [0, 1, 1] * 40) == 100
 

@@ -4,8 +4,9 @@ import hashlib
 import json
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import exp, log
+from math import dist, exp, log
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,14 +17,17 @@ from groundmem.corrections.ramp import declared
 from groundmem.corrections.settings import Corrections
 from groundmem.errors import ProfileError, StoreError
 from groundmem.frame import Vector
-from groundmem.memory import Candidate, Memory
+from groundmem.memory import Candidate, Decision, Memory
+from groundmem.memory.feedback.trials import CROSS_CHECK
 from groundmem.memory.records import Source
 from groundmem.progress import Subgoal
 from groundmem.robot import Robot
 
 VERSION = 1
 
-_NEIGHBOURS = 32
+_NEIGHBOURS, _SHORTLIST = 32, 64
+_MIN_CHECKED = 8
+"""Fewer older corrections than this may all differ from a new one by chance."""
 _CREDITED = 3
 _UTILITY = {True: 0.9, False: 0.2}
 """Until feedback says otherwise, a retry tells more than a first try that worked."""
@@ -84,16 +88,7 @@ class CorrectionStore:
     def recall(self, subgoal: Subgoal, aim: Vector, episode: str, report: Callable[[str], None]) -> Advice:
         """The correction for a try at `aim`. What went wrong short of an error goes to `report`."""
         tags = self._tags(subgoal)
-        decision = self.memory.recall(
-            state=aim,
-            where=tags,
-            k=_NEIGHBOURS,
-            shortlist=2 * _NEIGHBOURS,
-            goal=subgoal.kind,
-            episode=episode,
-            value=self._trusted,
-            scoring=self._scoring,
-        )
+        decision = self._near(aim, tags, _NEIGHBOURS, subgoal.kind, episode)
         if decision.fault:
             report(decision.fault)
         shift = estimate(aim, [_sample(one, len(aim)) for one in decision.chosen], self._space)
@@ -111,6 +106,10 @@ class CorrectionStore:
 
     def write(self, found: list[Found], episode: str) -> None:
         """Add an episode's corrections as memories."""
+        for one in found:
+            if one.sample.retried:
+                with suppress(StoreError):  # The episode's own recall has reported what is damaged.
+                    self._cross_check(one)
         self.memory.add_many(
             id=[f"{episode}-{number}" for number in range(len(found))],
             state=[one.sample.proposed for one in found],
@@ -119,6 +118,34 @@ class CorrectionStore:
             source=[one.source for one in found],
             tags=[self._tags(one.subgoal) for one in found],
             data=[{"version": VERSION, "episode": episode, **one.sample._asdict()} for one in found],
+        )
+
+    def _cross_check(self, found: Found) -> None:
+        """Tell the store whether any older correction from near here agrees with this one.
+
+        Where half of all first tries fail anyway, a knocked camera hardly shows in their outcomes.
+        But what works after the knock has never worked before.
+        """
+        aim, worked, _ = found.sample
+        decision = self._near(np.array(aim), self._tags(found.subgoal), _SHORTLIST, CROSS_CHECK, None)
+        # The newer half may already date from after the knock.
+        older = sorted(decision.chosen, key=lambda one: one.staleness)[len(decision.chosen) // 2 :]
+        if len(older) >= _MIN_CHECKED:
+            samples = (_sample(one, len(aim)) for one in older)
+            gaps = [dist(np.subtract(one.worked, one.proposed) + aim, worked) for one in samples]
+            closest = older[int(np.argmin(gaps))]
+            self.memory.feedback(decision.id, min(gaps) <= self._space.tolerance, used=[closest.id])
+
+    def _near(self, aim: Vector, tags: dict[str, Any], k: int, goal: str, episode: str | None) -> Decision:
+        return self.memory.recall(
+            state=aim,
+            where=tags,
+            k=k,
+            shortlist=_SHORTLIST,
+            goal=goal,
+            episode=episode,
+            value=self._trusted,
+            scoring=self._scoring,
         )
 
     def _tags(self, subgoal: Subgoal) -> dict[str, Any]:

@@ -59,20 +59,29 @@ def fit_half_life(ages: NDArray[np.float64], successes: NDArray[np.float64]) -> 
     return imperfect[1] if imperfect[0] - perfect[0] > IMPERFECTION_EVIDENCE else perfect[1]
 
 
-def find_shift(successes: Sequence[float], ceilings: Sequence[float] | None = None) -> int | None:
+def find_shift(
+    successes: Sequence[float], ceilings: Sequence[float] | None = None, series: Sequence[int] | None = None
+) -> int | None:
     """Where the latest drop in the success rate began; None if there was none.
 
     After each failure, a Bayesian change-point test asks whether the latest outcomes have a lower rate than
-    those before. `ceilings` are the rates that age alone would allow.
+    those before. `ceilings` are the rates that age alone would allow. Outcomes with different numbers in
+    `series` are tested apart, and the first alarm starts them all anew.
     """
-    won, allowed = np.asarray(successes, int), np.ones(len(successes)) if ceilings is None else ceilings
-    shift, start = None, 0
-    while found := _first_drop(won[start:], np.asarray(allowed[start:])):
-        shift = start = start + found
-    return shift
+    won = np.asarray(successes, int)
+    allowed = np.ones(len(won)) if ceilings is None else np.asarray(ceilings)
+    numbers = np.zeros(len(won), int) if series is None else np.asarray(series)
+    shift = 0
+    while True:
+        parts = (shift + np.flatnonzero(numbers[shift:] == number) for number in np.unique(numbers))
+        drops = [part[drop].tolist() for part in parts if (drop := _first_drop(won[part], allowed[part]))]
+        if not drops:
+            return shift or None
+        _, shift = min(drops)
 
 
-def _first_drop(won: NDArray[np.int_], ceilings: NDArray[np.float64]) -> int | None:
+def _first_drop(won: NDArray[np.int_], ceilings: NDArray[np.float64]) -> list[int] | None:
+    """The outcome that raises the first alarm, and the one at which that drop began."""
     wins, allowed = np.append(0, won.cumsum()), np.append(0, ceilings.cumsum())
     ends = np.flatnonzero(won == 0)[:, None] + 1
     alarms = (_evidence(wins, allowed, ends - SPANS, ends) > SHIFT_EVIDENCE).any(axis=1)
@@ -80,7 +89,7 @@ def _first_drop(won: NDArray[np.int_], ceilings: NDArray[np.float64]) -> int | N
         return None
     [end] = ends[alarms.argmax()]
     starts = np.arange(max(0, end - SPANS[-1]), end)
-    return int(starts[_evidence(wins, allowed, starts, end).argmax()])
+    return [end - 1, starts[_evidence(wins, allowed, starts, end).argmax()]]
 
 
 def _evidence(

@@ -16,6 +16,9 @@ RUNNER_UP_WEIGHT = 0.1
 """With equal credit, memories that are always chosen together could never be told apart."""
 WINDOW = 2000
 """How many of a class's latest outcomes its half-life and shifts are judged from."""
+CROSS_CHECK = "agree with what has just worked"
+"""The goal of a recall that is made afterwards, to compare old memories with a new finding. Its outcomes have
+a rate of their own, so they are tested for a shift apart from the others, and say nothing of ageing."""
 
 
 class Evidence(NamedTuple):
@@ -137,20 +140,21 @@ def _settle(session: Session, decisions: Iterable[str]) -> None:
 def refit(session: Session, environment: str) -> None:
     """Judge a class anew. A decision counts once, however many of the class's memories it used."""
     rows = session.query(
-        "SELECT time, avg(age), min(success) FROM trials "
+        "SELECT time, avg(age), min(success), max(goal) = ? FROM trials "
         "WHERE environment = ? AND weight = 1 AND success IS NOT NULL "
         "GROUP BY time, decision ORDER BY time DESC, decision DESC LIMIT ?",
-        *(environment, WINDOW),
+        *(CROSS_CHECK, environment, WINDOW),
     )
-    times, ages, successes = np.array(rows[::-1], dtype=float).reshape(-1, 3).T
-    ages = ages.clip(0)
-    half_life = fit_half_life(ages, successes)
-    shift = find_shift(successes.tolist(), np.exp2(-ages / half_life).tolist() if half_life else None)
+    times, ages, successes, checks = np.array(rows[::-1], dtype=float).reshape(-1, 4).T
+    ages, tries = ages.clip(0), checks == 0
+    half_life = fit_half_life(ages[tries], successes[tries])
+    ceilings = np.exp2(-ages / half_life).tolist() if half_life else None
+    shift = find_shift(successes.tolist(), ceilings, checks.tolist())
     shifted_at: float | None
     if shift is not None:
         shifted_at = float(times[shift])
         # Deaths in a shift say nothing of how fast memories age between shifts.
-        ordinary = (times < shifted_at) | (times - ages >= shifted_at)
+        ordinary = tries & ((times < shifted_at) | (times - ages >= shifted_at))
         half_life = fit_half_life(ages[ordinary], successes[ordinary])
     else:
         # A shift that has slid to the window's far end can no longer be seen, but it still happened.
