@@ -111,6 +111,15 @@ def test_an_arm_that_parks_shut_is_not_turned_over(tmp_path, sign, commanded):
     assert changes(tmp_path, robot) == ["close", "release", "close"]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_twitch_before_a_long_approach_does_not_turn_the_gripper_over(tmp_path, sign):
+    """Fingers that close all the way round a small thing, and that the table can bend backwards."""
+    approach, carry = signal(0, rest=200), signal(0, 3, 0, rest=60)
+    for number, start in enumerate([[0] * 5 + [1.2] * 5] * 3 + [signal(0, -0.5)]):
+        save(tmp_path / str(number), gripper=sign * np.concatenate([start, approach, carry]))
+    assert curate.calibrate(tmp_path).robot.gripper.shut == sign * 3
+
+
 @pytest.mark.parametrize("options", [{}, {"open_at": "high"}])
 def test_a_log_that_holds_no_grasp_says_so(tmp_path, options):
     calibration = curate.calibrate(save(tmp_path, gripper=signal(-20, -11, -10)), **options)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -96,10 +97,12 @@ def _stops(reading: Channel) -> float:
 def _carries(reading: Channel) -> float:
     """Between two strokes, fingers rest for longest with something in them."""
     votes = []
-    for episode in reading.turns:
+    for run, episode in zip(reading.scaled, reading.turns, strict=True):
+        middle = (run.min() + run.max()) / 2
+        # The rest after a mere twitch is no carry, however long it is.
+        rests = [turn for last, turn in pairwise(episode[:-1]) if (last.level > middle) == last.high]
         at_high, at_low = (
-            np.mean([turn.rest for turn in episode if turn.between_strokes and turn.high == high] or [0])
-            for high in (True, False)
+            np.mean([turn.rest for turn in rests if turn.high == high] or [0]) for high in (True, False)
         )
         if at_high or at_low:
             votes.append(np.clip(2 * (at_low - at_high) / (at_low + at_high), -1, 1))
