@@ -100,10 +100,17 @@ def play(trial: Trial) -> Outcome:
     """Whether the simulator counts a placement in time. The task is the knock."""
     with ExitStack() as stack:
         store = WORK / f"{trial.arm}-{trial.task}.mem"
-        memory = stack.enter_context(gm.Memory(store)) if trial.arm in ("memory", "both") else None
+        memory = stack.enter_context(_as_left(store)) if trial.arm in ("memory", "both") else None
         agent = stack.enter_context(agent_for(_weights(trial.arm, trial.task), memory))
         truths = [truth for _, _, truth in islice(steps(agent, trial.task, trial.seed), TEST)]
     return Outcome(truths[-1]["placed"] > 0, truths[0]["start"])
+
+
+def _as_left(store: Path) -> gm.Memory:
+    """Its clock stands at the end of practice. Otherwise a result would depend on when the test is run."""
+    with gm.Memory(store) as memory:
+        [newest] = memory.entries(limit=1)
+    return gm.Memory(store, clock=lambda: newest.time)
 
 
 def _weights(arm: str, knock: str) -> Path:
