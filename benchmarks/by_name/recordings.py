@@ -1,6 +1,6 @@
 """Verdicts by name on the shared recordings: the product, a baseline, and what each rule buys.
 
-    python -m benchmarks.by_name.recordings product mirrored baseline demonstrations rules
+    python -m benchmarks.by_name.recordings product mirrored absent baseline demonstrations rules
 
 Each part is saved in results/by-name.json as it ends, and a variant of `rules` that the file has is skipped.
 `product` gives the figures of ../shared/score.py, which runs the commands themselves.
@@ -9,7 +9,9 @@ Each part is saved in results/by-name.json as it ends, and a variant of `rules` 
 import json
 import re
 import sys
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import cycle
 from pkgutil import resolve_name
 from unittest import mock
 
@@ -21,9 +23,13 @@ from groundmem.perception.by_name import boxes, relations
 
 RESULTS = ROOT / "benchmarks/results/by-name.json"
 SEEING, JUDGING = "groundmem.perception.by_name", "groundmem.verifiers.by_name"
+ABSENT = ("pear", "sock", "wrench", "onion", "teapot", "stapler", "croissant", "wallet", "toy car")
+"""No recording handles one, and the rule's threshold was set with other names."""
+EVERYDAY_RULE = "it must look like an everyday name"
 RULES = {
     "colours of a name": {f"{SEEING}.photo:_MISCOLOURED": 0, f"{JUDGING}.identity:_COLOURED": 2},
     "a rival thing fails it": {f"{JUDGING}.place:_WRONG": 99, f"{JUDGING}.grasp:_WRONG": 99},
+    EVERYDAY_RULE: {f"{JUDGING}.identity:_UNLIKE": -99},
     "the arm never lies still": {f"{SEEING}.fixed_view:_STEADY": 0, f"{JUDGING}.grasp:_SHUT": -9},
     "a thing may come out of hiding": {f"{SEEING}.fixed_view:_FOREIGN": 0},
     "sprawling boxes count less": {
@@ -75,6 +81,24 @@ def mirrored(detector):
     return {robot: tally(one for case in cases([robot]) for one in outcomes(case)) for robot in ROBOTS}
 
 
+def absent(detector):
+    """True episodes under the name of an object that is not there, with the rule for it and without."""
+    names = cycle(ABSENT)
+
+    def renamed(case):
+        taken = re.escape(parse_instruction(case.instruction).subgoals[0].object)
+        return case._replace(instruction=re.sub(taken, next(names), case.instruction, count=1, flags=re.I))
+
+    false = [renamed(case) for case in cases() if case.row in ("true", "true, relative") for _ in range(2)]
+
+    def accepted():
+        return [sum(case.track(detector).success is True for case in false), len(false)]
+
+    with switched(RULES[EVERYDAY_RULE]):
+        ruleless = accepted()
+    return {"with": accepted(), "without": ruleless}
+
+
 def baseline(detector):
     """The detector alone: the object's best box has moved, and at the end lies as told to the target's."""
 
@@ -115,16 +139,13 @@ def demonstrations(detector):
     return {"libero": tally(outcomes)}
 
 
-def without(constants, detector):
-    patches = [
-        mock.patch.object(resolve_name(n.split(":")[0]), n.split(":")[1], v) for n, v in constants.items()
-    ]
-    for patch in patches:
-        patch.start()
-    try:
-        return product(detector)
-    finally:
-        mock.patch.stopall()
+@contextmanager
+def switched(constants):
+    with ExitStack() as stack:
+        for path, value in constants.items():
+            module, name = path.split(":")
+            stack.enter_context(mock.patch.object(resolve_name(module), name, value))
+        yield
 
 
 def keep(name, figures):
@@ -139,12 +160,13 @@ def known():
 
 def main(parts):
     detector = CachedOwl()
-    for part in (product, mirrored, baseline, demonstrations):
+    for part in (product, mirrored, absent, baseline, demonstrations):
         if part.__name__ in parts:
             keep(part.__name__, part(detector))
     for rule, constants in RULES.items() if "rules" in parts else ():
         if f"without: {rule}" not in known():
-            keep(f"without: {rule}", without(constants, detector))
+            with switched(constants):
+                keep(f"without: {rule}", product(detector))
 
 
 if __name__ == "__main__":

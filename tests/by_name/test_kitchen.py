@@ -75,6 +75,12 @@ def test_an_absent_target_is_not_accepted(apple, detector):
     assert not watch(apple, detector, "put the apple on the laptop").done
 
 
+def test_an_apple_does_not_pass_for_a_hammer_that_is_not_there(apple, detector):
+    agent = watch(apple, detector, "put the hammer on the plate")
+    assert agent.events[0].unchecked == ("identity",)
+    assert not agent.done and agent.events[-1].reason.endswith("it does not look like the hammer")
+
+
 @pytest.mark.parametrize(("fault", "seed"), [("misplace", 8), ("slip", 6), ("wrong_object", 7)])
 def test_what_went_wrong_fails(detector, fault, seed):
     steps = record(seed, fault, every=2)

@@ -1,10 +1,8 @@
 """One camera's image of one frame, with the things that a detector finds in it."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -15,11 +13,9 @@ from groundmem.perception.blobs import Mask
 from groundmem.perception.by_name import boxes
 from groundmem.perception.by_name.edges import Edges
 from groundmem.perception.by_name.palette import agreement, belongs, lab_of, palette, shrunk
-from groundmem.perception.by_name.phrase import Phrase
+from groundmem.perception.by_name.phrase import EVERYDAY, Phrase
 from groundmem.perception.colours import colour_strength
 
-_EVERYDAY = re.split(", |\n", Path(__file__).with_name("everyday_things.txt").read_text("utf-8").strip())
-"""The names that a wanted name competes with, for each thing."""
 _ROBOT = ("robot arm", "robot gripper")
 _ROBOTIC = -0.7
 """The fit of one of those names from which a thing may be a part of the robot."""
@@ -153,7 +149,7 @@ class Photo:
     def things(self) -> list[Thing]:
         """The detector's best boxes, without near copies."""
         asked = [*self.names, *_ROBOT]
-        found = self.detector.detect(self.image, [*asked, *_EVERYDAY, _ANYTHING])
+        found = self.detector.detect(self.image, [*asked, *EVERYDAY, _ANYTHING])
         wanted, everyday = found.scores[:, : len(asked)], found.scores[:, len(self.names) : -1].max(axis=1)
         plainness = np.maximum(everyday, found.scores[:, -1])
         rank = np.maximum(plainness, wanted[:, : len(self.names)].max(axis=1, initial=-np.inf) + 1)

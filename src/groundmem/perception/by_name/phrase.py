@@ -1,10 +1,13 @@
 """What the words of a name say: the thing itself, its colours, and which part of it is meant."""
 
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from groundmem.perception.colours import NAMED_COLOURS
 
+EVERYDAY = re.split(", |\n", Path(__file__).with_name("everyday_things.txt").read_text("utf-8").strip())
+"""Names that the detector knows. A wanted name competes with them for each thing."""
 _SIDES = {
     "left": (-1, 0),
     "right": (1, 0),
@@ -48,6 +51,11 @@ class Phrase(NamedTuple):
         *adjectives, noun = self.words.split(" ")
         others = [other for group in _SYNONYMS if noun in group for other in group if other != noun]
         return [" ".join([*adjectives, other]) for other in others]
+
+    @property
+    def is_everyday(self) -> bool:
+        """Whether the detector knows what it looks like, as it does for "red cup" and not for "butter"."""
+        return " ".join(word for word in self.words.split() if word not in self.colours) in EVERYDAY
 
     @property
     def is_surface(self) -> bool:

@@ -19,6 +19,8 @@ _SEEN = -3.0
 """The score from which a thing is plainly what a name says."""
 _SUITED = -2.0
 """The fit below which a thing is no rival, since other names suit it far better."""
+_UNLIKE = -3.0
+"""The fit below which a thing does not look like what an everyday name says."""
 _RECOGNISED = -1.0
 """The score from which a thing is the one that the examples show."""
 _SURE = 0.5
@@ -41,11 +43,13 @@ class Identity(NamedTuple):
     """The carried thing was seen apart from the others, and has no twin among them."""
     miscoloured: bool = False
     """The rival has the name's colour, and the carried thing has none of it."""
+    unlike: bool = False
+    """The detector knows the name, and others suit the carried thing far better."""
 
     @property
     def confirmed(self) -> bool:
         """Whether the name fits the carried thing well, and plainly better than any other."""
-        return self.sure and self.score > max(self.rival_score + _SURE, _SEEN - 1)
+        return self.sure and not self.unlike and self.score > max(self.rival_score + _SURE, _SEEN - 1)
 
     def is_wrong(self, by: float) -> bool:
         """Whether the named thing is plainly seen elsewhere, and fits the name better `by` so much."""
@@ -67,6 +71,7 @@ def identify(views: Sequence[View], examples: Examples, other_names: Sequence[Ph
     hues = [colour for colour in name.colours if colour in HUES]
     ruled_out = any(all(map(view.rules_out, hues)) for view in views)
     found = _compare(lineups, lambda thing: thing.score(name), hues, ruled_out)
+    found = found._replace(unlike=name.is_everyday and _carried_fit(lineups, name) < _UNLIKE)
     # The plainest thing in view scores best under any name, even one that suits nothing.
     suited = found.rival is None or found.miscoloured or found.rival.fit(name) > _SUITED
     return found if suited else found._replace(rival=None)
@@ -90,6 +95,16 @@ def _lineups(view: View, other_names: Sequence[Phrase]) -> Iterator[Lineup]:
             if best.fit(name) > best.fit(view.name) - _SPOKEN_FOR:
                 rivals = [thing for thing in rivals if not boxes.alike(thing.box, best.box)]
         yield lineup._replace(others=rivals)
+
+
+def _carried_fit(lineups: Sequence[Lineup], name: Phrase) -> float:
+    """Over its two best photos. Any name fits some doubtful box, so scores count from the plainest one's."""
+    seen = [one.carried for one in lineups if one.carried and one.sure]
+    fits = [
+        max(thing.score(name) for thing in things) - max(thing.salience for thing in things)
+        for things in seen or [one.carried for one in lineups if one.carried]
+    ]
+    return float(np.mean(sorted(fits)[-2:])) if fits else 0.0
 
 
 def _compare(

@@ -66,6 +66,9 @@ def _look(vision: Vision, attempt: Attempt) -> Verdict:
         reason = f"the {name} rests {where}"
         if subgoal.object and identity.confirmed:
             return Verdict("achieved", reason, evidence, marks=marks)
+        if identity.unlike:
+            reason = f"something rests {where}, but it does not look like the {name}"
+            return Verdict("unknown", reason, evidence, marks=marks, ask_again=again)
         if subgoal.object and _is_half_blind(views, attempt):
             reason = f"something rests {where}, but without the failed camera it may not be the {name}"
             return Verdict("unknown", reason, evidence, marks=marks, ask_again=again)
