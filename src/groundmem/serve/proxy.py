@@ -83,7 +83,7 @@ class Proxy:
             thread.join(max(halfway - time.monotonic(), 0))
         while service.clients and time.monotonic() < halfway:
             time.sleep(0.01)
-        service.episodes.close(halfway)
+        service.episodes.close(_GRACE / 2)
         if self._memory is not None:
             if waiting := self._memory.writes.flush(max(deadline - time.monotonic(), 0) / 2):
                 note(

@@ -10,8 +10,8 @@ from groundmem.serve.episode import STORING, ClientEpisode, EpisodeName
 
 MAX_WAITING = 256
 """Episodes that wait for their id to come back. Past that, the oldest is ended."""
-_PROMPTLY = 1.0
-"""Seconds."""
+_AT_ONCE = 16
+"""Episodes that are ended together. All at once would overflow the store's queue."""
 _HANDOVER = 2.0
 """Seconds that a returning client waits for its lost connection to let go of the episode."""
 
@@ -71,16 +71,15 @@ class NamedEpisodes:
         while overdue := self._take_oldest(time.monotonic() - self._seconds):
             futures.wait(overdue[0].end(overdue[1]), STORING)
 
-    def close(self, deadline: float) -> None:
-        """End every waiting episode, one at a time, since all at once would overflow the store's queue.
-
-        After the monotonic `deadline`, the first that is not stored promptly ends the waiting.
-        """
-        patience = STORING
-        while oldest := self._take_oldest(time.monotonic()):
-            left = max(deadline - time.monotonic(), _PROMPTLY)
-            if futures.wait(oldest[0].end(oldest[1]), min(patience, left)).not_done and left == _PROMPTLY:
-                patience = 0
+    def close(self, patience: float) -> None:
+        """End every waiting episode, and wait until they are stored, or none is for `patience` seconds."""
+        storing: set[futures.Future[None]] = set()
+        while (oldest := self._take_oldest(time.monotonic())) or storing:
+            storing.update(oldest[0].end(oldest[1]) if oldest else ())
+            if not oldest or len(storing) >= _AT_ONCE:
+                stored, storing = futures.wait(storing, patience, futures.FIRST_COMPLETED)
+                if not stored:
+                    patience, storing = 0, set()
 
     def _take_oldest(self, left_by: float) -> tuple[ClientEpisode, str] | None:
         with self._changed:

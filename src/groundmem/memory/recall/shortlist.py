@@ -94,7 +94,7 @@ def describe_damage(session: Session, seqs: Set[int]) -> str | None:
     if not seqs:
         return None
     [(id,)] = session.query("SELECT id FROM memories WHERE seq = ?", min(seqs))
-    others = f", like {len(seqs) - 1} others," if len(seqs) > 1 else ""
+    others = f", like {len(seqs) - 1} more," if len(seqs) > 1 else ""
     return f"Memory {id!r} is damaged and{others} is left out. Retire it, or restore a backup."
 
 
