@@ -168,7 +168,11 @@ def test_a_date_alone_spans_its_whole_day():
     assert period["until"] - period["since"] == pytest.approx(86_400)
 
 
-def test_a_search_by_meaning_agrees_with_brute_force_through_its_shortlists():
+@pytest.mark.parametrize("numpy_1", [False, True])
+def test_a_search_by_meaning_agrees_with_brute_force_through_its_shortlists(numpy_1, monkeypatch):
+    monkeypatch.setattr("groundmem.memory.search.sentences._BLOCK", 2500)
+    if numpy_1:
+        monkeypatch.delattr(np, "bitwise_count", raising=False)
     rng, sentences = np.random.default_rng(0), Sentences()
     vectors = rng.normal(size=384) + rng.normal(size=(30, 384))[rng.integers(30, size=12_000)]
     vectors = (vectors + rng.normal(size=vectors.shape)).astype(np.float32)
