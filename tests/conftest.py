@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import groundmem as gm
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 # Most tests judge plain shapes or no images. Those of finding by name give their own detector.
@@ -38,3 +40,10 @@ def cli():
 def episodes():
     """Two short RoboMME recordings that are always there."""
     return Path(__file__).with_name("episodes")
+
+
+@pytest.fixture
+def memory():
+    """An empty store that touches no disk."""
+    with gm.Memory(":memory:") as memory:
+        yield memory

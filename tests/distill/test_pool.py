@@ -35,12 +35,6 @@ def add(memory, *rounds, success=True, lessons=(), tags=None, **changes):
 
 
 @pytest.fixture
-def memory():
-    with gm.Memory(":memory:") as memory:
-        yield memory
-
-
-@pytest.fixture
 def copy(pool, tmp_path):
     return shutil.copytree(pool.folder, tmp_path / "copy")
 

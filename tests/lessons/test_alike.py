@@ -14,12 +14,6 @@ TASK = "put the block in the bowl"
 ANY = dict.fromkeys(("grasp", "place", "press", "other"), SimpleNamespace(judge=lambda attempt: None))
 
 
-@pytest.fixture
-def memory():
-    with gm.Memory(":memory:") as memory:
-        yield memory
-
-
 def begin(memory, task=TASK, at=(0, 0, 0), profile=None, **options):
     """An agent that has seen its first frame, with its hand at this position."""
     agent = gm.Agent(None, profile or robot(), memory, verify=ANY, **options)

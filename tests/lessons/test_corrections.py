@@ -21,12 +21,6 @@ from tests.lessons.point import ERROR, GATES, GOAL, PLAN, SPACES, STRIDE, TRY, P
 SPACE = robot().action.correction
 
 
-@pytest.fixture
-def memory():
-    with gm.Memory(":memory:") as memory:
-        yield memory
-
-
 def corrections(memory):
     return memory.entries(where={"kind": "correction"})
 

@@ -30,12 +30,6 @@ def steps():
     return Stage().pick(miss=True).pick().put((172, 146)).steps
 
 
-@pytest.fixture
-def memory():
-    with gm.Memory(":memory:") as memory:
-        yield memory
-
-
 def live(memory, steps, **settings):
     """Run an episode, and return the agent and what its policy was given."""
     seen = []

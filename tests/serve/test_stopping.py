@@ -6,7 +6,6 @@ from functools import partial
 
 import pytest
 
-import groundmem as gm
 from groundmem.serve.rejoining import NamedEpisodes
 
 
@@ -19,29 +18,23 @@ class Left:
         self.end = lambda cause: [memory.writes.submit(write)]
 
 
-@pytest.fixture
-def store():
-    with gm.Memory(":memory:") as memory:
-        yield memory
-
-
-def test_a_pause_of_the_disk_loses_none(store):
+def test_a_pause_of_the_disk_loses_none(memory):
     def write(number):
         time.sleep(0.7 if number == 50 else 0)
-        store.add(lesson=str(number))
+        memory.add(lesson=str(number))
 
     episodes = NamedEpisodes(30, pytest.fail)
     for number in range(200):
-        episodes.leave(Left(store, partial(write, number)), "disconnect")
+        episodes.leave(Left(memory, partial(write, number)), "disconnect")
     episodes.close(patience=60)
-    assert len(store) == 200
+    assert len(memory) == 200
 
 
-def test_a_store_that_hangs_does_not_keep_the_proxy_from_stopping(store):
+def test_a_store_that_hangs_does_not_keep_the_proxy_from_stopping(memory):
     episodes, released, written = NamedEpisodes(30, pytest.fail), threading.Event(), []
     for _ in range(40):
-        episodes.leave(Left(store, lambda: written.append(released.wait(60))), "disconnect")
+        episodes.leave(Left(memory, lambda: written.append(released.wait(60))), "disconnect")
     episodes.close(patience=0.05)
     assert not written
     released.set()
-    assert (store.writes.flush(60), len(written)) == (0, 40)
+    assert (memory.writes.flush(60), len(written)) == (0, 40)
