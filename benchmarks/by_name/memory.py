@@ -34,7 +34,7 @@ def main():
                 )
             agent.end().result()
             assert agent.events[-1].goal_check
-            if number in (10, 50, 100, 250, EPISODES):
+            if number % 10 == 0:
                 levels[number] = resident_mb()
                 print(number, levels[number], flush=True)
     save("by-name-memory.json", levels)

@@ -1,6 +1,7 @@
 """Fitting a calibrated profile to a live client, whose keys need not be those of the recordings."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import compress, groupby, product
@@ -31,6 +32,9 @@ _PROMPT = re.compile(r"prompt|task|instruction|lang|goal")
 _KINDS = [re.compile(words) for words in ("grip|finger|jaw", "joint", r"eef|\bee|tcp|cartesian|hand")]
 _MAX_VALUES = 256
 """In an array of signals."""
+_COMPARED = 10
+"""Episodes."""
+_MAX_STRIDE, _RECENT_CALLS = 50, 50
 
 
 class _Number(NamedTuple):
@@ -50,7 +54,7 @@ class Recordings:
         self.robot, self._episodes, self._stride_given = calibration.robot, calibration.episodes, stride_given
         self._channels = {channel.selector: channel for channel in channels_of(self._episodes)}
         self._looks: dict[str, list[Vector]] = {}
-        for episode in self._episodes[:10]:
+        for episode in self._episodes[:_COMPARED]:
             for camera, footage in episode.views(self.robot).items():
                 self._looks.setdefault(camera, []).append(_look(to_rgb(footage[0])))
         instructions = {episode.instruction for episode in self._episodes}
@@ -110,6 +114,14 @@ class Recordings:
                 return live, usual_move(np.concatenate(moves))
         return (), 0.0
 
+    def pace_of(self, robot: Robot) -> "Pace":
+        """What tells the stride of a client with this profile."""
+        for live, own in zip(_poses(robot), _poses(self.robot), strict=True):
+            if live and not self._stride_given:
+                poses = (select(one.signals, own, one.length) for one in self._episodes[:_COMPARED])
+                return Pace(live, [run for run in poses if run is not None])
+        return Pace((), [])
+
     def _reach(self, arm: NDArray[np.bool_]) -> Vector:
         """How far each of the arm's targets may lie from its reading: twice as far as it was recorded to."""
         readings = selected(self._episodes, _poses(self.robot)[2][0], int(arm.sum()))
@@ -167,6 +179,31 @@ class Recordings:
             if all(camera.keys != other.keys for other in found.values()):
                 found.setdefault(name, camera)
         return {name: found[name] for name in self.robot.cameras if name in found}
+
+
+class Pace:
+    """Tells a client's stride: the number of recorded steps in which the arm moves as far as between calls.
+
+    An arm turns and rests, so eight steps take it less than eight times as far as one.
+    """
+
+    def __init__(self, pose: Sequence[str], recorded: Sequence[Vector]) -> None:
+        self._pose, self._poses = pose, deque[Vector](maxlen=_RECENT_CALLS)
+        self._usual = np.array([_usual_travel(recorded, steps) for steps in range(1, _MAX_STRIDE + 1)])
+
+    def stride(self, observation: Observation) -> int | None:
+        """Take in a call's observation. None if there is no pose to tell by."""
+        if (pose := select(observation, self._pose)) is None or not self._usual[0]:
+            return None
+        self._poses.append(pose)
+        gaps = np.maximum.accumulate(self._usual) - _usual_travel([np.vstack(self._poses)], 1)
+        return 1 + int(np.abs(gaps).argmin())
+
+
+def _usual_travel(runs: Sequence[Vector], steps: int) -> float:
+    """The median of an arm's movements in so many steps, without those in which it rests."""
+    moves = [np.linalg.norm(run[steps:] - run[:-steps], axis=1) for run in runs]
+    return usual_move(np.concatenate([*moves, []]))
 
 
 def usual_move(moves: Vector) -> float:
