@@ -364,3 +364,14 @@ def test_a_program_that_named_no_encoder_is_told_of_a_reembed(location):
             with pytest.raises(StoreError, match="now come from 'new'"):
                 use([1, 0])
         assert len(robot) == 1 and upkeep.recall([0, 1]).chosen
+
+
+@pytest.mark.parametrize("other", [[0, 1], [1, 0, 0]])
+def test_other_keys_need_another_label_since_running_programs_could_not_tell(memory, other):
+    memory.add([1, 0])
+    keyless = memory.add(state=[0])
+    with pytest.raises(StoreError, match="new label"):
+        memory.reembed("test", lambda entries: [other] * len(entries))
+    assert memory.get(keyless).key is None and memory.recall([1, 0]).chosen[0].similarity == 1
+    memory.reembed("test", lambda entries: [[1, 0.1]] * len(entries))
+    assert memory.get(keyless).key is not None

@@ -178,3 +178,22 @@ def test_after_a_run_of_failures_newer_memories_come_first(location, monkeypatch
             use(memory, True, key=(1, 1))
         assert memory.environments()["bench"].shifted_at == first_failure.time
         assert {one.id for one in memory.recall([1, 0]).candidates if not one.suspect} == {newer, cleared}
+
+
+def test_an_alarm_destroys_nothing_and_earlier_outcomes_count_as_far_as_later_ones_agree():
+    with Memory(":memory:", clock=itertools.count().__next__, scoring=MEANS) as memory:
+        memory.add_many([[1, 0]] * 4, id=["good", "spoilt", "bad", "unlucky"])
+
+        def tell(id, outcomes):
+            for success in outcomes:
+                memory.feedback(memory.recall([1, 0]).id, success, used=[id])
+            return {one.id: one.utility for one in memory.recall([1, 0]).candidates}
+
+        tell("bad", [False] * 4)
+        tell("spoilt", [True] * 30)
+        before = tell("good", [True] * 30)
+        alarmed = tell("unlucky", [False] * 8)
+        assert memory.environments()[""].shifted_at is not None
+        assert alarmed["good"] > 0.7 and alarmed["bad"] < 0.35
+        assert tell("good", [True] * 4)["good"] == pytest.approx(before["good"], abs=0.03)
+        assert tell("spoilt", [False] * 2)["spoilt"] == pytest.approx(1 / 4, abs=0.01)

@@ -10,7 +10,6 @@ from groundmem.images import encode_image
 from groundmem.memory import Between, Memory
 from groundmem.memory.index.columns import Codes
 from groundmem.memory.search import meanings, searcher, wording
-from groundmem.memory.search.meanings import Sentences
 
 LESSONS = {
     "mug": "The red mug slipped out of the gripper.",
@@ -205,19 +204,16 @@ def test_a_date_alone_spans_its_whole_day(day):
     assert period["until"] - period["since"] == pytest.approx(86_400)
 
 
-@pytest.mark.parametrize("numpy_1", [False, True])
-def test_a_search_by_meaning_agrees_with_brute_force_through_its_shortlists(numpy_1, monkeypatch):
-    monkeypatch.setattr("groundmem.memory.search.meanings._BLOCK", 2500)
-    if numpy_1:
-        monkeypatch.delattr(np, "bitwise_count", raising=False)
-    rng, sentences = np.random.default_rng(0), Sentences()
+def test_a_search_by_meaning_agrees_with_brute_force():
+    rng = np.random.default_rng(0)
     vectors = rng.normal(size=384) + rng.normal(size=(30, 384))[rng.integers(30, size=12_000)]
     vectors = (vectors + rng.normal(size=vectors.shape)).astype(np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    for rows in np.array_split(np.arange(12_000), 3):
-        sentences.append(rows.tolist(), Codes.of(vectors[rows]))
+    rows = np.arange(12_100) % 12_000  # Some were loaded twice.
+    code, scale = Codes.of(vectors[rows])
     cosines = vectors @ vectors[0]
-    ranked = [row for batch in sentences.nearest(vectors[0]) for row in batch]
+    ranked = list(meanings.ranked({"seq": rows, "code": code, "scale": scale}, vectors[0]))
+    assert len(ranked) > 5000
     assert len(ranked) == len(set(ranked))
     assert set(np.flatnonzero(cosines > 0.305)) <= set(ranked) <= set(np.flatnonzero(cosines > 0.295))
     assert cosines[ranked] == pytest.approx(np.sort(cosines[ranked])[::-1], abs=0.005)

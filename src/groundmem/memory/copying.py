@@ -5,7 +5,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 from groundmem.errors import StoreError
 from groundmem.memory import database, words
 from groundmem.memory.database import Backend, Header, Session, format_of, later_columns, marks, pack, paged
-from groundmem.memory.storage import connect, is_address, writable
+from groundmem.memory.storage import is_address
 from groundmem.memory.storage.sqlite import SQLite
 from groundmem.memory.tables import trials, writes
 from groundmem.memory.tables.adding import attach, insert
@@ -35,11 +35,9 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     """
     added = 0
     with source.reading() as reading:
-        with target.writing() as session:
-            _admit(source.name, reading, session)
         for rows in paged(reading, "memories", "seq", f"{_MEMORY}, {later_columns(reading)}, state, key"):
             with target.writing() as session:
-                _admit(source.name, reading, session)  # it may have been reembedded since the last page
+                _admit(source.name, reading, session)  # It may have been reembedded since the last page.
                 added += _merge_memories(reading, session, rows)
         for rows in paged(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
             with target.writing() as session:
@@ -48,6 +46,7 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
             with target.writing() as session:
                 words.save_meanings(session, [digest for digest, _ in rows], rows)
         with target.writing() as session:
+            _admit(source.name, reading, session)  # Even an empty store passes on its encoder.
             _merge_outcomes(reading, session)
             labelled = "SELECT id FROM memories WHERE measured_by IS NOT NULL AND relabelled_at IS NOT NULL"
             for (id,) in session.query(labelled):
@@ -61,34 +60,24 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     return added
 
 
-def merge_all(sources: Sequence[str], target: str) -> int:
-    """Every source is opened first, so that a wrong one is found before anything changes."""
-    with ExitStack() as stack:
-        opened = [stack.enter_context(closing(connect(source, read_only=True))) for source in sources]
-        into = stack.enter_context(closing(writable(connect(target))))
-        with into.writing() as session:
-            for source in opened:
-                with source.reading() as reading:
-                    _admit(source.name, reading, session)
-        return sum(merge(source, into) for source in opened)
+def merge_all(sources: Sequence[Backend], target: Backend) -> int:
+    """`merge` each. One whose keys do not fit is found before anything changes."""
+    with target.writing() as session:
+        for source in sources:
+            with source.reading() as reading:
+                _admit(source.name, reading, session)
+    return sum(merge(source, target) for source in sources)
 
 
-def backup(source: Backend, path: str | os.PathLike[str]) -> None:
-    """Copy a store into a new file, with its cards."""
+def to_file(source: Backend, path: str | os.PathLike[str], *, freeze: bool) -> str | None:
+    """Copy a store into a new file: with its cards, or frozen. Returns a frozen one's content hash."""
     with new_file(path) as draft, closing(SQLite(str(draft), read_only=False, seed=0)) as copy:
-        merge(source, copy)
-        with copy.writing() as session:
-            session.query("UPDATE store SET frozen = ?", source.header.frozen)
-
-
-def freeze(source: Backend, path: str | os.PathLike[str]) -> str:
-    """Copy a store into a new file that never changes, and return its content hash."""
-    with new_file(path) as draft, closing(SQLite(str(draft), read_only=False, seed=0)) as copy:
-        merge(source, copy, with_cards=False)
-        digest = content_hash(copy)
+        merge(source, copy, with_cards=not freeze)
+        digest = content_hash(copy) if freeze else source.header.frozen
         with copy.writing() as session:
             session.query("UPDATE store SET frozen = ?", digest)
-        copy.file.seal()
+        if freeze:
+            copy.file.seal()
     return digest
 
 

@@ -81,7 +81,6 @@ class Backend(Protocol):
     """For messages. It holds no password."""
     header: "Header"
     """As it was on opening."""
-    dialect: Dialect
     patience: float
     """Seconds that a write which can be put off waits for the store."""
 

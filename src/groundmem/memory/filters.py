@@ -9,7 +9,7 @@ from typing import Any
 
 from groundmem.errors import StoreError
 from groundmem.memory import checks, gates
-from groundmem.memory.database import Backend, Dialect, Filter, Session, marks
+from groundmem.memory.database import Dialect, Filter, Session, marks
 from groundmem.memory.gates import Allowed, Between
 from groundmem.memory.records import Outcome, Position
 
@@ -34,24 +34,33 @@ _FIELDS = {
 """What users take for a tag, and how it is asked for instead."""
 
 
-_PUBLIC = Filter(
+PUBLIC = Filter(
     "retired = 0" + " AND tags NOT LIKE ?" * len(INTERNAL_KINDS),
     tuple(f'%"kind":"{kind}"%' for kind in INTERNAL_KINDS),
 )
+UNDATED = "undated"
+"""The tag of a recording that does not say when it was made. Its time is only the latest that it can be."""
 EPISODES = Filter("(has_trace = 1 OR tags LIKE ?)", ('%"kind":"episode"%',))
 """Any other memory is a note or a correction. Its `success`, true by default, belongs in no rate."""
 
 
 def tagged(
-    backend: Backend, where: object, outcome: str | None = None, has_trace: bool | None = None
+    session: Session,
+    where: object,
+    outcome: str | None = None,
+    has_trace: bool | None = None,
+    hidden: bool = True,
 ) -> Filter:
-    """The memories that pass the gates `where`, ended so, and have or lack a trace."""
+    """The memories that pass the gates `where`, ended so, and have or lack a trace.
+
+    The `hidden` ones are the retired and, unless a gate names a kind, the agent's internal ones.
+    """
     tags = gates.parse(where)
-    found = gated(backend.dialect, tags)
-    if tags.keys() & _FIELDS.keys():
-        with backend.reading() as session:
-            if mistake := mistaken_gate(session, tags):
-                raise StoreError(mistake)
+    if mistake := mistaken_gate(session, tags):
+        raise StoreError(mistake)
+    found = gated(session.dialect, tags)
+    if not hidden:
+        found &= Filter("retired = 0") if "kind" in tags else PUBLIC
     if outcome is not None:
         found &= Filter(_OUTCOMES[checks.choice("outcome", outcome, Outcome)])
     if has_trace is not None:
@@ -88,11 +97,6 @@ def _postgres_condition(tag: str, allowed: Allowed) -> Filter:
     if None in allowed:
         return Filter(f"({sql} OR gates -> ?::text IS NULL)", (wanted, tag))
     return Filter(sql, (wanted,))
-
-
-def visible(where: object) -> Filter:
-    """Leaves out retired memories and, unless `where` names a kind, the agent's internal ones."""
-    return Filter("retired = 0") if "kind" in gates.parse(where) else _PUBLIC
 
 
 def during(since: Moment | None, until: Moment | None, column: str = "time") -> Filter:

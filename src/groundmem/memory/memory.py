@@ -1,12 +1,12 @@
 """The store that a robot adds to and recalls from."""
 
-import json
 import os
 import time as clocks
 import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from groundmem.memory import checks, copying, filters, gates, recall, upkeep
 from groundmem.memory.database import DAMAGE, UNNAMED, Filter, Header, UnreachableError, count_rows, damaged
 from groundmem.memory.filters import Moment, Where
 from groundmem.memory.gates import Gate, Query
-from groundmem.memory.recall import Scoring, Search, describe_damage
+from groundmem.memory.recall import Ranking, Scoring, Search
 from groundmem.memory.records import (
     Candidate,
     Decision,
@@ -25,7 +25,6 @@ from groundmem.memory.records import (
     Environment,
     Fact,
     Outcome,
-    Refusal,
     Sighting,
     Source,
     StoredAttempt,
@@ -73,22 +72,22 @@ class Memory:
         self._encoder = None if encoder is None else checks.name("The encoder's label", encoder)
         keep_cards = None if keep_cards is None else checks.count("keep_cards", keep_cards, 1)
         with ExitStack() as stack:
-            self._backend = connect(location, read_only=read_only, seed=checks.count("seed", seed or 0, 0))
-            stack.callback(self._backend.close)
-            header = self._backend.header
+            self.backend = connect(location, read_only=read_only, seed=checks.count("seed", seed or 0, 0))
+            stack.callback(self.backend.close)
+            header = self.backend.header
             header.admit(self._encoder)
             self.frozen = header.frozen
             """The content hash of a frozen buffer; None for a living store."""
             self.read_only = read_only or bool(header.frozen)
             if not self.read_only and self._encoder and not header.encoder:
-                self._backend.submit("pin", self._encoder, None)
+                self.backend.submit("pin", self._encoder, None)
             self._encoder = self._encoder or header.encoder or UNNAMED
             if not read_only:
-                self._backend.reindex()
-            self._searcher = Searcher(self._backend, writable=not self.read_only)
+                self.backend.reindex()
+            self._searcher = Searcher(self.backend, writable=not self.read_only)
             stack.callback(self._searcher.close)
-            self._cards = Cards(self._backend, keep_cards, writable=not self.read_only)
-            self.writes = WriteQueue(self._backend, routine=self._cards.flush)
+            self._cards = Cards(self.backend, keep_cards, writable=not self.read_only)
+            self.writes = WriteQueue(self.backend, routine=self._cards.flush)
             """For writes that should not keep a robot waiting."""
             stack.callback(self.writes.close)
             self._close = weakref.finalize(self, stack.pop_all().close)
@@ -104,12 +103,12 @@ class Memory:
         self.close()
 
     def __repr__(self) -> str:
-        return f"Memory({self._backend.name!r})"
+        return f"Memory({self.backend.name!r})"
 
     @property
     def encoder(self) -> str | None:
         """The label of what made the keys."""
-        with self._backend.reading() as session:
+        with self.backend.reading() as session:
             return Header.read(session).encoder
 
     def __len__(self) -> int:
@@ -120,12 +119,12 @@ class Memory:
         return True
 
     def __contains__(self, id: object) -> bool:
-        return isinstance(id, str) and bool(self._count(Filter("id = ?", (_id(id),))))
+        with self.backend.reading() as session:
+            return isinstance(id, str) and bool(count_rows(session, "memories WHERE id = ?", _id(id)))
 
     def __iter__(self) -> Iterator[Entry]:
         """Every memory, in the order added."""
-        for page in entries.pages(self._backend):
-            yield from page
+        return chain.from_iterable(entries.pages(self.backend))
 
     def add(
         self,
@@ -184,7 +183,7 @@ class Memory:
         batch = make_batch(dict(zip(adding.FIELDS, columns, strict=True)), self._clock())
         added = self._submit("add", self._encoder, batch)
         with suppress(StoreError):  # The write stands, and the next recall reports what is wrong.
-            self._backend.reindex()
+            self.backend.reindex()
         if not exist_ok and added is not None and (known := set(batch["id"]) - set(added)):
             raise DuplicateError(f"The store has a memory {min(known)!r} already.")
         return list(batch["id"])
@@ -223,34 +222,21 @@ class Memory:
         now = checks.number("now", self._clock() if now is None else now)
         goal = None if goal is None else checks.text("The goal", goal)
         episode = None if episode is None else checks.name("The episode", episode)
-        candidates: tuple[Candidate, ...] = ()
-        chosen: tuple[Candidate, ...] = ()
         try:
-            with self._backend.searching() as (session, index):
+            with self.backend.searching() as (session, index):
                 if key is not None:
                     Header.read(session).admit(self._encoder, len(key))
                 search, gate = Search(session, index, query), Gate(tags, unknowns=include_unknown)
-                found, environments = search.shortlist(gate, size, min_successes), search.environments
-                evidence = recall.gather_evidence(session, found, goal or "", environments)
-                if scoring.by_coverage:
-                    level = recall.nearness_level(session, query, [one.id for one in found])
-                    scoring = replace(scoring, min_similarity=level)
-                mistake = None if found else filters.mistaken_gate(session, tags)
-                fault = describe_damage(session, search.damaged | index.damaged)
-            candidates = recall.rank(found, evidence, environments, scoring, now)
+                found = search.ranking(gate, size, min_successes, goal or "", scoring, now)
         except UnreachableError as error:
-            reason, refused = str(error), dict[str, Refusal]()
-            fault = reason
+            found = Ranking((), 0, str(error), str(error))
         except DAMAGE as error:
             raise damaged("what feedback has taught", error) from error
-        else:
-            chosen, reason, refused = recall.choose(candidates, scoring, k, min_successes, value)
-            reason = mistake or reason
-        where = gates.describe(tags)
+        chosen, reason, refused = recall.choose(found, scoring.min_support, k, min_successes, value)
         # The card is written later, and by then the caller may have reused these arrays.
         state, key = (None if vector is None else vector.copy() for vector in (state, key))
-        asked = checks.new_id(), now, candidates, chosen, reason, goal, episode, where, state, key
-        decision = Decision(*asked, weights=scoring.weights, passed_over=refused, fault=fault)
+        asked = checks.new_id(), now, found.candidates, chosen, reason, goal, episode, gates.describe(tags)
+        decision = Decision(*asked, state, key, None, None, scoring.weights, refused, found.fault)
         self._cards.add(decision)
         return decision
 
@@ -316,17 +302,10 @@ class Memory:
         text = "" if text is None else checks.text("The search's text", text, MAX_QUERY).strip()
         offset = checks.count("offset", offset, 0, MAX_FOUND)
         count = offset + checks.count("limit", limit, 0, MAX_FOUND)
-        centre = checks.position(near, "near")
-        if radius is not None and centre is None:
-            raise StoreError("A radius needs a place to be measured from. Give near=(x, y, z) too.")
-        radius = None if radius is None else checks.number("radius", radius, 0, checks.MAX_MAGNITUDE)
         key = None if image is None else key_of(image, self.encoder, encoder)
-        backend = self._searcher.backend()
-        passing = filters.tagged(backend, where, outcome, has_trace) & filters.during(since, until)
-        if not include_hidden:
-            passing &= filters.visible(where)
-        with backend.reading() as session:
-            finder = Finder(session, passing, max(count, 1), centre, radius)
+        with self._searcher.reading() as session:
+            passing = filters.tagged(session, where, outcome, has_trace, hidden=include_hidden)
+            finder = Finder(session, passing & filters.during(since, until), max(count, 1), near, radius)
             if key is not None:
                 Header.read(session).admit(encoder.name if encoder else self._encoder, len(key))
             found = self._searcher.find(finder, text, meaning, key, where)
@@ -352,17 +331,15 @@ class Memory:
 
         `object` and `target` match by words, so "bowl" finds "grey bowl". `where` gates the episode's tags.
         """
-        backend = self._searcher.backend()
-        passing = filters.tagged(backend, where) & filters.during(since, until, "attempts.time")
-        passing &= attempts.matching(kind, object, target, verdict, episode)
-        if episode is None:
-            passing &= filters.visible(where)
-        with backend.reading() as session:
+        passing = attempts.matching(kind, object, target, verdict, episode)
+        passing &= filters.during(since, until, "attempts.time")
+        with self._searcher.reading() as session:
+            passing &= filters.tagged(session, where, hidden=episode is not None)
             return attempts.select(session, passing, *checks.page(limit, offset))
 
     def outcomes(self, ids: Sequence[str]) -> dict[str, tuple[bool | None, list[Answer]]]:
         """By id, how a memory and each of its attempts ended, after any label. Retired ones are left out."""
-        with self._backend.reading() as session:
+        with self.backend.reading() as session:
             return attempts.outcomes(session, [_id(id) for id in ids]) if ids else {}
 
     def where(
@@ -372,9 +349,9 @@ class Memory:
 
         A sighting is an attempt that handled the thing, or a memory with a position that names it.
         """
-        backend = self._searcher.backend()
-        passing = filters.tagged(backend, where) & filters.visible(where)
-        return history.last_sighting(backend, name, passing, (since, until), self._clock())
+        with self._searcher.reading() as session:
+            passing = filters.tagged(session, where, hidden=False)
+            return history.last_sighting(session, name, passing, (since, until), self._clock())
 
     def facts(
         self,
@@ -393,54 +370,35 @@ class Memory:
         `min_count` known outcomes.
         """
         min_count = checks.count("min_count", min_count, 1)
-        conditions: dict[str, Any] = {"object": object, "target": target, "since": since, "until": until}
-        found = history.attempt_facts(
-            self.attempts(kind=kind, **conditions, where=where, limit=history.FACT_WINDOW)
-        )
-        if kind in (None, "episode") and object is None and target is None:
-            backend = self._searcher.backend()
-            passing = filters.tagged(backend, where) & filters.visible(where) & filters.during(since, until)
-            with backend.reading() as session:
-                found += history.episode_facts(session, passing)
-        found = [one for one in found if one.count - one.unknown >= min_count]
-        return sorted(found, key=lambda one: -one.interval[0])
+        with self._searcher.reading() as session:
+            passing = filters.tagged(session, where, hidden=False)
+            return history.facts(session, kind, object, target, passing, (since, until), min_count)
 
     def tasks(self, preset: str) -> list[tuple[str, str]]:
         """Each `task` and `embodiment` of the episodes of this preset, and of profiles that extend it."""
-        with self._backend.searching() as (session, _):  # Like a recall, it waits little for a server.
+        with self.backend.searching() as (session, _):  # Like a recall, it waits little for a server.
             return adding.tasks_of_family(session, checks.text("The preset", preset))
 
     def get(self, id: str) -> Entry:
         """The memory with this id, even a retired one. An unknown id raises `StoreError`."""
-        with self._backend.reading() as session:
-            for entry in entries.select(session, "WHERE id = ?", _id(id)).values():
-                return entry
-        raise entries.missing(id)
+        with self.backend.reading() as session:
+            return entries.get(session, _id(id))
 
     def trace(self, id: str) -> dict[str, Any] | None:
         """The trace that a memory was added with, or None if it has none."""
-        with self._backend.reading() as session:
-            found = entries.attached(session, _id(id), "traces", "trace")
-        try:
-            return dict(json.loads(found[0])) if found else None
-        except DAMAGE as error:
-            raise damaged(f"the trace of {id!r}", error) from error
+        with self.backend.reading() as session:
+            return entries.trace(session, _id(id))
 
     def images(self, id: str, *, clip: bool = False) -> list[str]:
         """The names of a memory's images, sorted. With `clip`, an episode's video is among them."""
-        with self._backend.reading() as session:
+        with self.backend.reading() as session:
             names = entries.attached(session, _id(id), "images", "name")
         return sorted(name for name in names if clip or name != CLIP)
 
     def image(self, id: str, name: str) -> bytes:
         """The bytes of one of a memory's `images`."""
-        which = _id(id), checks.text("The image's name", name)
-        with self._backend.reading() as session:
-            for (jpeg,) in session.query("SELECT jpeg FROM images WHERE memory = ? AND name = ?", *which):
-                if not isinstance(jpeg, bytes):
-                    raise damaged(f"the image {name!r} of {id!r}", TypeError("it is no picture"))
-                return jpeg
-        raise StoreError(f"Memory {id!r} has no image {name!r}; it has {self.images(id)}.")
+        with self.backend.reading() as session:
+            return entries.image(session, _id(id), checks.text("The image's name", name))
 
     def entries(
         self,
@@ -452,8 +410,8 @@ class Memory:
         offset: int = 0,
     ) -> list[Entry]:
         """A page of memories, newest first, retired ones too."""
-        passing = filters.tagged(self._backend, where, outcome, has_trace)
-        with self._backend.reading() as session:
+        with self.backend.reading() as session:
+            passing = filters.tagged(session, where, outcome, has_trace)
             newest = Finder(session, passing, sum(checks.page(limit, offset))).by_order()
             return entries.at(session, newest[offset:])
 
@@ -461,16 +419,18 @@ class Memory:
         self, *, where: Where = None, outcome: Outcome | None = None, has_trace: bool | None = None
     ) -> int:
         """How many memories `entries` would list in all."""
-        return self._count(filters.tagged(self._backend, where, outcome, has_trace))
+        with self.backend.reading() as session:
+            passing = filters.tagged(session, where, outcome, has_trace)
+            return count_rows(session, f"memories WHERE {passing.sql}", *passing.parameters)
 
     def tags(self) -> dict[str, dict[Tag, int]]:
         """How many memories have each value of each tag, the commonest first."""
-        with self._backend.reading() as session:
+        with self.backend.reading() as session:
             return entries.tag_counts(session)
 
     def environments(self) -> dict[str, Environment]:
         """What feedback has shown, by `environment` tag; "" stands for the memories without one."""
-        with self._backend.reading() as session:
+        with self.backend.reading() as session:
             return trials.environments(session)
 
     def add_card(self, decision: Decision) -> None:
@@ -530,7 +490,7 @@ class Memory:
 
     def encode_texts(self) -> int:
         """Prepare every new text for the search by meaning, and return how many there were."""
-        self._require_writable()
+        self.require_writable()
         return self._searcher.meanings.encode_all(sentence_encoder())
 
     def retire(self, id: str, superseded_by: str | None = None) -> None:
@@ -544,43 +504,40 @@ class Memory:
         """Replace every key, and the encoder's label, in one step. If anything fails, nothing changes.
 
         `encode` is given the memories a few at a time and returns a key for each, or None for one that is
-        to be found by its state alone. The store stays in use meanwhile.
+        to be found by its state alone. The store stays in use meanwhile. Other keys need another label.
         """
-        self._require_writable()
-        upkeep.reembed(self._backend, checks.name("The encoder's label", encoder), encode)
+        self.require_writable()
+        upkeep.reembed(self.backend, checks.name("The encoder's label", encoder), encode)
         self._encoder = encoder
 
     def merge(self, other: "Memory") -> int:
         """Add the memories, cards and outcomes of `other` that this store lacks; return how many memories."""
-        self._require_writable()
+        self.require_writable()
         other._cards.flush()
-        added = copying.merge(other._backend, self._backend)
+        added = copying.merge(other.backend, self.backend)
         self._encoder = self._encoder or other._encoder
         return added
 
     def content_hash(self) -> str:
         """SHA-256 of the memories and what they have learned. Ids, order and cards are no part of it."""
-        return copying.content_hash(self._backend)
+        return copying.content_hash(self.backend)
 
     def freeze(self, path: str | os.PathLike[str]) -> str:
         """Write a copy that can only be read, for evaluation, and return its content hash."""
-        return copying.freeze(self._backend, path)
-
-    def _count(self, passing: Filter) -> int:
-        with self._backend.reading() as session:
-            return count_rows(session, f"memories WHERE {passing.sql}", *passing.parameters)
+        return str(copying.to_file(self.backend, path, freeze=True))
 
     def _now(self) -> float:
         return checks.number("The clock's time", self._clock())
 
     def _submit(self, write: str, *arguments: Any) -> Any:
-        self._require_writable()
-        return self._backend.submit(write, *arguments)
+        self.require_writable()
+        return self.backend.submit(write, *arguments)
 
-    def _require_writable(self) -> None:
+    def require_writable(self) -> None:
+        """Raise `StoreError` if the store is frozen, or was opened read-only."""
         if self.read_only:
             why = "is a frozen buffer" if self.frozen else "was opened read-only"
-            raise StoreError(f"{self._backend.name} {why}, so it cannot be changed.")
+            raise StoreError(f"{self.backend.name} {why}, so it cannot be changed.")
 
 
 def _id(id: object) -> str:

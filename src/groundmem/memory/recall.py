@@ -2,25 +2,22 @@
 
 import json
 import math
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
-from groundmem.memory import checks
+from groundmem.memory import checks, filters
 from groundmem.memory.database import DAMAGE, Searchable, Session, marks
 from groundmem.memory.gates import Gate, Query
 from groundmem.memory.records import Candidate, Environment, Floats, Refusal, Share
+from groundmem.memory.staleness import chance_unchanged
 from groundmem.memory.tables import trials
+from groundmem.memory.tables.entries import as_outcome
 from groundmem.memory.tables.trials import Evidence
-
-Stored = Sequence[bytes | None]
-"""A vector for each row, as the database gives it."""
-_Row = tuple[bytes | None, bytes | None, int, str, float, int | None, Share, Share, str, str | None]
 
 PRIOR_TRIALS = 2.0
 """The utility and risk that a memory was added with count as this many outcomes."""
@@ -77,82 +74,107 @@ class Scoring:
         return float(self.similarity), float(self.utility), float(self.staleness), float(self.risk)
 
 
-class Neighbour(NamedTuple):
-    """A memory near the query, with the fields that its score needs."""
+class Neighbour(msgspec.Struct, array_like=True):
+    """A memory near the query: the columns that its score needs, as the database gives them."""
 
-    similarity: float
+    seq: int
     id: str
     time: float
     success: int | None
-    utility: float
-    risk: float
+    utility: Share
+    risk: Share
     environment: str
-    data: dict[str, Any]
+    key: bytes | None
+    state: bytes | None
+    data: Any
+    similarity: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
+_SELECT = f"SELECT {', '.join(Neighbour.__struct_fields__[:-1])} FROM memories"
+
+
+class Ranking(NamedTuple):
+    """What a store has for a query."""
+
+    candidates: tuple[Candidate, ...]
+    min_similarity: float
+    obstacle: str | None = None
+    """Why nothing could be found, if the gates or the store are at fault."""
+    fault: str | None = None
+
+
 class Search:
     """One query, in one transaction."""
 
-    session: Session
-    index: Searchable
-    query: Query
-    damaged: set[int] = field(default_factory=set)
-    """The `seq` of each memory that was left out because its row cannot be read."""
-    environments: dict[str, Environment] = field(default_factory=dict)
-    """What is known of the environments of the memories found so far."""
+    def __init__(self, session: Session, index: Searchable, query: Query) -> None:
+        self._session, self._index, self._query = session, index, query
+        self._damaged: set[int] = set()
+        """The `seq` of each memory that was left out because its row cannot be read."""
+        self._environments: dict[str, Environment] = {}
+        """What is known of the environments of the memories found so far."""
 
-    def shortlist(self, gate: Gate, size: int, min_successes: int) -> list[Neighbour]:
+    def ranking(
+        self, gate: Gate, size: int, min_successes: int, goal: str, scoring: Scoring, now: float
+    ) -> Ranking:
+        """The shortlist of `size` memories, by their score."""
+        found = self._shortlist(gate, size, min_successes)
+        return Ranking(
+            rank(found, self._evidence(found, goal), self._environments, scoring, now),
+            nearness_level(self._query, found) if scoring.by_coverage else scoring.min_similarity,
+            None if found else filters.mistaken_gate(self._session, gate.tags),
+            self._damage(),
+        )
+
+    def _shortlist(self, gate: Gate, size: int, min_successes: int) -> list[Neighbour]:
         """The nearest, with places kept for those that look-alikes must not crowd out."""
-        found = self.neighbours(gate, size)
+        found = self._neighbours(gate, size)
         if len(found) < size:
             return found
         kept = []
         if min_successes and sum(one.success == 1 for one in found) < min_successes:
-            kept += self.neighbours(replace(gate, failures=False, unknowns=False), min_successes)
-        shifts = [shift_after(one, self.environments) for one in found] if self.environments else []
-        if any(at is not None for at in shifts):
-            latest = max(at for at in shifts if at is not None)
+            kept += self._neighbours(replace(gate, failures=False, unknowns=False), min_successes)
+        if shifts := [at for one in found if (at := shift_after(one, self._environments)) is not None]:
             kept += [one for one in found if one.success == 1][:min_successes]
-            kept += self.neighbours(replace(gate, since=latest), (size + 1) // 2)
+            kept += self._neighbours(replace(gate, since=max(shifts)), (size + 1) // 2)
         return list({one.id: one for one in kept + found}.values())[:size] if kept else found
 
-    def neighbours(self, gate: Gate, count: int) -> list[Neighbour]:
+    def _neighbours(self, gate: Gate, count: int) -> list[Neighbour]:
         """Most similar first; among equals, the newest."""
-        seqs = self.index.nearest(self.query, gate, count)
-        if not seqs:
+        if not (seqs := self._index.nearest(self._query, gate, count)):
             return []
-        rows = self.session.query(
-            "SELECT key, state, seq, id, time, success, utility, risk, environment, data FROM memories "
-            f"WHERE seq IN ({marks(len(seqs))}) ORDER BY seq DESC",
-            *seqs,
-        )
+        rows = self._session.query(f"{_SELECT} WHERE seq IN ({marks(len(seqs))}) ORDER BY seq DESC", *seqs)
         found = sorted(self._read(rows), key=attrgetter("similarity"), reverse=True)[:count]
-        if names := {one.environment for one in found} - self.environments.keys():
-            self.environments.update(trials.environments(self.session, names))
+        if names := {one.environment for one in found} - self._environments.keys():
+            self._environments.update(trials.environments(self._session, names))
         return found
 
     def _read(self, rows: list[Any]) -> list[Neighbour]:
         try:
-            typed = msgspec.convert(rows, list[_Row])
-            keys, states, _, *fields, data = zip(*typed, strict=True)
-            decoded = [dict(json.loads(text)) if text else {} for text in data]
-            columns = similarities(self.query, keys, states), *fields, decoded
-            return list(map(Neighbour._make, zip(*columns, strict=True)))
+            found = msgspec.convert(rows, list[Neighbour])
+            for one, similarity in zip(found, similarities(self._query, found), strict=True):
+                one.similarity, one.data = similarity, dict(json.loads(one.data)) if one.data else {}
         except DAMAGE:
             if len(rows) > 1:
                 return [one for row in rows for one in self._read([row])]
-            self.damaged.add(rows[0][2])
+            self._damaged.add(rows[0][0])
             return []
+        return found
 
+    def _evidence(self, neighbours: Sequence[Neighbour], goal: str) -> dict[str, Evidence]:
+        """By id, each neighbour's outcomes for this goal. Untried ones are left out."""
+        found: dict[str, Evidence] = {}
+        for name, environment in self._environments.items():
+            if ids := [one.id for one in neighbours if one.environment == name]:
+                found |= trials.evidence(self._session, ids, goal, environment.shifted_at)
+        return found
 
-def describe_damage(session: Session, seqs: Set[int]) -> str | None:
-    """A line about the memories that a recall had to leave out, if there are any."""
-    if not seqs:
-        return None
-    [(id,)] = session.query("SELECT id FROM memories WHERE seq = ?", min(seqs))
-    others = f", like {len(seqs) - 1} more," if len(seqs) > 1 else ""
-    return f"Memory {id!r} is damaged and{others} is left out. Retire it, or restore a backup."
+    def _damage(self) -> str | None:
+        """A line about the memories that had to be left out, if there are any."""
+        if not (seqs := self._damaged.union(self._index.damaged)):
+            return None
+        [(id,)] = self._session.query("SELECT id FROM memories WHERE seq = ?", min(seqs))
+        others = f", like {len(seqs) - 1} more," if len(seqs) > 1 else ""
+        return f"Memory {id!r} is damaged and{others} is left out. Retire it, or restore a backup."
 
 
 def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
@@ -162,38 +184,26 @@ def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -
     return shifted_at if shifted_at is not None and neighbour.time < shifted_at else None
 
 
-def similarities(query: Query, keys: Stored, states: Stored) -> list[float]:
-    """Of the query with each row's key and state."""
-    total = np.zeros(len(keys))
+def similarities(query: Query, found: Sequence[Neighbour]) -> list[float]:
+    """Of the query with each one's key and state."""
+    total = np.zeros(len(found))
     if query.key is not None:
-        rows = matrix(keys, query.key, absent=0.0)
+        rows = _matrix([one.key for one in found], query.key, absent=0.0)
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
         total += query.key_weight * np.minimum(rows @ query.key / np.maximum(lengths, 1e-30), 1)
     if query.state is not None:
-        offsets = matrix(states, query.state, absent=math.inf) - query.state.astype(float)
+        offsets = _matrix([one.state for one in found], query.state, math.inf) - query.state.astype(float)
         total += (1 - query.key_weight) * np.exp(np.linalg.norm(offsets, axis=1) / -query.state_scale)
     if not math.isfinite(total.sum()):
         raise ValueError("a vector holds NaN")
     return total.tolist()
 
 
-def matrix(stored: Stored, like: Floats, absent: float) -> Floats:
+def _matrix(stored: Sequence[bytes | None], like: Floats, absent: float) -> Floats:
     """Stored vectors as rows. One that is missing or unlike `like` in size is filled with `absent`."""
     size = like.nbytes
     filled = [one if one and len(one) == size else np.full_like(like, absent).tobytes() for one in stored]
     return np.frombuffer(b"".join(filled), "<f4").reshape(len(stored), len(like))
-
-
-def gather_evidence(
-    session: Session, neighbours: Sequence[Neighbour], goal: str, environments: Mapping[str, Environment]
-) -> dict[str, Evidence]:
-    """By id, each neighbour's outcomes for this goal since its environment last shifted."""
-    found: dict[str, Evidence] = {}
-    for name in environments.keys() & {one.environment for one in neighbours}:
-        ids = [one.id for one in neighbours if one.environment == name]
-        shifted_at = environments[name].shifted_at
-        found |= trials.evidence(session, ids, goal, -math.inf if shifted_at is None else shifted_at)
-    return found
 
 
 def rank(
@@ -213,46 +223,48 @@ def rank(
     half_lives |= scoring.half_lives
     by_similarity, by_utility, by_staleness, by_risk = scoring.weights
     candidates = []
-    for neighbour in neighbours:
-        similarity, id, time, success, utility, risk, environment, data = neighbour
-        trials, successes, harms = evidence.get(id, _UNTRIED)
-        weight = PRIOR_TRIALS + trials
-        utility = (PRIOR_TRIALS * utility + successes) / weight
-        risk = (PRIOR_TRIALS * risk + harms) / weight
-        uncertainty = math.sqrt(abs(utility * (1 - utility)) / (weight + 1))
-        if optimism:
-            utility = min(1.0, utility + optimism * uncertainty)
-        age = now - time if now > time else 0.0
-        shifted = environment in environments and shift_after(neighbour, environments) is not None
-        suspect = shifted and successes < max(1, trials / 2)
-        staleness = _LN_2 * age / half_lives.get(environment, DEFAULT_HALF_LIFE) + SUSPECT_STALENESS * suspect
-        score = by_similarity * similarity + by_utility * utility - by_staleness * staleness - by_risk * risk
-        outcome = None if success is None else success == 1
-        candidates.append(
-            (id, similarity, utility, staleness, risk, score, outcome, uncertainty, trials, suspect, data)
-        )
-    return tuple(sorted(map(Candidate._make, candidates), key=attrgetter("score"), reverse=True))
+    for one in neighbours:
+        trials, successes, harms, earlier = evidence.get(one.id, _UNTRIED)
+        utility, risk = _means(one, trials, successes, harms)
+        if earlier:
+            # An alarm may be false, so what came before it counts as far as the later outcomes agree.
+            kept = chance_unchanged(earlier.trials, earlier.successes, trials, successes)
+            pooled = _means(one, *map(add, earlier[:3], (trials, successes, harms)))
+            utility, risk = utility + kept * (pooled[0] - utility), risk + kept * (pooled[1] - risk)
+        uncertainty = math.sqrt(abs(utility * (1 - utility)) / (PRIOR_TRIALS + trials + 1))
+        utility = min(1.0, utility + optimism * uncertainty)
+        half_lives_old = max(now - one.time, 0.0) / half_lives.get(one.environment, DEFAULT_HALF_LIFE)
+        suspect = shift_after(one, environments) is not None and successes < max(1, trials / 2)
+        staleness = _LN_2 * half_lives_old + SUSPECT_STALENESS * suspect
+        score = by_similarity * one.similarity + by_utility * utility
+        score -= by_staleness * staleness + by_risk * risk
+        terms, outcome = (one.similarity, utility, staleness, risk), as_outcome(one.success)
+        candidates.append(Candidate(one.id, *terms, score, outcome, uncertainty, trials, suspect, one.data))
+    return tuple(sorted(candidates, key=attrgetter("score"), reverse=True))
+
+
+def _means(one: Neighbour, trials: float, successes: float, harms: float) -> tuple[float, float]:
+    """Its utility and risk after these outcomes."""
+    weight = PRIOR_TRIALS + trials
+    return (PRIOR_TRIALS * one.utility + successes) / weight, (PRIOR_TRIALS * one.risk + harms) / weight
 
 
 def choose(
-    candidates: Sequence[Candidate],
-    scoring: Scoring,
-    k: int,
-    min_successes: int,
-    value: Callable[[Candidate], bool] | None,
+    ranking: Ranking, min_support: int, k: int, min_successes: int, value: Callable[[Candidate], bool] | None
 ) -> tuple[tuple[Candidate, ...], str, dict[str, Refusal]]:
     """The best `k` that may be used, a line that says why, and the rule that refused each better one.
 
     `value` is costly, so it is asked last.
     """
+    candidates, least, obstacle, _ = ranking
     if not candidates:
-        return (), "No memory passes the gates.", {}
-    near = [one for one in candidates if one.similarity >= scoring.min_similarity]
+        return (), obstacle or "No memory passes the gates.", {}
+    near = [one for one in candidates if one.similarity >= least]
     nearest = max(candidates, key=attrgetter("similarity"))
-    if not near or len(near) < scoring.min_support:
+    if not near or len(near) < min_support:
         reason = (
-            f"Coverage is thin: {len(near)} of the {max(scoring.min_support, 1)} memories needed reach "
-            f"similarity {scoring.min_similarity:.3g}; the nearest has {nearest.similarity:.2f}."
+            f"Coverage is thin: {len(near)} of the {max(min_support, 1)} memories needed reach "
+            f"similarity {least:.3g}; the nearest has {nearest.similarity:.2f}."
         )
         return (), reason, {}
     chosen: list[Candidate] = []
@@ -261,7 +273,7 @@ def choose(
     for one in candidates:
         if len(chosen) == k:
             break
-        if one.similarity < scoring.min_similarity:
+        if one.similarity < least:
             refused[one.id] = "min_similarity"
         elif not (one.success or room_for_others):
             refused[one.id] = "min_successes"
@@ -282,28 +294,20 @@ def choose(
     return tuple(chosen), reason, refused
 
 
-def nearness_level(session: Session, query: Query, ids: Sequence[str]) -> float:
-    """The least similarity that counts as near, from the spacing of the shortlisted memories `ids`."""
-    if len(ids) < 2:
+def nearness_level(query: Query, shortlist: Sequence[Neighbour]) -> float:
+    """The least similarity that counts as near, from how alike the shortlisted memories are to each other."""
+    if len(found := shortlist[:_SPACING_SAMPLE]) < 2:
         return ALWAYS_NEAR
-    ids = ids[:_SPACING_SAMPLE]
-    rows = session.query(f"SELECT key, state FROM memories WHERE id IN ({marks(len(ids))})", *ids)
-    alike = _pairwise(query, rows)
+    alike = np.zeros((len(found), len(found)))
+    if query.key is not None:
+        keys = _matrix([one.key for one in found], query.key, absent=0.0)
+        keys = keys / np.linalg.norm(keys, axis=1, keepdims=True).clip(1e-30)
+        alike += query.key_weight * np.minimum(keys @ keys.T, 1)
+    if query.state is not None:
+        states = _matrix([one.state for one in found], query.state, absent=np.nan).astype(float)
+        distances = np.linalg.norm(states[:, None] - states, axis=2)
+        alike += (1 - query.key_weight) * np.nan_to_num(np.exp(distances / -query.state_scale))
     np.fill_diagonal(alike, -np.inf)
     # Similarity falls exponentially with distance, so a multiple of the distance is a power.
     spaced = max(0.0, float(np.median(alike.max(axis=1)))) ** SPACINGS
     return min(spaced, ALWAYS_NEAR if query.key is None else ALWAYS_NEAR_WITH_A_KEY)
-
-
-def _pairwise(query: Query, rows: list[Any]) -> NDArray[np.float64]:
-    """The similarity of each stored key and state with each other, in the parts that the query has."""
-    alike = np.zeros((len(rows), len(rows)))
-    if query.key is not None:
-        keys = matrix([key for key, _ in rows], query.key, absent=0.0)
-        keys = keys / np.linalg.norm(keys, axis=1, keepdims=True).clip(1e-30)
-        alike += query.key_weight * np.minimum(keys @ keys.T, 1)
-    if query.state is not None:
-        states = matrix([state for _, state in rows], query.state, absent=np.nan).astype(float)
-        distances = np.linalg.norm(states[:, None] - states, axis=2)
-        alike += (1 - query.key_weight) * np.nan_to_num(np.exp(distances / -query.state_scale))
-    return alike

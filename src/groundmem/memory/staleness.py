@@ -80,6 +80,16 @@ def find_shift(
         _, shift = min(drops)
 
 
+def chance_unchanged(tried_before: float, won_before: float, tried: float, won: float) -> float:
+    """The probability that a memory's success rate outlasted a shift, from even odds beforehand."""
+
+    def marginal(tried: float, won: float) -> float:
+        return math.lgamma(won + 1) + math.lgamma(tried - won + 1) - math.lgamma(tried + 2)
+
+    apart = marginal(tried_before, won_before) + marginal(tried, won)
+    return (1 + math.tanh((marginal(tried_before + tried, won_before + won) - apart) / 2)) / 2
+
+
 def _first_drop(won: NDArray[np.int_], ceilings: NDArray[np.float64]) -> list[int] | None:
     """The outcome that raises the first alarm, and the one at which that drop began."""
     wins, allowed = np.append(0, won.cumsum()), np.append(0, ceilings.cumsum())

@@ -37,6 +37,8 @@ _STRAYS = {
 Encode = Callable[[list[Entry]], Sequence[Any]]
 
 ENCODED_AT_ONCE = 64
+_SAME_ENCODER = 0.9
+"""The mean cosine of one encoder's keys for the same pictures. A stored picture is compressed."""
 
 
 def stats(backend: Backend) -> dict[str, Any]:
@@ -86,6 +88,8 @@ def _fault(entry: Entry, key_size: int | None) -> str | None:
 
 def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
     """The new keys wait in a scratch file, so that the store is locked only to put them in."""
+    with backend.reading() as session:
+        same_label = Header.read(session).encoder == encoder
     with tempfile.TemporaryFile() as scratch:
         sizes: dict[str, int] = {}
 
@@ -93,6 +97,8 @@ def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
             keys = check_keys(encode(page))
             if len(keys) != len(page):
                 raise StoreError(f"The encoder gave {len(keys)} keys for {len(page)} memories.")
+            if same_label:
+                _require_alike(encoder, page, keys)
             for entry, key in zip(page, keys, strict=True):
                 if key is None and entry.state is None and entry.key is not None:
                     raise StoreError(f"Memory {entry.id} got no key and has no state. Nothing was changed.")
@@ -103,7 +109,7 @@ def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
         with backend.writing() as session:
             backend.discard_index(session)
             for id in {id for (id,) in session.query("SELECT id FROM memories")} - sizes.keys():
-                stage(list(entries.select(session, "WHERE id = ?", id).values()))
+                stage([entries.get(session, id)])
             if len(found := {size // 4 for size in sizes.values() if size}) > 1:
                 raise StoreError(f"The new keys differ in size: {sorted(found)}. Nothing was changed.")
             scratch.seek(0)
@@ -113,6 +119,20 @@ def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
             )
             session.query("UPDATE store SET encoder = ?, key_size = ?", encoder, max(found, default=None))
     backend.reindex()
+
+
+def _require_alike(encoder: str, page: list[Entry], keys: Sequence[Any]) -> None:
+    """Only the label tells other programs that their keys no longer fit."""
+    cosines = [
+        old @ new / np.linalg.norm(old) / np.linalg.norm(new) if len(old) == len(new) else 0
+        for old, new in zip((entry.key for entry in page), keys, strict=True)
+        if old is not None and new is not None
+    ]
+    if cosines and np.mean(cosines) < _SAME_ENCODER:
+        raise StoreError(
+            f"The new keys are unlike those stored as {encoder!r}, so nothing was changed. "
+            "Give a changed encoder a new label, or its folder a new name."
+        )
 
 
 def prune(backend: Backend, selected: Filter, keep_cards: int | None, *, dry_run: bool) -> tuple[int, int]:

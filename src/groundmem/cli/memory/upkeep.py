@@ -2,7 +2,7 @@
 
 import json
 import time
-from contextlib import AbstractContextManager, closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +13,8 @@ from groundmem.cli.terminal import Meter, plain, print_lines
 from groundmem.errors import StoreError
 from groundmem.lessons import notebook
 from groundmem.memory import Memory, Scoring, copying, filters, reports, upkeep
-from groundmem.memory.database import Backend, Filter
+from groundmem.memory.database import Filter
 from groundmem.memory.records import Outcome
-from groundmem.memory.storage import connect_existing
 from groundmem.models.dinov2 import DEFAULT, Dinov2
 from groundmem.steering import standings
 
@@ -30,10 +29,8 @@ Into = Annotated[str, typer.Option("--into", help="The store to add to. It is cr
 @app.command()
 def stats(store: Store, as_json: Json = False) -> None:
     """Count what a store holds, and show what has been learned about each environment and steering."""
-    with _backend(store) as backend:
-        found = upkeep.stats(backend)
     with open_memory(store) as memory:
-        steering = standings(memory)
+        found, steering = upkeep.stats(memory.backend), standings(memory)
     if as_json:
         print(json.dumps(found | {"steering": {name: one._asdict() for name, one in steering.items()}}))
         return
@@ -53,13 +50,13 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Read all of a store and report any damage. Exits with 1 if there is some."""
-    with _backend(store, write=repair) as backend:
+    with open_memory(store, write=repair) as memory:
         if repair:
-            upkeep.rebuild_index(backend)
-        faults = upkeep.check(backend)
-    _report(as_json, "\n".join(faults[:20]) or f"{backend.name} is sound.", ok=not faults, faults=faults)
+            upkeep.rebuild_index(memory.backend)
+        faults, name = upkeep.check(memory.backend), memory.backend.name
+    _report(as_json, "\n".join(faults[:20]) or f"{name} is sound.", ok=not faults, faults=faults)
     if faults:
-        raise StoreError(f"{backend.name} did not pass the check.")
+        raise StoreError(f"{name} did not pass the check.")
 
 
 @app.command()
@@ -73,8 +70,8 @@ def encode(store: Store, as_json: Json = False) -> None:
 @app.command()
 def backup(store: Store, out: Out, as_json: Json = False) -> None:
     """Copy a store, as it is at this instant, to a new file. It may be in use meanwhile."""
-    with _backend(store) as backend:
-        copying.backup(backend, out)
+    with open_memory(store) as memory:
+        copying.to_file(memory.backend, out, freeze=False)
     _report(as_json, f"Backed up to {out}.", out=str(out))
 
 
@@ -101,7 +98,11 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Add other stores' memories, cards and outcomes to one. Repeating it adds nothing twice."""
-    added = copying.merge_all(sources, into)
+    with ExitStack() as stack:
+        opened = [stack.enter_context(open_memory(source)).backend for source in sources]
+        target = stack.enter_context(Memory(into))
+        target.require_writable()
+        added = copying.merge_all(opened, target.backend)
     _report(as_json, f"Added {added} memories.", added=added)
 
 
@@ -126,13 +127,14 @@ def prune(
     selecting = older_than is not None or where or outcome or retired
     if not selecting and keep_cards is None:
         raise StoreError("Say what to erase: --older-than, --where, --outcome, --retired or --keep-cards.")
-    with _backend(store, write=not dry_run) as backend:
-        selected = filters.tagged(backend, parse_where(where), outcome) if selecting else Filter("FALSE")
+    with open_memory(store, write=not dry_run) as memory:
+        with memory.backend.reading() as session:
+            selected = filters.tagged(session, parse_where(where), outcome) if selecting else Filter("FALSE")
         if older_than is not None:
             selected &= Filter("time < ?", (time.time() - older_than * 86400,))
         if retired:
             selected &= Filter("retired = 1")
-        memories, cards = upkeep.prune(backend, selected, keep_cards, dry_run=dry_run)
+        memories, cards = upkeep.prune(memory.backend, selected, keep_cards, dry_run=dry_run)
     line = f"{'Would erase' if dry_run else 'Erased'} {memories} memories and {cards} cards."
     _report(as_json, line, memories=memories, cards=cards, dry_run=dry_run)
 
@@ -222,13 +224,11 @@ def _report(as_json: bool, line: str, **fields: object) -> None:
     print(json.dumps(fields) if as_json else plain(line))
 
 
-def _backend(store: str, write: bool = False) -> AbstractContextManager[Backend]:
-
-    return closing(connect_existing(store, write=write))
-
-
 def open_memory(store: str, write: bool = False) -> Memory:
-    """A store that exists already."""
+    """A store that exists already. A mistyped path does not become a new one."""
+    memory = Memory(store, read_only=True)
     if write:
-        Memory(store, read_only=True).close()  # a mistyped path must not become a new store
-    return Memory(store, read_only=not write)
+        memory.close()
+        memory = Memory(store)
+        memory.require_writable()
+    return memory

@@ -8,14 +8,17 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from groundmem.memory import filters, words
-from groundmem.memory.database import Backend, Filter, Session
+from groundmem.memory.database import Filter, Session
 from groundmem.memory.filters import Moment
 from groundmem.memory.records import Fact, Sighting, StoredAttempt
 from groundmem.memory.search.searcher import MAX_FOUND, Finder
 from groundmem.memory.tables import attempts, entries
+
+Period = tuple[Moment | None, Moment | None]
 
 FACT_WINDOW = 10_000
 """Facts rest on so many of the latest attempts, and as many episodes."""
@@ -35,7 +38,25 @@ class _Try(NamedTuple):
     reason: str
 
 
-def attempt_facts(found: Iterable[StoredAttempt]) -> list[Fact]:
+def facts(
+    session: Session,
+    kind: str | None,
+    thing: str | None,
+    target: str | None,
+    passing: Filter,
+    period: Period,
+    min_count: int,
+) -> list[Fact]:
+    """Those that rest on `min_count` known outcomes, the surest failures first."""
+    tries = attempts.matching(kind, thing, target, None, None) & filters.during(*period, "attempts.time")
+    found = _attempt_facts(attempts.select(session, passing & tries, FACT_WINDOW))
+    if kind in (None, "episode") and thing is None and target is None:
+        found += _episode_facts(session, passing & filters.during(*period))
+    found = [one for one in found if one.count - one.unknown >= min_count]
+    return sorted(found, key=lambda one: -one.interval[0])
+
+
+def _attempt_facts(found: Iterable[StoredAttempt]) -> list[Fact]:
     """One for each kind of subgoal, object and target."""
     groups: dict[tuple[str, str | None, str | None], list[_Try]] = defaultdict(list)
     for one in found:
@@ -51,7 +72,7 @@ def attempt_facts(found: Iterable[StoredAttempt]) -> list[Fact]:
     return facts
 
 
-def episode_facts(session: Session, passing: Filter) -> list[Fact]:
+def _episode_facts(session: Session, passing: Filter) -> list[Fact]:
     """One for each `task` tag. A note that has such a tag is no episode."""
     groups: dict[str, list[_Try]] = defaultdict(list)
     passing &= filters.EPISODES
@@ -90,20 +111,30 @@ def _fact(subject: str, tries: list[_Try], kind: str, thing: str | None, target:
 
 
 def last_sighting(
-    backend: Backend, name: str, passing: Filter, period: tuple[Moment | None, Moment | None], now: float
+    session: Session, name: str, passing: Filter, period: Period, now: float
+) -> Sighting | None:
+    """An undated recording may be of any age, so it answers only where nothing else does."""
+    dated = Filter("tags NOT LIKE ?", (f'%"{filters.UNDATED}":true%',))
+    if seen := _newest_sighting(session, name, passing & dated, period, now):
+        return seen
+    seen = _newest_sighting(session, name, passing, period, now)
+    return seen and replace(seen, how=f"{seen.how} (in an undated recording, perhaps long before)")
+
+
+def _newest_sighting(
+    session: Session, name: str, passing: Filter, period: Period, now: float
 ) -> Sighting | None:
     """The newer of the last attempt that handled a thing and the last note that gives its position."""
-    with backend.reading() as session:
-        handled = _last_handled(session, name, passing & filters.during(*period, "attempts.time"), now)
-        passing &= filters.during(*period) & Filter("has_trace = 0 AND x IS NOT NULL")
-        for seq in _with_words(session, name, passing):
-            [note] = entries.at(session, [seq])
-            if handled and note.time < handled.time:
-                break
-            if words.mentions(note.lesson, name):
-                how = f"noted: {note.lesson}"
-                image = max(entries.attached(session, note.id, "images", "name"), default=None)
-                return Sighting(name, how, None, note.position, note.time, now - note.time, note.id, image)
+    handled = _last_handled(session, name, passing & filters.during(*period, "attempts.time"), now)
+    passing &= filters.during(*period) & Filter("has_trace = 0 AND x IS NOT NULL")
+    for seq in _with_words(session, name, passing):
+        [note] = entries.at(session, [seq])
+        if handled and note.time < handled.time:
+            break
+        if words.mentions(note.lesson, name):
+            how = f"noted: {note.lesson}"
+            image = max(entries.attached(session, note.id, "images", "name"), default=None)
+            return Sighting(name, how, None, note.position, note.time, now - note.time, note.id, image)
     return handled
 
 

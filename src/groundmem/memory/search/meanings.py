@@ -2,36 +2,27 @@
 
 import json
 import logging
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
-import numkong
 import numpy as np
-from numpy.typing import NDArray
 
 from groundmem.errors import StoreError
 from groundmem.memory import filters, words
 from groundmem.memory.database import Backend, Session, marks
-from groundmem.memory.index.columns import Block, Codes, Columns, Probe, Rows
+from groundmem.memory.index.columns import Block, Codes, Columns, Probe
+from groundmem.memory.index.scan import kth_best
 from groundmem.memory.records import Floats
 from groundmem.models.minilm import MiniLM
 
-Words = NDArray[np.uint64]
-"""The signs of vectors, 64 to a word, with a column for each vector."""
-
 MIN_COSINE = 0.3
 """Less alike than this, two texts are unrelated. "cup" scores 0.36 with a sentence about a mug."""
-_SHORTLIST, _TEXTS_A_PLACE = 2500, 250
-"""A first shortlist has at least so many places, and in a large store one for so many texts."""
-_TRUSTED = 8
-"""Of a shortlist, the best one in so many is used before a longer one is drawn up."""
-_SAMPLE_STEP = 16
-"""A shortlist's cut is read off every so many rows, which is quicker than sorting all."""
+_SORTED_FIRST = 5000
+"""Few searches read past so many texts, so the others are sorted only if one does."""
 _FIRST_BATCH, _LAST_BATCH = 24, 512
-_BLOCK = 16_384
-"""Rows whose signs are compared together, within the cache. Adding rows remakes only the last block."""
 
 log = logging.getLogger("groundmem")
 
@@ -44,26 +35,16 @@ _LOOK_BACK = 100
 """Rows. On a server, a write may commit after one that began later."""
 
 
-class Sentences:
-    """Each text's digest and code. A ranking that has begun is not disturbed by `append`."""
-
-    def __init__(self) -> None:
-        self._columns = Columns()
-        self._signs: list[Words] = []
-
-    def append(self, digests: Sequence[int], codes: Codes) -> None:
-        """Add texts, with a row of `codes` for each."""
-        whole = self._columns.size // _BLOCK
-        code, scale = codes
-        signs = np.packbits(code > 0, axis=1).view(np.uint64)
-        self._columns.append({"seq": np.array(digests), "code": code, "scale": scale, "signs": signs})
-        starts = range(whole * _BLOCK, self._columns.size, _BLOCK)
-        blocks = [self._columns["signs"][start : start + _BLOCK].T.copy() for start in starts]
-        self._signs = self._signs[:whole] + blocks
-
-    def nearest(self, vector: Floats) -> Iterator[list[int]]:
-        """Batches of the digests of related texts, the nearest first. Most searches need only the first."""
-        return _batches(_ranked(self._columns.view(), self._signs, vector)) if self._signs else iter(())
+def ranked(texts: Block, vector: Floats) -> Iterator[int]:
+    """The digests of the texts that are related to `vector`, the nearest first."""
+    cosines, given = Codes(texts["code"], texts["scale"]).sweep(Probe.of(vector)), set[int]()
+    cut = max(kth_best(cosines, min(_SORTED_FIRST, len(cosines))), MIN_COSINE)
+    for low, high in ((cut, math.inf), (MIN_COSINE, cut)):
+        rows = np.flatnonzero((low <= cosines) & (cosines < high))
+        for digest in texts["seq"][rows[np.argsort(-cosines[rows])]].tolist():
+            if digest not in given:  # A text that was encoded here is loaded again once it is saved.
+                given.add(digest)
+                yield digest
 
 
 def _batches(digests: Iterator[int]) -> Iterator[list[int]]:
@@ -71,44 +52,6 @@ def _batches(digests: Iterator[int]) -> Iterator[list[int]]:
     while batch := list(islice(digests, size)):
         yield batch
         size = min(2 * size, _LAST_BATCH)
-
-
-def _ranked(columns: Block, signs: list[Words], vector: Floats) -> Iterator[int]:
-    given: set[int] = set()
-    for rows in _rounds(Codes(columns["code"], columns["scale"]), signs, vector):
-        for digest in columns["seq"][rows].tolist():
-            if digest not in given:
-                given.add(digest)
-                yield digest
-
-
-def _rounds(codes: Codes, signs: list[Words], vector: Floats) -> Iterator[Rows]:
-    """Ever longer rankings, each from the start. Only the last compares every code.
-
-    The others shortlist the rows whose values differ least in sign from the query's, and trust the best few.
-    """
-    total, probe = len(codes.scale), Probe.of(vector)
-    size = max(_SHORTLIST, total // _TEXTS_A_PLACE)
-    differing = np.concatenate([_hamming(block, np.packbits(vector > 0)) for block in signs])
-    at_most = np.bincount(differing[::_SAMPLE_STEP]).cumsum() * _SAMPLE_STEP
-    while 4 * size < total:
-        rows = np.flatnonzero(differing <= int(at_most.searchsorted(size)))
-        yield _best(rows, codes.cosines(probe, rows))[: size // _TRUSTED]
-        size *= 4
-    yield _best(np.arange(total), codes.sweep(probe))
-
-
-def _best(rows: Rows, cosines: Floats) -> Rows:
-    """The related rows, best first."""
-    related = np.flatnonzero(cosines >= MIN_COSINE)
-    return rows[related[np.argsort(-cosines[related])]]
-
-
-def _hamming(signs: Words, asked: NDArray[np.uint8]) -> NDArray[np.uint16]:
-    """For each vector, how many signs differ from the asked ones."""
-    if hasattr(np, "bitwise_count"):  # NumPy 2, and several times as fast. openpi's client pins NumPy 1.
-        return np.asarray(np.bitwise_count(signs ^ asked.view(np.uint64)[:, None]).sum(0, np.uint16))
-    return np.asarray(numkong.hamming(signs.T.copy().view(np.uint8), asked, "uint1")).astype(np.uint16)
 
 
 class Meanings:
@@ -120,7 +63,7 @@ class Meanings:
 
     def __init__(self, backend: Backend, writable: bool) -> None:
         self._backend, self._writable = backend, writable
-        self._sentences, self._lock = Sentences(), threading.Lock()
+        self._texts, self._lock = Columns(), threading.Lock()
         self._loaded = 0
         """The `seq` of the last row of `meanings` that was read."""
         self._seen: set[int] = set()
@@ -133,8 +76,8 @@ class Meanings:
         vector = encoder.encode([text])[0]
         with self._lock:
             self._catch_up(encoder)
-            batches = self._sentences.nearest(vector)
-        if first := next(batches, None):
+            texts = self._texts.view()
+        if texts and (first := next(batches := _batches(ranked(texts, vector)), None)):
             yield self._reranked(first, vector)
             yield from batches
 
@@ -190,7 +133,7 @@ class Meanings:
 
     def _encode(self, encoder: MiniLM, digests: Sequence[int]) -> list[tuple[int, bytes]]:
         """The codes of those texts that have none yet, and that a search can find."""
-        texts, shown = {}, filters.visible(None)
+        texts, shown = {}, filters.PUBLIC
         with self._backend.reading() as session:
             for digest in digests:
                 for tags, lesson in session.query(
@@ -205,7 +148,8 @@ class Meanings:
     def _append(self, rows: Sequence[tuple[int, bytes]]) -> None:
         digests, vectors = _decoded(rows)
         if digests:
-            self._sentences.append(digests, Codes.of(vectors))
+            code, scale = Codes.of(vectors)
+            self._texts.append({"seq": np.array(digests), "code": code, "scale": scale})
 
 
 def _decoded(rows: Sequence[tuple[int, bytes]]) -> tuple[list[int], Floats]:

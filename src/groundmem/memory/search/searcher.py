@@ -5,6 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import chain
@@ -20,7 +21,7 @@ from groundmem.memory import checks, copying, filters, gates, words
 from groundmem.memory.database import Backend, Filter, Session
 from groundmem.memory.filters import Where
 from groundmem.memory.gates import Gate, Query
-from groundmem.memory.records import Floats, Match, Position
+from groundmem.memory.records import Floats, Match
 from groundmem.memory.search.meanings import Meanings
 from groundmem.memory.storage import connect
 from groundmem.memory.tables import schema
@@ -56,8 +57,15 @@ class Finder:
     session: Session
     filter: Filter
     count: int
-    near: Position | None = None
+    near: Any = None
     radius: float | None = None
+
+    def __post_init__(self) -> None:
+        self.near = checks.position(self.near, "near")
+        if self.radius is not None:
+            if self.near is None:
+                raise StoreError("A radius needs a place to be measured from. Give near=(x, y, z) too.")
+            self.radius = checks.number("radius", self.radius, 0, checks.MAX_MAGNITUDE)
 
     def by_order(self) -> list[int]:
         """With nothing to match, but perhaps a place. The radius grows until it holds enough memories."""
@@ -184,28 +192,30 @@ class Searcher:
         self._current = False
         """The store is known to have the present format."""
         self._copy: Backend | None = None
-        self._copied: list[Any] = []
+        self._copied: Sequence[int] = ()
         """The store's counters when it was last copied."""
         self._lock = threading.Lock()
         self.meanings = Meanings(store, writable)
 
-    def backend(self) -> Backend:
-        """The store, or its copy brought up to date: whichever has the present format."""
-        if self._current:
-            return self._store
-        with self._lock, self._store.reading() as session:
-            if self._copy is None and not schema.is_outdated(session, self._store.name):
-                self._current = True
-                return self._store
-            counters = session.query("SELECT epoch, revision, (SELECT max(seq) FROM memories) FROM store")
-            if self._copy is None or counters[0][0] != self._copied[0][0]:  # Memories were erased.
-                self.close()
-                self._copy, self._copied = connect(":memory:"), [[counters[0][0]]]
-                self.meanings = Meanings(self._copy, writable=True)
-            if counters != self._copied:
-                copying.merge(self._store, self._copy, with_cards=False)
-                self._copied = counters
-            return self._copy
+    def reading(self) -> AbstractContextManager[Session]:
+        """One view of the store, or of its copy brought up to date: whichever has the present format."""
+        with self._lock:
+            if not self._current:
+                self._bring_up_to_date()
+        return (self._copy or self._store).reading()
+
+    def _bring_up_to_date(self) -> None:
+        with self._store.reading() as session:
+            self._current = self._copy is None and not schema.is_outdated(session, self._store.name)
+            [counters] = session.query("SELECT epoch, revision, (SELECT max(seq) FROM memories) FROM store")
+        if self._current or counters == self._copied:
+            return
+        if self._copy is None or counters[:1] != self._copied[:1]:  # Memories were erased.
+            self.close()
+            self._copy = connect(":memory:")
+            self.meanings = Meanings(self._copy, writable=True)
+        copying.merge(self._store, self._copy, with_cards=False)
+        self._copied = counters
 
     def find(
         self, finder: Finder, text: str, meaning: bool | None, key: Floats | None, where: Where
@@ -230,7 +240,8 @@ class Searcher:
         wanted = words.keywords(text)
         exact = finder.by_words(wanted) if wanted else []
         found: dict[int, Match] = dict.fromkeys(exact, "words")
-        if len(found) < finder.count and wanted and (encoder := _encoder(meaning)):
+        is_short = len(found) < finder.count and wanted and meaning is not False
+        if is_short and (encoder := sentence_encoder() if meaning else _encoder_if_available()):
             for seq in finder.by_meaning(self.meanings.nearest(encoder, text)):
                 found.setdefault(seq, "meaning")
         if not exact and len(found) < finder.count and len(wanted) > 1:
@@ -260,10 +271,6 @@ def key_of(image: Any, pinned: str | None, encoder: Encoder | None) -> Floats:
             "Pass that encoder as encoder=, or key the store by DINOv2 with `groundmem memory reembed`."
         )
     return checks.keys((encoder or _dinov2(pinned or "")).encode([pixels])[0], dimensions=1)
-
-
-def _encoder(meaning: bool | None) -> MiniLM | None:
-    return sentence_encoder() if meaning else None if meaning is False else _encoder_if_available()
 
 
 @cache

@@ -35,20 +35,3 @@ def connect(location: str | os.PathLike[str], *, read_only: bool = False, seed: 
     if is_address(location):
         raise StoreError("A store is a path, or a URL given as text: postgresql://user@host:port/database.")
     return SQLite(location, read_only=read_only, seed=seed)
-
-
-def connect_existing(location: str, *, write: bool) -> Backend:
-    """A mistyped path does not become a new store, and a frozen buffer is not opened for writing."""
-    backend = connect(location, read_only=True)
-    if not write:
-        return backend
-    backend.close()
-    return writable(connect(location))
-
-
-def writable(backend: Backend) -> Backend:
-    """The same back end. A frozen one is closed and refused."""
-    if backend.header.frozen:
-        backend.close()
-        raise StoreError(f"{backend.name} is a frozen buffer, so it cannot be changed.")
-    return backend

@@ -11,14 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import (
-    Dialect,
-    Header,
-    Searchable,
-    Session,
-    UnavailableError,
-    is_impatient,
-)
+from groundmem.memory.database import Header, Searchable, Session, UnavailableError, is_impatient
 from groundmem.memory.index.index import Index, discard_saved, index_faults
 from groundmem.memory.storage.outbox import Outbox, Writer
 from groundmem.memory.storage.sqlite_file import BUSY_SECONDS, SQLiteFile, gone
@@ -39,7 +32,6 @@ class _Opened(NamedTuple):
 class SQLite:
     """A `Backend` on whichever store is at a path. Its outbox lies beside that file."""
 
-    dialect: Dialect = "sqlite"
     patience = 0.25
 
     def __init__(self, location: str, *, read_only: bool, seed: int) -> None:

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple
 
 from groundmem.errors import StoreError
 from groundmem.memory.database import DAMAGE, PAGE, Backend, Session, damaged, later_columns, marks
@@ -16,18 +15,8 @@ from groundmem.memory.records import Entry, Share, Source, Tag
 
 _COLUMNS = "id, time, success, source, utility, risk, lesson, tags, data, has_trace, retired, superseded_by"
 _TAGS = msgspec.json.Decoder(dict[str, Tag])
-
-
-class _Plain(msgspec.Struct, array_like=True):
-    """The first of those columns, which need only be checked."""
-
-    id: str
-    time: float
-    success: Literal[0, 1] | None
-    source: Source
-    utility: Share
-    risk: Share
-    lesson: str
+_Plain = tuple[str, float, Literal[0, 1] | None, Source, Share, Share, str]
+"""The first of those columns, which need only be checked."""
 
 
 def select(session: Session, clauses: str, *parameters: Any) -> dict[int, Entry]:
@@ -41,8 +30,15 @@ def select(session: Session, clauses: str, *parameters: Any) -> dict[int, Entry]
     return found
 
 
+def get(session: Session, id: str) -> Entry:
+    """The memory with this id."""
+    for entry in select(session, "WHERE id = ?", id).values():
+        return entry
+    raise missing(id)
+
+
 def _entry(row: list[Any]) -> Entry:
-    id, time, success, source, utility, risk, lesson = astuple(msgspec.convert(row[:7], _Plain))
+    id, time, success, source, utility, risk, lesson = msgspec.convert(row[:7], _Plain)
     tags, data, has_trace, retired, successor, state, key, x, y, z, labelled_at, measured, by = row[7:]
     return Entry(
         *(id, time, as_outcome(success), source, utility, risk, lesson),
@@ -90,6 +86,25 @@ def attached(session: Session, id: str, table: str, column: str) -> list[Any]:
     if not rows:
         raise missing(id)
     return [value for (value,) in rows if value is not None]
+
+
+def trace(session: Session, id: str) -> dict[str, Any] | None:
+    """A memory's trace, if it has one."""
+    found = attached(session, id, "traces", "trace")
+    try:
+        return dict(json.loads(found[0])) if found else None
+    except DAMAGE as error:
+        raise damaged(f"the trace of {id!r}", error) from error
+
+
+def image(session: Session, id: str, name: str) -> bytes:
+    """The bytes of one of a memory's images."""
+    for (jpeg,) in session.query("SELECT jpeg FROM images WHERE memory = ? AND name = ?", id, name):
+        if not isinstance(jpeg, bytes):
+            raise damaged(f"the image {name!r} of {id!r}", TypeError("it is no picture"))
+        return jpeg
+    names = sorted(attached(session, id, "images", "name"))
+    raise StoreError(f"Memory {id!r} has no image {name!r}; it has {names}.")
 
 
 def tag_counts(session: Session) -> dict[str, dict[Tag, int]]:

@@ -28,6 +28,8 @@ class Evidence(NamedTuple):
     trials: float = 0.0
     successes: float = 0.0
     harms: float = 0.0
+    earlier: "Evidence | None" = None
+    """Those from before the shift."""
 
 
 def environments(session: Session, names: Collection[str] | None = None) -> dict[str, Environment]:
@@ -39,17 +41,24 @@ def environments(session: Session, names: Collection[str] | None = None) -> dict
     return {name: Environment(*fields) for name, *fields in rows}
 
 
-def evidence(session: Session, ids: Sequence[str], goal: str, since: float) -> dict[str, Evidence]:
-    """By id, the outcomes of these memories for a goal since a time. Untried ones are left out."""
-    rows = session.query(
-        "SELECT memory, sum(weight), sum(weight * success), sum(weight * harmed) FROM trials "
-        f"WHERE memory IN ({marks(len(ids))}) AND goal = ? AND time >= ? AND success IS NOT NULL "
-        "GROUP BY memory",
-        *ids,
-        _short(goal),
-        since,
-    )
-    return {id: Evidence(*sums) for id, *sums in rows}
+def evidence(
+    session: Session, ids: Sequence[str], goal: str, shifted_at: float | None
+) -> dict[str, Evidence]:
+    """By id, the outcomes of these memories for a goal. Untried ones are left out."""
+
+    def summed(period: str, time: float) -> dict[str, Evidence]:
+        rows = session.query(
+            "SELECT memory, sum(weight), sum(weight * success), sum(weight * harmed) FROM trials "
+            f"WHERE memory IN ({marks(len(ids))}) AND goal = ? AND {period} AND success IS NOT NULL "
+            "GROUP BY memory",
+            *(*ids, _short(goal), time),
+        )
+        return {id: Evidence(*sums) for id, *sums in rows}
+
+    found = summed("time >= ?", -np.inf if shifted_at is None else shifted_at)
+    for id, earlier in () if shifted_at is None else summed("time < ?", shifted_at).items():
+        found[id] = found.get(id, Evidence())._replace(earlier=earlier)
+    return found
 
 
 def feedback(

@@ -10,7 +10,7 @@ from typing import Any
 
 from groundmem.errors import StoreError
 from groundmem.memory import database
-from groundmem.memory.database import Dialect, Header, Searchable, Session, UnavailableError, UnreachableError
+from groundmem.memory.database import Header, Searchable, Session, UnavailableError, UnreachableError
 from groundmem.memory.storage.outbox import Outbox, Writer
 from groundmem.memory.storage.postgres import server
 from groundmem.memory.storage.postgres.ivfflat import Builder
@@ -28,7 +28,6 @@ _SNAPSHOT = "ISOLATION LEVEL REPEATABLE READ READ ONLY"
 class Postgres:
     """A `Backend` that a robot can do without for a while: every write may wait in the outbox."""
 
-    dialect: Dialect = "postgres"
     patience = ROBOT_PATIENCE
 
     def __init__(self, url: str, *, read_only: bool) -> None:

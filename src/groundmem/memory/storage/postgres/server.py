@@ -15,13 +15,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import (
-    DatabaseError,
-    Dialect,
-    Session,
-    UnavailableError,
-    UnreachableError,
-)
+from groundmem.memory.database import DatabaseError, Dialect, Session, UnavailableError, UnreachableError
 from groundmem.memory.tables import schema
 
 DEFAULTS = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 5, "client_encoding": "UTF8"}
