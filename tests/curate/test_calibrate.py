@@ -264,3 +264,10 @@ def test_one_wide_opening_does_not_hide_a_modest_release(tmp_path):
         told = signal(1, wide, 1, 1, released + 1)
         save(tmp_path / str(number), gripper=signal(1, wide, 15, 15, released), action_gripper=told)
     assert changes(tmp_path, curate.calibrate(tmp_path).robot) == ["close", "release"]
+
+
+def test_a_command_is_found_although_slow_fingers_lag_behind_it(tmp_path):
+    told = np.repeat([1.0, -1.0] * 4 + [1.0], [60, 45] * 4 + [60])
+    fingers = np.convolve(np.pad(told, (15, 0), "edge"), np.ones(15) / 15, "valid")[:-1]
+    log = save(tmp_path, gripper_width=0.04 * (1 + np.pad(fingers, (4, 0), "edge")[:-4]), action_6=-told)
+    assert curate.calibrate(log).robot.signals.command == ("action_6",)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -176,6 +176,12 @@ class Channel:
         changes = ([run[lag:] - run[:-lag] for run in one.runs] for one in (self, other))
         own, theirs = (Channel("", "", runs) for runs in changes)
         return abs(own.correlation(theirs))
+
+    def delayed_to(self, reading: "Channel", rate: float) -> "Channel":
+        """A command, late by as much of 0.5 s as makes it most like the reading. Fingers are slow."""
+        shifts = range(round(rate / 2) + 1)
+        late = ([np.pad(run, (rows, 0), "edge")[: len(run)] for run in self.runs] for rows in shifts)
+        return max((replace(self, runs=runs) for runs in late), key=lambda one: abs(one.correlation(reading)))
 
     def repeats(self, other: "Channel") -> bool:
         """Whether both have the very same values."""

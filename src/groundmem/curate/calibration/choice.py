@@ -92,9 +92,10 @@ def find_reading(channels: Sequence[Channel], rate: float) -> tuple[Channel, Fin
 def find_command(reading: Channel, channels: Sequence[Channel], rate: float) -> Channel | None:
     """The channel whose commands the gripper's reading follows, if there is one."""
     commands = [c for c in varying(channels) if not c.repeats(reading) and (c.is_command or c.is_switch)]
+    late = {command: command.delayed_to(reading, rate) for command in commands}
     # An arm is bent for as long as it carries, too. But it does not move just when the fingers do.
-    commands = [c for c in commands if c.named_gripper or reading.moves_with(c, rate) > _FOLLOWS]
-    best = max(commands, key=lambda command: abs(reading.correlation(command)), default=None)
+    commands = [c for c in commands if c.named_gripper or reading.moves_with(late[c], rate) > _FOLLOWS]
+    best = max(commands, key=lambda command: abs(reading.correlation(late[command])), default=None)
     # Where an action holds the same command on another scale, that is the one which a policy gives.
     twins = (c for c in channels if best and "action" in c.name and abs(c.correlation(best)) > 0.999)
     best = best if best is None or "action" in best.name else next(twins, best)
