@@ -88,6 +88,8 @@ class Agent:
         objects: follow the objects, for `where`. If False, that is done only where a plan or prompt needs it.
         examples: a log of episodes that succeeded, such as the policy's demonstrations. They teach the judge,
             as do the memory's episodes that a person or the environment has labelled.
+        wait: `infer` waits for a pending verdict or plan instead of holding the arm. A simulator stands still
+            meanwhile, so it loses none of its steps to a slow judge.
 
     Attributes:
         paused: set it to hold the arm until it is cleared, even across a `reset`. No time-out runs meanwhile.
@@ -113,8 +115,9 @@ class Agent:
         detector: Detector | None = None,
         objects: bool = True,
         examples: str | PathLike[str] | Examples | None = None,
+        wait: bool = False,
     ) -> None:
-        self.policy, self.robot, self._shadow = policy, load_robot(robot), shadow
+        self.policy, self.robot, self._shadow, self._waits = policy, load_robot(robot), shadow, wait
         self.paused, self.taken_over, self.stride = False, False, self.robot.stride
         self.lock, self._jobs = threading.RLock(), deque[tuple[Callable[[], Any], Future[Any]]]()
         if policy is not None and not callable(getattr(policy, "infer", policy)):
@@ -335,6 +338,8 @@ class Agent:
         if self.policy is None:
             raise Error("This agent only watches. Give it a policy to call infer.")
         self._take(observation, time, inferring=True)
+        if self._waits and (self.verifying or self.planning):
+            self.wait()
         if self.holding:
             return self.hold(observation)
         pointer, told = self.pointer, self.condition(observation)

@@ -96,6 +96,9 @@ def serve(
     deadline: Annotated[
         float | None, _option("Timing", "Seconds after which the client gets the hold action.")
     ] = None,
+    wait: Annotated[
+        bool, _option("Timing", "For a simulator: reply once a verdict is in, and send no hold.", "--wait")
+    ] = False,
     stride: Annotated[
         int | None,
         _option("Timing", "Steps that the client runs between calls, if not the profile's.", min=1),
@@ -149,6 +152,7 @@ def serve(
         shadow=shadow or bool(recordings and profile.action is None),
         agent={
             "examples": examples,
+            "wait": wait,
             "verify": parse_verifiers(verify, verifier, verifier_vlm, verifier_vlm_model),
             "planner": parse_planner(planner, planner_model, planner_sees),
             "lessons": _lessons(encoder, vlm, vlm_model, lessons_key),

@@ -81,6 +81,8 @@ class Settings:
             raise Error("pause, reconnect and rejoin are numbers of seconds from 0 up.")
         if self.deadline is not None and self.shadow:
             raise Error("A shadow run changes no reply, so it cannot keep a deadline. Drop one of the two.")
+        if self.deadline is not None and self.agent.get("wait"):
+            raise Error("A reply that waits for a verdict cannot keep a deadline. Drop one of the two.")
         if (steering := self.agent.get("steering")) and self.deadline and not steering.deadline:
             steering = replace(steering, deadline=self.deadline)
             object.__setattr__(self, "agent", {**self.agent, "steering": steering})
