@@ -71,7 +71,7 @@ class Kitchen:
         self.start = np.round([self.position(plate)[:2] for plate in PLATES], 4).ravel()
 
     def step(self, action):
-        """As the benchmark's evaluation does. Its check also fails an episode that goes on after the count."""
+        """As the benchmark's evaluation does. Its check fails an episode that goes on after the count."""
         self._env._check_success(inc=True)
         self._state, _, self.success, _ = self._env.step(action)
         self.steps += 1

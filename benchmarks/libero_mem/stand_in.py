@@ -32,7 +32,9 @@ class StandIn:
 
     def __init__(self, kitchen, seed, faults):
         self._kitchen, self._faults, self._speed = kitchen, faults, np.zeros(3)
-        self._grasps, self._places, self._guesses = np.random.default_rng([seed, kitchen.task.number]).spawn(3)
+        self._grasps, self._places, self._guesses = np.random.default_rng([seed, kitchen.task.number]).spawn(
+            3
+        )
         self._grip, self._fingers = np.array(GRIPS[kitchen.task.thing]), OPEN
         self._subgoal = self._move = None
         self.has_stopped = False
@@ -68,7 +70,7 @@ class StandIn:
 
     def _place(self):
         kitchen = self._kitchen
-        spot = self._beside() if self._fails(self._places) else kitchen.plate + [0, 0, 0.006]
+        spot = self._beside() if self._fails(self._places) else np.add(kitchen.plate, [0, 0, 0.006])
         yield from self._go([*kitchen.hand[:2], TABLE + self._grip[2] + 0.14], 0.02)
         held = kitchen.hand - kitchen.thing if self._holds() else self._grip
         if np.linalg.norm((spot + held - kitchen.hand)[:2]) > 0.02:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import time
@@ -150,32 +151,55 @@ def test_without_a_dataset_the_arm_is_held_until_the_run_is_stopped(tmp_path, ch
     assert stored(tmp_path) == [True]
 
 
+def buttons(process):
+    address, query = printed_line(process, "console").split()[-1].split("?")
+    return lambda name: requests.post(f"{address}robots/arm/{name}?{query}", timeout=30).raise_for_status()
+
+
+def next_steps(folder, count):
+    (sent := folder / "sent.jsonl").touch()
+    goal, deadline = len(lines(sent)) + count, time.monotonic() + 100
+    while len(lines(sent)) < goal:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return lines(sent)[goal - count : goal]
+
+
+def test_a_hold_stops_the_way_home_between_episodes_and_forbids_it_at_the_end(tmp_path, checkpoint):
+    flags = f"--policy.path={checkpoint}", "--robot.patience=100000", "--return_to_initial_position=true"
+    with started(tmp_path, *RECORD, *flags, "--robot.homing_gate=gate") as process:
+        press, sent = buttons(process), tmp_path / "sent.jsonl"
+        printed_line(process, "On the way home")
+        press("hold")
+        (tmp_path / "gate").touch()
+        printed_line(process, "an operator holds the arm")
+        stopped = lines(sent)
+        time.sleep(0.5)
+        assert lines(sent) == stopped and stopped[-1][0] > 0
+        press("go-on")
+        printed_line(process, "Recording episode 1")
+        assert [0, 0, 0, 0, 0, 35] in lines(sent)[len(stopped) :]
+        next_steps(tmp_path, 10)
+        press("hold")
+        held = next_steps(tmp_path, 5)[-1]
+        process.send_signal(signal.SIGINT)
+        assert "Returning robot to initial position" in process.communicate(timeout=300)[0]
+    assert lines(sent)[-1] == held and held[0] > 0
+
+
 def test_an_operator_holds_the_arm_past_the_episode_and_has_the_last_word(tmp_path, checkpoint):
     flags = f"--policy.path={checkpoint}", "--robot.patience=100000", "--dataset.reset_time_s=5"
     with started(tmp_path, *RECORD, *flags, "--strategy.times=2") as process:  # It cannot be done twice.
-        address, query = printed_line(process, "console").split()[-1].split("?")
-
-        def press(button):
-            requests.post(f"{address}robots/arm/{button}?{query}", timeout=30).raise_for_status()
-
-        def await_steps(count):
-            sent = tmp_path / "sent.jsonl"
-            sent.touch()
-            goal, deadline = len(lines(sent)) + count, time.monotonic() + 100
-            while len(lines(sent)) < goal:
-                assert time.monotonic() < deadline
-                time.sleep(0.1)
-            return lines(sent)[goal - count : goal]
-
-        await_steps(5)
+        press = buttons(process)
+        next_steps(tmp_path, 5)
         press("hold")
         press("failure")
-        assert len({tuple(action) for action in await_steps(30)[3:]}) == 1
+        assert len({tuple(action) for action in next_steps(tmp_path, 30)[3:]}) == 1
         press("go-on")
         printed_line(process, "Reset the environment")
         press("success")
         printed_line(process, "Recording episode 1")
-        await_steps(5)
+        next_steps(tmp_path, 5)
         press("unknown")
         assert process.communicate(timeout=300) and process.returncode == 0
     outcomes = pq.read_table(tmp_path / "recorded/data")["outcome"].to_pylist()

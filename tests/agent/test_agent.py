@@ -215,6 +215,23 @@ def test_a_step_given_twice_counts_once(steps, dated):
     assert [(e.frame, e.verdict) for e in twice.events] == [(e.frame, e.verdict) for e in plain.events]
 
 
+@pytest.mark.parametrize("noise", [0, 0.002])
+@pytest.mark.parametrize("run_of_each", [1, 3, 5])
+def test_undated_calls_are_as_far_apart_as_the_chunks_show(run_of_each, noise):
+    steps, random = Stage().pick().put().wait(20).steps, np.random.default_rng(0)
+    path = np.array([[number / 200, *step["hand"][1:], step["width"]] for number, step in enumerate(steps)])
+
+    def policy(heard):
+        return {"actions": path[heard["row"] :][:8] + random.normal(0, noise, (8, 4))}
+
+    agent, dates = gm.Agent(policy, replace(robot(), stride=5)), []
+    agent.reset(gm.Plan("wipe it", (gm.Subgoal("other", "wipe it"),)))
+    for row in range(0, len(steps) - 8, run_of_each):
+        agent.infer({**steps[row], "row": row})
+        dates.append(agent.monitor.progress.latest.index)
+    assert set(np.diff(dates)[6:]) == {run_of_each}
+
+
 def test_calls_alone_are_a_stride_apart(steps):
     agent = started(replace(robot(), stride=2))
     run(agent, steps[::2])

@@ -75,6 +75,17 @@ def test_the_arm_is_held_and_no_time_out_runs_until_the_verdicts_own_in_real_sec
     assert (agent.stuck, len(slow.asked)) == (True, 1)
 
 
+def test_an_agent_that_waits_spends_no_step_on_holding_until_the_plan_is_done():
+    class Late:
+        def judge(self, attempt):
+            return in_background(lambda: time.sleep(0.05) or YES)
+
+    agent, calls = started(Late(), "put two blocks in the bowl", wait=True)
+    steps = Stage().pick().put().pick().put().steps
+    states = [(agent.infer(step), agent.verifying, agent.done)[1:] for step in steps]
+    assert agent.done and states.count((False, False)) == len(calls) and (True, False) not in states
+
+
 def test_an_unknown_may_ask_to_be_asked_again():
     agent, _ = started(slow := Promises())
     step = until_verifying(agent)

@@ -2,8 +2,10 @@
 
 # mypy: disable-error-code="import-not-found, misc, untyped-decorator"
 
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, ClassVar
@@ -16,6 +18,7 @@ from lerobot.utils.constants import SUCCESS
 
 from groundmem.adapters.lerobot_engine import SubgoalEngine
 from groundmem.agent import Agent
+from groundmem.errors import Error
 from groundmem.memory.search.wording import OUTCOMES
 from groundmem.robot import load_robot
 from groundmem.steering import Steering
@@ -82,6 +85,9 @@ class _WithAgent(RolloutStrategy):
     def __init__(self, config: Flags) -> None:
         super().__init__(config)
         self._opened = ExitStack()
+        self._is_held: Callable[[], bool] = bool
+        self._waits_for_operator: Callable[[], bool] = bool
+        """False once the run is being stopped."""
 
     def setup(self, ctx: RolloutContext) -> None:
         flags = self.config
@@ -95,13 +101,35 @@ class _WithAgent(RolloutStrategy):
         console = self._opened.enter_context(Console(agent, flags.console_host, flags.console_port))
         print(f"groundmem's console: {console.url}", flush=True)
         ctx.policy.inference = SubgoalEngine(ctx, agent)
+        self._is_held = lambda: agent.paused
         super().setup(ctx)
 
     def teardown(self, ctx: RolloutContext) -> None:
-        if isinstance(ctx.policy.inference, SubgoalEngine) and ctx.policy.inference.agent.paused:
-            ctx.runtime.cfg.return_to_initial_position = False  # An operator's hold forbids that move.
+        self._waits_for_operator = bool
         with self._opened:
             super().teardown(ctx)
+
+    def return_to_initial_position(self, hw: Any, **timing: float) -> bool:
+        """LeRobot's own move. An operator's hold stops it, and it begins anew from where the arm is then."""
+        arm, stopped = hw.robot_wrapper, False
+
+        def send_action(action: Any) -> None:
+            nonlocal stopped
+            if stopped := self._is_held():
+                raise Error("an operator holds the arm")
+            arm.send_action(action)
+
+        guarded = SimpleNamespace(
+            send_action=send_action,
+            get_observation=arm.get_observation,
+            hardware_failure=arm.hardware_failure,
+        )
+        while not super().return_to_initial_position(replace(hw, robot_wrapper=guarded), **timing):
+            while self._is_held() and self._waits_for_operator():
+                time.sleep(0.05)
+            if self._is_held() or not stopped:
+                return False
+        return True
 
 
 class Groundmem(_WithAgent, BaseStrategy):
@@ -119,6 +147,9 @@ class GroundmemEpisodic(_WithAgent, EpisodicStrategy):
 
     def _policy_loop(self, ctx: RolloutContext, events: dict[str, bool], dataset: Any, **rest: Any) -> None:
         agent, held = ctx.policy.inference.agent, 0
+        self._waits_for_operator = lambda: (
+            not (events["stop_recording"] or ctx.runtime.shutdown_event.is_set())
+        )
 
         def add_frame(frame: dict[str, Any]) -> None:
             nonlocal held
@@ -130,8 +161,7 @@ class GroundmemEpisodic(_WithAgent, EpisodicStrategy):
         recorder = SimpleNamespace(add_frame=add_frame)
         loop = partial(super()._policy_loop, ctx=ctx, events=events, dataset=recorder, **rest)
         loop()
-        # LeRobot next moves the arm to its start, which an operator's hold forbids.
-        while agent.paused and not (events["stop_recording"] or ctx.runtime.shutdown_event.is_set()):
+        while agent.paused and self._waits_for_operator():  # LeRobot would next hand the arm to its leader.
             loop(control_time_s=0.1)
         events["exit_early"] = False  # Left set by the last frame, it would skip the time to reset the scene.
         self.hold_control_state(ctx.hardware)

@@ -1,7 +1,6 @@
 """A frozen policy, wrapped so that it keeps count and remembers."""
 
 import threading
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from concurrent.futures import Future
@@ -16,6 +15,7 @@ from groundmem.agent.episode import Ending, Hook, LiveEpisode
 from groundmem.agent.examples import Examples
 from groundmem.agent.hold import Hold
 from groundmem.agent.hooks import CorrectionHook, RecallHook
+from groundmem.agent.monitor import Monitor
 from groundmem.agent.recorder import Recorder
 from groundmem.agent.starting import Demonstration, Starter
 from groundmem.agent.steering import SteeringHook
@@ -23,7 +23,7 @@ from groundmem.corrections import CorrectionStore
 from groundmem.corrections.settings import Corrections
 from groundmem.episode import Event
 from groundmem.errors import Error, LessonError, PlanError, ProfileError
-from groundmem.frame import Mark, Observation, Picture
+from groundmem.frame import Observation
 from groundmem.lessons.preamble import Preamble
 from groundmem.lessons.settings import Lessons
 from groundmem.memory import Decision, Memory, checks
@@ -94,8 +94,10 @@ class Agent:
     Attributes:
         paused: set it to hold the arm until it is cleared, even across a `reset`. No time-out runs meanwhile.
         taken_over: a person has the arm.
-        stride: the steps from one `infer` to the next, by which frames without a time are dated.
+        stride: the steps from one `infer` to the next, by which frames without a time are dated, unless the
+            policy's chunks show that fewer are run.
         lock: is held while the agent changes, and never while the policy infers.
+        monitor: shows the cameras to another thread, and runs its jobs between two steps.
     """
 
     def __init__(
@@ -119,7 +121,8 @@ class Agent:
     ) -> None:
         self.policy, self.robot, self._shadow, self._waits = policy, load_robot(robot), shadow, wait
         self.paused, self.taken_over, self.stride = False, False, self.robot.stride
-        self.lock, self._jobs = threading.RLock(), deque[tuple[Callable[[], Any], Future[Any]]]()
+        self.lock = threading.RLock()
+        self.monitor = Monitor(self.lock)
         if policy is not None and not callable(getattr(policy, "infer", policy)):
             raise Error(
                 f"A policy has infer(obs) or is a function, and a {type(policy).__name__} is neither."
@@ -455,29 +458,6 @@ class Agent:
         if self._recorder and episode.started and not self._recorder.notebook.memory.read_only:
             self._ended = self._recorder.label_later(episode, stored)
 
-    @_locked
-    def view(self) -> dict[str, tuple[Picture, list[Mark]]]:
-        """By camera, the latest picture and the boxes to draw on it. One that is made on demand is made."""
-        if self._episode is None or (frame := self._episode.progress.latest_filmed) is None:
-            return {}
-        marks, views = self._episode.marks(), {}
-        for camera, picture in frame.pictures.items():
-            made = picture if picture.size else Picture(picture.rgb)
-            views[camera] = made, [mark for mark in marks if mark.camera == camera]
-        return views
-
-    @_locked
-    def between_steps(self, job: Callable[[], T]) -> Future[T]:
-        """Run another thread's job now, or at the next step if images are made on demand.
-
-        Such images may belong to the control thread, as a simulator's do.
-        """
-        self._jobs.append((job, future := Future[T]()))
-        frame = self._episode.progress.latest_filmed if self._episode else None
-        if frame is None or all(picture.size for picture in frame.pictures.values()):
-            self._run_jobs()
-        return future
-
     def finish(self, success: bool | None = None) -> str | None:
         """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.
 
@@ -556,6 +536,7 @@ class Agent:
         plan = episode.progress.plan if episode else None
         self._prompts = plan, self._conditioning.prompts(plan) if plan else []
         self._episode, self._ending = episode, (None, "whole")
+        self.monitor.progress = episode.progress if episode else None
         self._hold, self._ended = Hold(self.robot), Future[None]()
         self._ended.set_result(None)
 
@@ -569,18 +550,9 @@ class Agent:
             raise PlanError("This episode is finished. Call reset() to start the next.")
         return self._current()
 
-    def _run_jobs(self) -> None:
-        while self._jobs:
-            job, future = self._jobs.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except Exception as error:  # noqa: BLE001 (whoever waits for the job gets it)
-                    future.set_exception(error)
-
     @_locked
     def _take(self, observation: Observation, time: float | None, inferring: bool) -> list[Event]:
-        self._run_jobs()
+        self.monitor.run_jobs()
         if inferring and self.taken_over and not self.paused:  # They may have moved it since the last call.
             self.taken_over = False
             self._hold.unlatch()
@@ -597,7 +569,7 @@ class Agent:
         if self._episode is None or self._episode.labelled:
             return []
         episode, events, before = self._running(), [], self._episode.clock.now
-        stride = min(self.stride, self._hold.horizon or self.stride)  # No client runs more than it was given.
+        stride = self._hold.overlap.stride(self.stride)
         frames, self._starter.watched = episode.frames(observation, time, inferring, stride), None
         if self.paused and frames and before is not None:
             episode.progress.state.postpone(frames[-1].time - before)

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 from math import isfinite
 
+import numpy as np
+
 from groundmem.errors import ObservationError
+from groundmem.frame import Vector
 from groundmem.robot import Robot
+
+_CHUNKS = 5
+"""So many pairs of chunks that are not level show how they overlap."""
 
 
 @dataclass
@@ -45,3 +51,27 @@ class Clock:
     def tick(self, time: float, robot: Robot) -> None:
         """Move on to a step at `time`, in seconds. Its number skips the steps that were not sent."""
         self.now, self.index = time, max(self.index + 1, round(time * robot.rate))
+
+
+class Overlap:
+    """Tells how many steps of each chunk a client runs: a chunk begins where the last one had got to."""
+
+    def __init__(self) -> None:
+        self._last: Vector | None = None
+        self._pairs, self._gaps = 0, np.zeros(0)
+        """By row, how far the chunks began from that row of the one before, in total."""
+
+    def note(self, rows: Vector) -> None:
+        """Take in the policy's next chunk."""
+        last, self._last = self._last, rows
+        if last is None or last.shape != rows.shape:
+            self._pairs, self._gaps = 0, np.zeros(len(rows))
+        elif np.ptp(gaps := np.abs(last - rows[0]).sum(axis=1)) > 0:
+            self._pairs, self._gaps = self._pairs + 1, self._gaps + gaps
+
+    def stride(self, usual: int) -> int:
+        """The `usual` one, unless the chunks are shorter, or a lower one fits them twice as well."""
+        gaps = self._gaps[: usual + 1]
+        if self._pairs >= _CHUNKS and (best := int(gaps.argmin())) and 2 * gaps[best] < gaps[-1]:
+            return best
+        return min(usual, len(self._gaps) or usual)

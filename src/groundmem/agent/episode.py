@@ -16,7 +16,7 @@ from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
 from groundmem.episode import Event
 from groundmem.errors import LogError, ObservationError
-from groundmem.frame import Frame, Mark, Observation, Picture, newest_marks
+from groundmem.frame import Frame, Observation, Picture
 from groundmem.lessons.notebook import Experience
 from groundmem.memory import Decision
 from groundmem.progress import Progress
@@ -96,21 +96,6 @@ class LiveEpisode:
         plain = progress.has_plainly_failed and (ending == "left" or progress.pointer.stuck)
         cut_off = ending != "whole" and progress.subgoal is not None and not plain
         return progress.success if reported is None and not cut_off else reported
-
-    def marks(self) -> list[Mark]:
-        """The newest box of each target that was pointed out, each tracked object and each judged thing."""
-        progress, scene, now = self.progress, self.progress.scene, self.clock.index
-        marks = [mark for event in progress.events for mark in event.marks]
-        # A hand camera has moved on since any verdict.
-        marks = [mark for mark in marks if mark.camera not in progress.robot.cameras_on("hand")]
-        for name in {subgoal.target for subgoal in progress.plan.subgoals}:
-            if name and (found := scene.locate(name, tracked=False)) and found.pixel and found.reach:
-                corners = found.pixel + np.outer([-1, 1], found.reach)
-                left, top, right, bottom = (corners / scene.first[scene.camera].rgb.shape[1::-1]).flat
-                marks.append(Mark(name, scene.camera, now, (left, top, right, bottom)))
-        if scene.objects and scene.objects.up_to_date:
-            marks += scene.objects.marks(now)
-        return newest_marks(marks, now)
 
     def frames(
         self, observation: Observation, time: float | None, inferring: bool, stride: int

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from groundmem.agent.chunks import Chunk, NamedChunk, chunk_of, is_pose
+from groundmem.agent.clock import Overlap
 from groundmem.errors import ObservationError, ProfileError
 from groundmem.frame import Frame, Observation, Vector
 from groundmem.robot import Robot
@@ -37,17 +38,14 @@ class Hold:
         self._taken_over = False
         self._first_command: float | None = None
         self._least_command = np.inf
-
-    @property
-    def horizon(self) -> int:
-        """How many actions the policy's last reply had. 0 before the first."""
-        return len(self._chunk.rows) if self._chunk else 0
+        self.overlap = Overlap()
 
     def note(self, reply: Any, index: int) -> None:
         """The policy has answered at step `index`, so the arm may move again."""
         self._latched, self._taken_over = None, False
         if chunk := chunk_of(reply, self._robot):
             self._chunk, self._chunk_index = chunk, index
+            self.overlap.note(chunk.rows)
             if chunk.gripper is not None:
                 commands = chunk.rows[:, chunk.gripper]
                 self._least_command = min(self._least_command, commands.min())

@@ -65,6 +65,8 @@ class Gripper(Record, frozen=True):
     """False where the only signal is the command, which says nothing of what the fingers hold."""
     stroke: Annotated[float, Meta(gt=0, le=1)] | None = None
     """For fingers that are not always opened fully: moving this far is a release or a closing too."""
+    parks_shut: bool = False
+    """Episodes may begin with the fingers shut. Otherwise that is a sign of a reversed reading."""
 
     def __post_init__(self) -> None:
         if self.open == self.shut or not np.isfinite([self.open, self.shut]).all():

@@ -108,7 +108,7 @@ class Console:
         cameras = {}
         if agent := self._agents.get(name):
             with suppress(Error):
-                views = _ask(agent, agent.view)
+                views = _ask(agent, agent.monitor.view)
                 cameras = {camera: (*_shown(one.rgb), marks) for camera, (one, marks) in views.items()}
         page = render("groundmem.web", "panel.html", robots=robots, name=name, cameras=cameras)
         return HTMLResponse(page.encode(errors="replace"))
@@ -138,7 +138,7 @@ class Console:
 
 
 def _ask(agent: Agent, job: Callable[[], T]) -> T:
-    futures.wait([answer := agent.between_steps(job)], _PATIENCE)
+    futures.wait([answer := agent.monitor.submit(job)], _PATIENCE)
     if answer.cancel():
         raise Error("The control loop is not running, so nothing was done.")
     return answer.result()

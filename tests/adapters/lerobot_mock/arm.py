@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ OPEN, CUBE = 35.0, 10.0
 class MockArmConfig(RobotConfig):
     holds: bool = True
     patience: int = 120
+    # On its way home the arm waits until this file exists.
+    homing_gate: str = "."
 
 
 class MockArm(Robot):
@@ -29,6 +32,7 @@ class MockArm(Robot):
     def __init__(self, config):
         super().__init__(config)
         self.supports_position_hold, self.patience = config.holds, config.patience
+        self.gate = Path(config.homing_gate)
         self.pose, self.cube, self.last, self.repeats = [0.0] * 5 + [OPEN], "on the table", None, 0
 
     def get_observation(self):
@@ -38,6 +42,10 @@ class MockArm(Robot):
         sent = [action[key] for key in KEYS]
         with Path("sent.jsonl").open("a") as log:
             print(json.dumps(sent), file=log)
+        if sent[4] % 1 and not self.gate.exists():  # The stand-in gives this joint only whole numbers.
+            print("On the way home", flush=True)
+            while not self.gate.exists():
+                time.sleep(0.01)
         if self.cube == "on the table" and sent[5] < CUBE:
             self.cube = "in the hand"
         elif self.cube == "in the hand" and sent[5] > CUBE:
