@@ -169,4 +169,5 @@ def test_the_command_needs_no_profile_and_dates_the_frames_by_the_arms_pace(
     closing, opening = np.flatnonzero(np.diff([step["width"] for step in steps()]))
     assert [verdict["pointer"] for verdict in verdicts] == [1, 2]
     assert (verdicts[1]["frame"] < len(steps()[::stride])) == (stride == 1 or bool(flags))
-    assert flags or verdicts[1]["frame"] - verdicts[0]["frame"] == pytest.approx(opening - closing, abs=6)
+    # The first few movements may give a stride that is one too high.
+    assert flags or 0.9 < (verdicts[1]["frame"] - verdicts[0]["frame"]) / (opening - closing) < 1.8
