@@ -33,7 +33,7 @@ class Hand:
 def follow(instruction, hand, at=HANDLE, decisive=True, **options):
     signals = Signals(("state[6]",), position=("state[0:3]",), orientation=("state[3:6]",))
     agent = gm.Agent(None, replace(robot(decisive), signals=signals, cameras={}), **options)
-    agent.reset(instruction, dict.fromkeys(("drawer", "stove", "bowl"), at) if at else {})
+    agent.reset(instruction, dict.fromkeys(("drawer", "stove", "bowl", "button"), at) if at else {})
     for step in hand.steps:
         agent.observe(step)
     agent.finish()
@@ -102,6 +102,30 @@ def test_closing_what_stood_open_takes_the_distance_on_trust():
 )
 def test_a_knob_must_be_held_and_turned_in_place(instruction, hand, expected):
     assert verdicts(instruction, hand) == expected
+
+
+@pytest.mark.parametrize("yaw", [1.2, -1.2])
+def test_a_knob_with_no_light_gives_no_success_whichever_way_it_is_turned(yaw):
+    agent = follow("turn on the stove", Hand().work(yaw=yaw), memory=":memory:")
+    assert (agent.done, agent.memory.get(agent.finish()).success) == (True, None)
+
+
+@pytest.mark.parametrize(
+    ("hand", "expected"),
+    [
+        (Hand().move(z=-0.1).move(), [()]),
+        (Hand().move(z=-0.1).move().move().move(z=0.1), [()]),
+        (Hand().move(z=-0.1).move(z=0.1).move(z=-0.1).move(z=0.1), [(), ()]),
+        (Hand().move(x=-0.2).move(z=-0.1).move(x=0.4).move(), []),
+        (Hand().move(x=-0.2).move(z=-0.2).move(x=0.2).move(), []),
+        (Hand().move(z=-0.3).move(), []),
+        (Hand().move(x=-0.2).move(z=-0.1).move(x=0.2).move(), [("target",)]),
+    ],
+    ids=["once", "held down", "twice", "swept past", "beneath", "down past it", "from the side"],
+)
+def test_a_press_comes_from_above_and_ends_on_the_button(hand, expected):
+    events = follow("press the button twice", hand, at=(0.4, 0, 0)).events
+    assert [event.unchecked for event in events if event.verdict == "achieved"] == expected
 
 
 def pouring(**turn):

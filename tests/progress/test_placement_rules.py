@@ -59,7 +59,7 @@ class Table:
         held = [self.hand] if self.opening == 0.5 else []
         for cube in self.cubes + held:
             cv2.circle(front, FRONT.project(cube, front).astype(int), 5, RED, -1)
-        wrist[20:44, 20:44] = RED if held else TABLE
+        wrist[20:44, 20:44], wrist[20:44, 12:18] = RED if held else TABLE, GREY  # And a finger.
         pictures = {"front": Picture(front), "wrist": Picture(wrist)}
         for _ in range(steps):
             index = len(self.frames)
@@ -125,6 +125,14 @@ def test_a_cube_that_is_already_sliding_out_of_the_grip_is_known_by_its_colour()
 def test_a_cube_on_the_near_rim_is_not_inside_although_it_shows_there():
     assert Table().let_go((0.062, 0), lands=(0.062, 0, 0.04)).verdict() == "failed"
     assert Table().let_go((0.01, 0), lands=(0.01, 0, 0.0)).verdict() == "achieved"
+
+
+@pytest.mark.parametrize(
+    ("where", "y", "unchecked"), [("in", 0.047, ("target",)), ("in", 0.03, ()), ("on", 0.047, ())]
+)
+def test_a_cube_that_may_rest_on_a_containers_rim_is_not_confirmed(where, y, unchecked):
+    event = Table().let_go((0, y), lands=(0, y, 0)).event(where)
+    assert (event.verdict, event.unchecked) == ("achieved", unchecked)
 
 
 def test_a_cube_that_turned_up_during_the_carry_is_not_the_carried_one():

@@ -18,8 +18,8 @@ Mask = NDArray[np.bool_]
 
 CHANGED = 30
 """Levels by which some channel differs from the background."""
-IN_HAND = 0.07
-"""Image widths from the hand within which a held object shows."""
+IN_HAND = 0.08
+"""Image widths from the hand within which a held object shows. Its centre lies within half of that."""
 _SMALLEST_BLOB, _LARGEST_BLOB = 1.5e-4, 0.05
 """The share of the image that one of `blobs` takes up."""
 
@@ -27,6 +27,7 @@ SMALLEST, LARGEST = 2.5e-4, 0.08
 """A tracked object's share of the image."""
 _DISTINCT = 20
 """Levels by which some channel of another colour differs."""
+_FILLED = 255
 
 Slices = tuple[slice, slice]
 
@@ -47,15 +48,24 @@ def changed(image: Image, background: Image) -> Mask:
     return difference(image, background) > CHANGED
 
 
+def from_the_edge(labels: NDArray[np.uint8]) -> Mask:
+    """The arm: each patch of one label, other than 0, that reaches the image's edge."""
+    filled, (height, width) = labels.copy(), labels.shape
+    seeds = [(x, y) for y in (0, height - 1) for x in _run_starts(labels[y])]
+    seeds += [(x, y) for x in (0, width - 1) for y in _run_starts(labels[:, x])]
+    for x, y in seeds:
+        if 0 < filled[y, x] < _FILLED:
+            cv2.floodFill(filled, None, (x, y), (_FILLED,), flags=8)
+    return np.asarray(filled == _FILLED)
+
+
 def blobs(mask: Mask) -> list[tuple[Vector, Mask]]:
-    """Patches of an object's size, with their centres. What reaches the image's edge is the arm."""
-    _, labels, stats, centres = cv2.connectedComponentsWithStats(opened(mask).view(np.uint8))
-    return [
-        (centres[label] + 0.5, labels == label)
-        for label, (left, top, width, height, area) in enumerate(stats)
-        if _SMALLEST_BLOB < area / mask.size < _LARGEST_BLOB
-        and min(left, top, mask.shape[1] - left - width, mask.shape[0] - top - height) > 0
-    ]
+    """Patches of an object's size that are not the arm, with their centres."""
+    solid = opened(mask).view(np.uint8)
+    _, labels, stats, centres = cv2.connectedComponentsWithStats(solid * ~from_the_edge(solid))
+    shares = stats[:, cv2.CC_STAT_AREA] / mask.size
+    sized = np.flatnonzero((shares > _SMALLEST_BLOB) & (shares < _LARGEST_BLOB))
+    return [(centres[label] + 0.5, labels == label) for label in sized]
 
 
 def distances(image: Image, centre: Vector | Sequence[float], reach: Sequence[float]) -> Vector:
@@ -69,14 +79,6 @@ def unpadded(image: Image) -> Image:
     lit = np.flatnonzero(image.reshape(len(image), -1).any(axis=1))
     bar = min(lit[0], len(image) - 1 - lit[-1]) if len(lit) > 16 else 0
     return image[bar : len(image) - bar]
-
-
-def box_mask(image: Image, box: Box) -> Mask:
-    """The pixels of a box that is given in fractions of the image."""
-    left, top, right, bottom = np.round(np.tile(image.shape[1::-1], 2) * box).astype(int)
-    mask = np.zeros(image.shape[:2], dtype=bool)
-    mask[top:bottom, left:right] = True
-    return mask
 
 
 class Components(NamedTuple):
@@ -148,6 +150,10 @@ def paint(canvas: Mask, left: int, top: int, mask: Mask) -> None:
     """Set a mask's pixels in a canvas."""
     there, here = _overlap(canvas.shape, left, top, mask.shape)
     canvas[there] |= mask[here]
+
+
+def _run_starts(line: NDArray[np.uint8]) -> list[int]:
+    return [0, *(np.flatnonzero(line[1:] != line[:-1]) + 1).tolist()]
 
 
 def _square(radius: int) -> NDArray[np.uint8]:

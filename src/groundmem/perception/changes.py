@@ -7,26 +7,18 @@ from math import dist
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from groundmem.frame import Frame, Image, Vector, filmed
-from groundmem.perception.blobs import (
-    CHANGED,
-    IN_HAND,
-    Mask,
-    blobs,
-    box_mask,
-    changed,
-    distances,
-    grown,
-    spread,
-    unpadded,
-)
+from groundmem.frame import Frame, Image, Vector, crop, filmed
+from groundmem.perception.blobs import IN_HAND, Mask, blobs, changed, distances, grown, unpadded
+from groundmem.perception.colours import HUES, SHADES, Shades, colour_shares, confusable, shade_of, shades_of
 from groundmem.perception.scene import Scene
+from groundmem.robot.target import Colour
 from groundmem.scene_object import SceneObject
 
-_BINS = (12, 12, 4)
-"""Of red's share, green's share and brightness. Unlike CIELAB, shares survive another camera's exposure."""
+_EMPTY_GRIP, _FULL_GRIP = 0.15, 0.12
+"""Shares of the grip: from which a colour is the hand's or the table's, and from which it is an object's."""
+_COMMON, _RARE = 0.05, 0.01
+"""Shares of the scene: from which a colour tells no object, and below which a like one is the object's."""
 
 _APART = 0.06
 """Metres that the hand moves between the two frames of a look."""
@@ -47,17 +39,19 @@ class ObjectChange:
         self._carry = filmed(carry, scene.camera, at_most=5)
         assert target.pixel is not None and target.reach is not None
         self._reach, self._radii = target.reach, distances(background, target.pixel, target.reach)
-        self._palette = _palette(scene, background, background[self._radii < 1], carry)
-        self._background = background
-        if self._palette is not None:
+        # An object that slips has left the grip by the end of the carry.
+        colour = held_colour(scene, carry) or held_colour(scene, carry[: len(carry) // 2 + 1])
+        shades = _shades(background)
+        self._own, self._background = _own_shades(colour, shades, self._radii < 1), background
+        if self._own is not None:
             # The object may go back to where it, or its twin, lay at first.
-            objects = grown(self._palette[_colour_bins(background)], 1).view(np.uint8)
+            objects = grown(self._own[shades], 1).view(np.uint8)
             self._background = np.asarray(cv2.inpaint(background, objects, 2, cv2.INPAINT_TELEA))
 
     @property
     def knows_colour(self) -> bool:
-        """Whether a camera on the hand has shown the object's own colours."""
-        return self._palette is not None
+        """Whether a camera on the hand has shown the object's colour."""
+        return self._own is not None
 
     def arrivals(self, earlier: Frame, now: Frame, dropped: bool) -> list[tuple[Vector, bool]]:
         """The pixel of each new object in `now`, and whether it has lain still since `earlier`.
@@ -71,7 +65,7 @@ class ObjectChange:
     def fell_back(self, now: Frame) -> bool:
         """Whether it lies where it was taken from. A short carry never shows that spot bare."""
         taken, image = self._scene.pixel(self._carry[0].position), self._scene.image(now)
-        if taken is None or self._palette is None:
+        if taken is None or self._own is None:
             return False
         objects = blobs(self._coloured(now, self._changed(now)))
         return any(np.hypot(*(pixel - taken)) < IN_HAND / 2 * image.shape[1] for pixel, _ in objects)
@@ -98,7 +92,7 @@ class ObjectChange:
         """Look-alikes that turned up during the carry: they showed away from the hand while it still held."""
         last = self._carry[-1]
         hand, others = self._scene.pixel(last.position), np.zeros(self._radii.shape, bool)
-        if hand is not None and self._palette is not None:
+        if hand is not None and self._own is not None:
             for pixel, blob in blobs(self._new(last)):
                 others[blob] = np.hypot(*(pixel - hand)) > IN_HAND * len(others.T)
         return grown(others, 2)
@@ -108,48 +102,41 @@ class ObjectChange:
 
     def _coloured(self, frame: Frame, among: Mask) -> Mask:
         """Those of some pixels that have the object's colours, or all of them if these are not known."""
-        if self._palette is not None and among.any():
-            among[among] = self._palette[_colour_bins(self._scene.image(frame)[among])]
+        if self._own is not None and among.any():
+            among[among] = self._own[_shades(self._scene.image(frame)[among][None])[0]]
         return among
 
 
-def _palette(scene: Scene, background: Image, target: Image, carry: Sequence[Frame]) -> Mask | None:
-    """The colours that fill the grip during the carry and are rare otherwise. None if there are none."""
+def held_colour(scene: Scene, frames: Sequence[Frame]) -> Colour | None:
+    """The one colour that fills the hand camera's grip in these frames, and not in its first image."""
     name = scene.robot.hand_camera or ""
-    camera, frames = scene.robot.cameras.get(name), filmed(carry, name, at_most=3)
-    if camera is None or camera.grip is None or not frames:
+    camera, shown = scene.robot.cameras.get(name), filmed(frames, name, at_most=2)
+    if camera is None or camera.grip is None or not shown:
         return None
-    views = [unpadded(frame.pictures[name].rgb) for frame in frames]
-    grip = box_mask(views[0], camera.grip)
-    # The target shows around the object for all of a short carry.
-    others = background, unpadded(scene.first[name].rgb)
-    common = np.max([*map(_shares, others), _shares(target) / 10], axis=0)
-    for holding in (views, views[:2]):  # An object that slips has left its place by the last view.
-        steady = grip & (spread(holding) < 2 * CHANGED)
-        held = _shares(views[0][steady]) * steady.sum() / grip.sum()
-        own = held > np.maximum(6 * common, max(0.04, held.max() / 8))
-        if own.any():
-            break
-    # Other faces and other cameras shade it differently, so neighbouring colours count unless common.
-    near = np.pad(own.reshape(_BINS), 1)
-    for axis in range(3):
-        near = near | np.roll(near, 1, axis) | np.roll(near, -1, axis)
-    palette: Mask = own | (near[1:-1, 1:-1, 1:-1].ravel() & (common < 0.01))
-    return palette if own.any() else None
+    pictures = scene.first[name], *(frame.pictures[name] for frame in shown)
+    empty, *full = (colour_shares(crop(unpadded(picture.rgb), camera.grip)) for picture in pictures)
+    held = np.where(empty < _EMPTY_GRIP, np.min(full, axis=0), 0)
+    second, most = np.sort(held)[-2:]
+    return list(HUES)[held.argmax()] if most > max(_FULL_GRIP, 3 * second) else None
 
 
-def _colour_bins(image: Image) -> NDArray[np.int16]:
-    # The offset keeps the shares of near-black pixels from being noise.
-    red, green, blue = (image[..., channel] + np.float32(12) for channel in range(3))
-    total = red + green + blue
-    reds, greens = ((share * _BINS[0] / total + 0.5).astype(np.int16) for share in (red, green))
-    brightness = (total * (_BINS[2] / 802)).astype(np.int16)
-    return np.asarray((reds * _BINS[1] + greens) * _BINS[2] + brightness)
+def _own_shades(colour: Colour | None, background: Shades, at_target: Mask) -> Mask | None:
+    """For each shade, whether it shows an object of this colour. None if the scene has much of the colour."""
+    # The target counts apart, since it shows around the object for all of a short carry.
+    common = np.maximum(_shares(background), _shares(background[at_target]) / 10)
+    if colour is None or common[shade_of(colour)] > _COMMON:
+        return None
+    # Another camera may shift the hue to its neighbour.
+    alike = [shade_of(hue) for hue in HUES if confusable(colour, hue) and common[shade_of(hue)] < _RARE]
+    return np.isin(np.arange(SHADES), [shade_of(colour), *alike])
 
 
-def _shares(pixels: Image) -> Vector:
-    sample = pixels.reshape(-1, 3)[::5]
-    return np.bincount(_colour_bins(sample), minlength=np.prod(_BINS)) / max(len(sample), 1)
+def _shares(shades: Shades) -> Vector:
+    return np.bincount(shades.ravel(), minlength=SHADES) / max(shades.size, 1)
+
+
+def _shades(image: Image) -> Shades:
+    return shades_of(np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2HSV)), np.ones(image.shape[:2], bool))
 
 
 def _rested(was: Mask, now: Mask) -> bool:

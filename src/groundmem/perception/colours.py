@@ -3,7 +3,6 @@
 A pixel's shade is the name of its hue, or none. Light and shadow leave that alone.
 """
 
-from collections.abc import Sequence
 from functools import cache
 from typing import cast
 
@@ -12,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.frame import Image, Vector
-from groundmem.perception.blobs import Mask, box_mask, unpadded
+from groundmem.perception.blobs import Mask
 from groundmem.robot.target import Colour
-from groundmem.scene_object import Box
 
 HUES: dict[Colour, tuple[int, int]] = {
     "red": (0, 12),
@@ -47,7 +45,6 @@ _SAME_HUE, _SAME_SATURATION, _TINTED = 3, 15, 40
 """In OpenCV's HSV: what a shadow may change, and the saturation that a surface needs to show one as such."""
 _DEEPEST = 0.35
 """The share of the light that is left in a shadow."""
-_FILLED = 255
 
 
 def confusable(first: Colour, second: Colour) -> bool:
@@ -80,17 +77,15 @@ def colour_strength(hsv: Image, colour: str) -> float:
     )
 
 
-def held_colour(images: Sequence[Image], empty: Image, grip: Box) -> Colour | None:
-    """The one colour that fills the grip in all these wrist images, and not in that of an empty hand."""
+def colour_shares(image: Image) -> Vector:
+    """For each of the `HUES`, the share of an RGB image that plainly has it."""
+    sample = np.ascontiguousarray(image[::3, ::3])
+    return np.array([coloured(sample, colour).mean() for colour in HUES])
 
-    def shares(image: Image) -> Vector:
-        view = unpadded(image)
-        pixels = view[box_mask(view, grip)][None, ::7]
-        return np.array([coloured(np.ascontiguousarray(pixels), colour).mean() for colour in HUES])
 
-    held = np.where(shares(empty) < 0.15, np.min([shares(image) for image in images], axis=0), 0)
-    second, most = np.sort(held)[-2:]
-    return list(HUES)[held.argmax()] if most > max(0.12, 3 * second) else None
+def shade_of(colour: Colour) -> int:
+    """Its number among the `Shades`."""
+    return NEUTRAL + 1 + list(HUES).index(colour)
 
 
 def _apart(hues: Vector, hue: Vector | float) -> Vector:
@@ -117,24 +112,9 @@ def only_shaded(hsv: Image, before: Image) -> Mask:
     return np.asarray(same & (tint > _TINTED) & (dimming < cv2.convertScaleAbs(brighter, alpha=1 - _DEEPEST)))
 
 
-def from_the_edge(shades: Shades) -> Mask:
-    """Whatever has one shade and reaches the image's edge."""
-    filled, (height, width) = shades.copy(), shades.shape
-    seeds = [(x, y) for y in (0, height - 1) for x in _run_starts(shades[y])]
-    seeds += [(x, y) for x in (0, width - 1) for y in _run_starts(shades[:, x])]
-    for x, y in seeds:
-        if 0 < filled[y, x] < _FILLED:
-            cv2.floodFill(filled, None, (x, y), (_FILLED,), flags=8)
-    return np.asarray(filled == _FILLED)
-
-
 @cache
 def _shade_of_hue() -> Shades:
     """For each of OpenCV's hues, the shade of the nearest of the `HUES`."""
     middles, widths = np.array(list(HUES.values())).T
     outside = _apart(2 * np.arange(256.0)[:, None], middles) - widths
     return np.asarray(NEUTRAL + 1 + outside.argmin(axis=1), np.uint8)
-
-
-def _run_starts(line: Shades) -> list[int]:
-    return [0, *(np.flatnonzero(line[1:] != line[:-1]) + 1).tolist()]

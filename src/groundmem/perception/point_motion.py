@@ -6,9 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from groundmem.frame import Image, Vector
+from groundmem.frame import Image, Vector, crop
 from groundmem.models.tracker import Points, Tracker
-from groundmem.perception.blobs import box_mask, difference, distances, grown, opened, spread, unpadded
+from groundmem.perception.blobs import difference, distances, grown, opened, spread, unpadded
 from groundmem.scene_object import Box
 
 COHERENT = 3
@@ -41,7 +41,8 @@ def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
     a frozen picture. A point counts only where the scene's own motion would have moved it.
     """
     views = [_scaled(unpadded(image)) for image in images]
-    inside = box_mask(views[0], grip)
+    inside = np.zeros(views[0].shape[:2], bool)
+    crop(inside, grip)[:] = True
     held, around = _corners(views[0], inside, 40), _corners(views[0], ~inside, 100)
     if not len(held):
         return Ride(0, 0)

@@ -8,11 +8,10 @@ import numpy as np
 
 from groundmem.frame import Frame, filmed
 from groundmem.models.tracker import LucasKanade, Tracker
-from groundmem.perception.colours import held_colour
+from groundmem.perception.changes import held_colour
 from groundmem.perception.grips import is_level, positions
 from groundmem.perception.point_motion import COHERENT, Ride, front_motion, ride
 from groundmem.robot import Gripper
-from groundmem.robot.target import Colour
 from groundmem.verifiers.base import Attempt, Verdict
 
 _TELLING = 1.5
@@ -99,15 +98,6 @@ def _mostly_gripping(attempt: Attempt) -> bool:
     )
 
 
-def _colour(attempt: Attempt) -> Colour | None:
-    name = attempt.robot.hand_camera or ""
-    camera, frames = attempt.robot.cameras.get(name), filmed(attempt.after, name, at_most=2)
-    if attempt.subgoal.colour is None or camera is None or camera.grip is None or not frames:
-        return None
-    views = [frame.pictures[name].rgb for frame in frames]
-    return held_colour(views, attempt.scene.first[name].rgb, camera.grip)
-
-
 @dataclass(frozen=True)
 class GraspVerifier:
     """The wrist view decides where it can. Where it cannot, a firm load and the front view do."""
@@ -118,7 +108,8 @@ class GraspVerifier:
         if verdict := by_fingers(attempt):
             return verdict
         verdict = self._by_sight(attempt)
-        colour = _colour(attempt) if verdict.outcome == "achieved" else None
+        is_asked = verdict.outcome == "achieved" and attempt.subgoal.colour
+        colour = held_colour(attempt.scene, attempt.after) if is_asked else None
         if colour not in (None, attempt.subgoal.colour) and attempt.scene.sends_bgr:
             reason = f"{verdict.reason}; its colour was not checked, since the cameras seem to send BGR"
             return replace(verdict, reason=reason, unchecked=("identity",))

@@ -27,7 +27,7 @@ _SQUARELY, _BOUNCE = 0.5, 1.7
 _ROLL = 0.1
 """Metres that an object which is set down stays within."""
 _MIDDLE, _EMPTY = 0.8, 0.95
-"""A surface is empty if, out to so many radii, this share of it shows the background."""
+"""The radii at which a rim begins, and the share of all within it that shows bare on an empty surface."""
 _CLEAR = 0.8
 """The share of the ring around a container that must show the background, for nothing to lie there."""
 _SPOT = 0.3
@@ -69,7 +69,7 @@ class PlaceVerifier:
         reason = f"dropped in transit; {reason}" if attempt.dropped else reason
         evidence = (attempt.before[-1], attempt.after[-1])
         threshold = (
-            rules.irreversible_threshold if _for_good(attempt, target) else rules.recoverable_threshold
+            rules.irreversible_threshold if _is_irreversible(attempt, target) else rules.recoverable_threshold
         )
         if doubt and not (attempt.final or attempt.elapsed >= _CLEARING * rules.settle):
             return Verdict("unknown", reason + doubt, evidence)
@@ -86,7 +86,7 @@ def _waited_long(attempt: Attempt) -> bool:
     return attempt.elapsed >= 2 * attempt.robot.rules.settle
 
 
-def _for_good(attempt: Attempt, target: SceneObject) -> bool:
+def _is_irreversible(attempt: Attempt, target: SceneObject) -> bool:
     """Whether an object that is nowhere to be seen has gone in. One that was set down can be taken again."""
     stated = attempt.subgoal.recoverable
     return not (_set_down(attempt, target) if stated is None else stated)
@@ -107,7 +107,7 @@ def _before_it_lands(attempt: Attempt, target: SceneObject) -> _Belief:
     if aim is None:
         seen = _by_sight(attempt, target) if attempt.let_go and target.pixel is not None else too_soon
         return seen if seen.value == 1 else too_soon
-    if aim < _SQUARELY and (_set_down(attempt, target) or _for_good(attempt, target)):
+    if aim < _SQUARELY and (_set_down(attempt, target) or _is_irreversible(attempt, target)):
         return _by_release(attempt, target)
     return _by_release(attempt, target) if aim > _RIM and attempt.let_go else too_soon
 
@@ -133,7 +133,9 @@ def _by_sight(attempt: Attempt, target: SceneObject) -> _Belief:
         if not resting:
             return _Belief(None, "the object is still moving")
         if offset <= 1:
-            doubt = ", or in line with it" if max(others, default=0) > 1 else ""
+            furthest = max([offset, *others])
+            on_rim = furthest > _MIDDLE and _is_irreversible(attempt, target)
+            doubt = ", or in line with it" if furthest > 1 else ", or on its rim" if on_rim else ""
             return _Belief(1.0, f"the object rests at the {name}", doubt)
         if same and not (_waited_long(attempt) or attempt.final):
             return _Belief(None, "no new image has come")
@@ -159,7 +161,7 @@ def _unseen(attempt: Attempt, target: SceneObject, change: ObjectChange, now: Fr
     name, aim = attempt.subgoal.target, _aim(attempt, target)
     if not _waited_long(attempt) and not attempt.final:
         return _Belief(None, "the object is not in sight")
-    if not _for_good(attempt, target) and change.bare(now, 0, _MIDDLE) > _EMPTY:
+    if not _is_irreversible(attempt, target) and change.bare(now, 0, _MIDDLE) > _EMPTY:
         return _Belief(0.0, f"the {name} is in plain sight, and empty")
     if aim is None:
         return _by_vanishing(attempt, target, change, now)
@@ -168,7 +170,7 @@ def _unseen(attempt: Attempt, target: SceneObject, change: ObjectChange, now: Fr
     ground = min(f.position[2] for f in attempt.before if f.position is not None)
     spots = [attempt.scene.pixel(np.append(landing[:2], ground)) for landing in outside]
     in_sight = all(change.bare(now, 0, _SPOT, spot) > _CLEAR for spot in spots)
-    if 1 < aim < _RIM and _for_good(attempt, target):
+    if 1 < aim < _RIM and _is_irreversible(attempt, target):
         return _by_rim(attempt, change, now, in_sight)
     belief = _by_release(attempt, target)
     return belief._replace(doubt="") if in_sight else belief

@@ -1,14 +1,14 @@
 """Did the hand, with whatever it carries, come over the target, or down on it?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from groundmem.frame import Frame, Vector
-from groundmem.perception.blobs import distances
+from groundmem.perception.blobs import IN_HAND, distances
 from groundmem.perception.colours import coloured
+from groundmem.perception.grips import positions
 from groundmem.perception.scene import Scene
 from groundmem.perception.template_match import likeness
 from groundmem.robot import Target
@@ -19,10 +19,14 @@ from groundmem.verifiers.grasp import loaded
 
 _WORTH_A_LOOK, _MEANT = 2.2, 4.0
 """In radii: within which a target's light is looked at, and within which a stop was meant for it."""
-_HELD = 0.04
-"""Image widths around the hand in which a colour may be that of what it holds."""
 _STILL = 0.03
 """Metres a second."""
+_TOUCH, _SUNK = 0.015, 0.05
+"""Metres above and below a button's height between which the hand touches it."""
+_ONWARD = 0.001
+"""Metres from one frame to the next by which a hand that is still pressing moves."""
+_DOWNWARD = 0.45
+"""The sine of the least slope of a press from above."""
 
 
 class VisitVerifier:
@@ -78,7 +82,7 @@ def _lit(scene: Scene, target: SceneObject, frame: Frame, colour: Colour) -> boo
         return None
     first, image = scene.first[scene.camera].rgb, scene.image(frame)
     if (hand := scene.pixel(frame.position)) is not None:
-        held = distances(image, hand, [_HELD * image.shape[1]] * 2)
+        held = distances(image, hand, [IN_HAND / 2 * image.shape[1]] * 2)
         if held[distances(image, target.pixel, target.reach) < 1].mean() < 1:
             return None
         image = np.where(held[..., None] < 1, first, image)
@@ -91,24 +95,27 @@ def _lit(scene: Scene, target: SceneObject, frame: Frame, colour: Colour) -> boo
     return False if likeness(was, now) > 0.75 else None
 
 
-@dataclass(frozen=True)
 class PressVerifier:
-    """The hand came down on the button and went no further."""
-
-    reach: float = 0.015
-    """Metres above the target's height at which the hand is pressing it."""
+    """The hand came to the button and went no further. Unless it came from above, that is `unchecked`."""
 
     def judge(self, attempt: Attempt) -> Verdict:
         name = attempt.subgoal.target
         button = attempt.scene.locate(name, tracked=False)
         if button is None or button.position is None:
             return Verdict("unknown", f"the position of the {name} is not known")
-        path = [(f, f.position - button.position) for f in attempt.after[-8:] if f.position is not None]
-        touches = [(f, z) for f, (x, y, z) in path if z < self.reach and np.hypot(x, y) < button.radius]
-        if not touches:
-            return Verdict("unknown", f"the hand has not come down on the {name}")
-        # Declaring it any sooner would hold the arm in mid-press.
-        first, (last, offset) = touches[0][0], path[-1]
-        if attempt.final or (last is not first and offset[2] > path[-2][1][2] - 0.001):
-            return Verdict("achieved", f"the hand came down on the {name}", (first,))
-        return Verdict("unknown", "the hand is still pressing")
+        frames = [frame for frame in attempt.after if frame.position is not None]
+        path = positions(frames) - button.position
+        touching = (np.hypot(*path.T[:2]) < button.radius) & (path[:, 2] < _TOUCH) & (path[:, 2] > -_SUNK)
+        for at in np.flatnonzero(touching):
+            # A hand that has not left the button since the last press makes no new one.
+            away = path[:at][~touching[:at] & (np.linalg.norm(path[:at] - path[at], axis=1) > _TOUCH)]
+            if not len(away):
+                continue
+            stroke = (path[at] - away[-1]) / np.linalg.norm(path[at] - away[-1])
+            # Declaring it any sooner would hold the arm in mid-press.
+            if attempt.final if at == len(path) - 1 else (path[at + 1] - path[at]) @ stroke < _ONWARD:
+                if -stroke[2] > _DOWNWARD:
+                    return Verdict("achieved", f"the hand came down on the {name}", [frames[at]])
+                reason = f"the hand came to the {name} from the side, and may not have pressed it"
+                return Verdict("achieved", reason, [frames[at]], unchecked=("target",))
+        return Verdict("unknown", f"the hand has not come down on the {name} and stopped")

@@ -11,16 +11,18 @@ from numpy.typing import NDArray
 from groundmem.frame import Image, Vector
 from groundmem.perception.blobs import (
     CHANGED,
+    IN_HAND,
     LARGEST,
     Components,
     Mask,
     contrast,
     difference,
+    from_the_edge,
     grown,
     opened,
     resized,
 )
-from groundmem.perception.colours import Shades, from_the_edge, hsv_of, only_shaded, shades_of
+from groundmem.perception.colours import Shades, hsv_of, only_shaded, shades_of
 
 _COARSE, _WINDOW = 64, 25
 """The surface is the median of a window, in an image of so many pixels along its longer side."""
@@ -47,8 +49,6 @@ _RELEARN = 1.0
 """Seconds after which it is taken to have been moved."""
 _BLANK = 4
 """The standard deviation of an image that shows nothing."""
-_AROUND_HAND = 0.08
-"""Image widths from the hand's pixel within which what it carries shows."""
 
 
 class Surface(NamedTuple):
@@ -231,9 +231,7 @@ class FixedCamera:
         self.upset_since = None
         if carrying is not None:
             near = np.zeros_like(seen.shades)
-            cv2.circle(
-                near, carrying.round().astype(int).tolist(), round(_AROUND_HAND * near.shape[1]), (1,), -1
-            )
+            cv2.circle(near, carrying.round().astype(int).tolist(), round(IN_HAND * near.shape[1]), (1,), -1)
             seen.arm |= (near > 0) & (seen.shades > 0)
         return seen
 
