@@ -149,11 +149,20 @@ def test_an_instruction_is_read_as_people_type_it(instruction, plan):
             "trivet asdf",
             "trivet tho",
         ),
+        *("trivet man", "stool tomorrow", "stool morning", "trivet diagonal", "mango genlty"),
     ],
 )
 def test_a_stray_or_mistyped_word_is_never_part_of_a_name(ending):
     with pytest.raises(gm.Error, match=ending.split()[1]):
         gm.parse_instruction(f"put the cup on the {ending}")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["ice cream", "glass ramekin", "porcelain tureen", "vacuum cleaner", "food processor", "rxbar chocolate"],
+)
+def test_a_rare_noun_is_part_of_its_name(name):
+    assert gm.parse_instruction(f"put the {name} on the tray")[0].object == name
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,30 @@ def test_what_a_plan_leaves_out_of_its_instruction_is_not_confirmed(server, inst
         assert agent.memory.get(agent.finish()).success is success
 
 
+def move(thing, target):
+    return {**GRASP, "object": thing}, {**PLACE, "object": thing, "target": target}
+
+
+TWO_MOVES = "the red block belongs in the blue bowl, the pear in the box"
+
+
+@pytest.mark.parametrize(
+    ("instruction", "steps", "is_right"),
+    [
+        (TWO_MOVES, move("red block", "blue bowl") + move("pear", "box"), True),
+        (TWO_MOVES, move("blue bowl", "red block") + move("pear", "box"), False),
+        (TWO_MOVES, move("blue block", "red bowl") + move("pear", "box"), False),
+        (TWO_MOVES, move("red block", "box") + move("pear", "blue bowl"), False),
+        ("the block belongs in the bowl", move("block", "box") + move("cup", "bowl"), False),
+        ("the block goes to the bowl", move("block", "bowl"), True),
+        ("I need the oven open", [{"kind": "open", "text": "open the oven", "target": "oven"}], True),
+    ],
+)
+def test_a_plan_that_swaps_roles_is_not_confirmed(server, instruction, steps, is_right):
+    server.script = [answer(*steps)]
+    assert gm.LlmPlanner(server.url).plan(instruction)[-1].manner == (None if is_right else instruction)
+
+
 def test_an_answer_is_cached_by_instruction_and_image(server, step):
     server.script = [answer(GRASP, PLACE)]
     agent = gm.Agent(None, robot(), planner=gm.LlmPlanner(server.url, sees=True))

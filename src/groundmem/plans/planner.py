@@ -1,9 +1,8 @@
 """Planners, which are asked about the instructions that the grammar refuses."""
 
-import hashlib
 import re
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Protocol, get_args
 
 import msgspec
@@ -11,7 +10,8 @@ from msgspec.structs import replace
 
 from groundmem.errors import PlanError
 from groundmem.frame import Image
-from groundmem.models.chat import Chat, Part
+from groundmem.images import encode_image
+from groundmem.models.chat import Chat
 from groundmem.plans.grammar.tokens import content_words
 from groundmem.plans.kinds import KINDS
 from groundmem.plans.plan import Plan, Relation, Subgoal
@@ -20,7 +20,7 @@ from groundmem.records import Record
 MAX_SUBGOALS, MAX_TOKENS = 40, 1000
 MAX_TEXT = 200
 """Characters in a subgoal's text or in a name."""
-_CACHED, _PHRASES_SHOWN = 256, 100
+_CACHED, _PHRASES_SHOWN = 64, 100
 _AROUND_JSON = re.compile(r"\A[^{]*(?={)|(?<=})[^{}]*\Z")
 """A code fence or a sentence, which a model adds where no schema is enforced."""
 
@@ -72,8 +72,7 @@ class LlmPlanner:
     def __init__(self, model: Chat | str, *, sees: bool = False) -> None:
         self.model = Chat(model, max_tokens=MAX_TOKENS) if isinstance(model, str) else model
         self.sees = sees
-        self._answers: dict[tuple[str, bytes], str] = {}
-        self._lock = threading.Lock()
+        self._ask = lru_cache(_CACHED)(self._answer)
 
     def plan(self, instruction: str, image: Image | None = None, vocabulary: Sequence[str] = ()) -> Plan:
         """The model's plan. A bad answer raises `PlanError`, and a server that fails `ChatError`."""
@@ -81,21 +80,14 @@ class LlmPlanner:
         if vocabulary:
             phrases = "\n".join(vocabulary[:_PHRASES_SHOWN])
             question += f"\nThe robot knows only these phrases, so each text is one of them:\n{phrases}\n"
-        said = self._ask(f"{question}\nInstruction: {instruction}", image)
-        planner = f"{self.model.model or 'LLM'} at {self.model.address}"
-        return Plan(instruction, _with_what_is_left_out(instruction, _subgoals(said)), planner=planner)
+        seen = None if image is None else encode_image(image)
+        *first, last = subgoals = _subgoals(self._ask(f"{question}\nInstruction: {instruction}", seen))
+        if not _says_all_of(instruction, subgoals):  # Then only a VLM or a person can confirm the last step.
+            last = replace(last, manner=instruction)
+        return Plan(instruction, (*first, last), f"{self.model.model or 'LLM'} at {self.model.address}")
 
-    def _ask(self, question: str, image: Image | None) -> str:
-        key = question, b"" if image is None else hashlib.sha256(image.tobytes()).digest()
-        said = self._answers.get(key)
-        if said is None:
-            parts: list[Part] = [question] if image is None else ["The robot sees:", image, question]
-            said = self.model.ask(parts, _schema())
-            with self._lock:
-                self._answers[key] = said
-                if len(self._answers) > _CACHED:
-                    del self._answers[next(iter(self._answers))]
-        return said
+    def _answer(self, question: str, jpeg: bytes | None) -> str:
+        return self.model.ask([question] if jpeg is None else ["The robot sees:", jpeg, question], _schema())
 
 
 def as_planner(given: Planner | Chat | str | None) -> Planner | None:
@@ -120,12 +112,20 @@ def _subgoals(said: str) -> tuple[Subgoal, ...]:
     return tuple(_checked(subgoal, number) for number, subgoal in enumerate(answer.subgoals, 1))
 
 
-def _with_what_is_left_out(instruction: str, subgoals: tuple[Subgoal, ...]) -> tuple[Subgoal, ...]:
-    """If no field that is verified has some word of the instruction, the last step must meet all of it."""
-    fields = [field for s in subgoals for field in (*s.names, s.kind, s.relation, s.manner) if field]
-    if content_words(instruction) <= content_words(" ; ".join(fields)):
-        return subgoals
-    return *subgoals[:-1], replace(subgoals[-1], manner=instruction)
+def _says_all_of(instruction: str, subgoals: Sequence[Subgoal]) -> bool:
+    """Whether the fields that are verified hold each word of the instruction, in its own role.
+
+    Roles go by order: "the block in the bowl" is not "the bowl in the block". No name may be made up.
+    """
+
+    def words(fields: Iterable[str | None]) -> list[str]:
+        return content_words(" ; ".join(filter(None, fields)))
+
+    said = content_words(instruction)
+    unsaid = set(words(s.relation for s in subgoals)) - set(said)
+    roles = words(field for s in subgoals for field in (s.object, s.relation, s.target, s.second_target))
+    covered = set(said) <= {*roles, *words(field for s in subgoals for field in (s.kind, s.manner))}
+    return covered and [w for w in said if w in roles] == [w for w in roles if w not in unsaid]
 
 
 def _checked(subgoal: Subgoal, number: int) -> Subgoal:

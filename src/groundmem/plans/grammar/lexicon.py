@@ -70,7 +70,7 @@ OPENERS = (
 """Left out at the start of a clause."""
 OTHER_WORDS = {
     "join": "and|then|finally|afterwards|n|;|.|,|!|?|:|=|+|->|→, after that, first [and|,] then",
-    "filler": "please|pls|plz|kindly|thx|ty|tnx|cheers|ok|okay|alright|lol|asap|directly|just|exactly, "
+    "filler": "please|pleas|pls|plz|kindly|thx|thanx|ty|tnx|cheers|ok|okay|alright|lol|asap|directly|just|exactly, "
     "thanks, thanks a lot, thank you|u, thank|thanks [you] very|so much, for me|us, "
     "right now|away, real quick, bro|dude|bye, "
     "can|could|would|will you|u, if you can|could|would, one at a time, one by one, in a row, when done, "
@@ -106,10 +106,15 @@ BEYOND_ANY_PLAN = ("is a negation", "is a condition")
 NOT_IN_A_NAME = phrases(
     "all|both|it|them|that|which|is|are|there|here|now|too|also|away|down|out|time|times|once|twice|thrice, "
     "put|place|pick|take|move|press|push|pull|grab|close, as|so|because|than|via, i|u|we|he|she|they, "
-    "thn|nd|frm|twic, buddy|mate|pal|sir, very|really, "
-    "quite|maybe|perhaps|today|tomorrow|tonight|later|soon|yes|yeah|sorry|done|be|was|do|does, "
+    "thn|nd|frm|twic, very|really|quite|maybe|perhaps|today|tomorrow|tonight|later|soon|yes|yeah|sorry|done|be|was|do|does, "
     "outside|around|through|opposite|across|along|past|beyond|among|amongst|about"
 )
+NO_THING = phrases(
+    "buddy|mate|pal|sir|madam|man|boss|chief|friend|guy|folk|champ|darling|captain|kid|robot|bot, "
+    "morning|afternoon|evening|night|noon|yesterday|moment|minute|second, "
+    "task|test|trial|episode|demo|example|attempt|success|finish|priority|speed|care|caution|pronto"
+)
+"""Nouns for who is addressed, for when, and for the task itself. They end an instruction, and not a name."""
 ARTICLES = phrases("the|a|an|this|that|my|your")
 LINKS = phrases("it|them|of|i|is|are|should|must|belong|belongs|goes|need|needs|want")
 PARTICLES = phrases("up|down|back|away|out")
@@ -138,7 +143,7 @@ NOUNS = (WHOLE_NAMES | POSITIONS | PARTS | SWITCHES) | phrases(
     "cap|cork|knob|latch|lock|key|switch|panel|frame|stand|base|leg|wall|slot|hole|hook|ring|sleeve|tag, "
     "case|compartment|section|area|zone|spot|surface|interior|unit|stack|tower|piece|part|set|toy|model, "
     "brush|pad|roll|tube|plug|cord|cable|bulb|shade|screen|plant|cake|noodles|food|meal|mix|tea|milk, "
-    "clip|shape|wine|mark|stop, "
+    "clip|shape|wine|mark|stop|cleaner, "
     "grate|drain|basin|caddy|cart|station|dock|rail|bar|rod|tile|pack|end|head|one|twine|game|puzzle"
 )
 ROBOT = phrases("[left|right|robot|robot's] arm|gripper|hand|robot|end-effector, end effector, you|me")

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from string import ascii_lowercase
 from typing import get_args
 
 from groundmem.number_words import value
@@ -9,6 +11,7 @@ from groundmem.plans.grammar.clauses import Phrase, two_colours
 from groundmem.plans.grammar.lexicon import (
     ARTICLES,
     COLOURS,
+    NO_THING,
     NOT_IN_A_NAME,
     NOUNS,
     POSITIONS,
@@ -17,7 +20,7 @@ from groundmem.plans.grammar.lexicon import (
     lemmas,
     phrases,
 )
-from groundmem.plans.grammar.tokens import Token, UnclearError, spell
+from groundmem.plans.grammar.tokens import Token, UnclearError, is_keyword, spell
 from groundmem.robot.target import Colour
 
 _MISTYPED = {
@@ -29,6 +32,8 @@ _MISTYPED = {
     for typo in (word[:i] + word[i + 1] + word[i] + word[i + 2 :], word[: i + 2] + word[i + 1 :])
 } - phrases("ton|putt|thee|form")
 """The grammar's commonest words, with two letters swapped or one doubled."""
+_SHORTEST_RARE = 5
+"""Letters. A shorter word that the dictionary lacks is more often chat than a noun."""
 _UNITS = phrases("m|mm|cm|g|mg|kg|l|ml|cl|oz|lb|inch|meter|metre|liter|litre|gram|ounce|cent|pin")
 _NAMED_BY_COLOUR = phrases("juice|tea|wine|cheese|soda|bull")
 """The colour in "orange juice" says nothing of how its carton looks."""
@@ -39,8 +44,6 @@ _SOLD_AS_ONE = phrases(
     "keys|sunglasses|eyeglasses|spectacles|goggles|binoculars|earphones|shears|pants|trousers|jeans|shorts"
 )
 """One thing, unless a number is given."""
-
-_MAKES = {"toy", "usb", "glass", "steel", "metal", "rubber", "plastic", "wood", "paper", "foam", "ceramic"}
 
 
 @dataclass(frozen=True)
@@ -90,28 +93,42 @@ def name(tokens: Sequence[Token]) -> str:
         if not (_is_plain(token) or is_label or (token.text == "and" and two_colours(before, after))):
             raise UnclearError(f"{token.text!r} in {spell(tokens)!r} is not understood")
     for index, token in enumerate(bare[1:], 1):
-        if _is_stray(spell(bare[:index]).rpartition(" of")[2].split(), token.text, bare[-1].text):
+        if _is_stray(spell(bare[:index]).rpartition(" of")[2].split(), token.text, index == len(bare) - 1):
             raise UnclearError(f"{token.text!r} in {spell(tokens)!r} may be no part of the name")
     return spell(bare)
 
 
-def _is_stray(before: list[str], word: str, last: str) -> bool:
+def _is_stray(before: list[str], word: str, is_last: bool) -> bool:
     """Whether a word follows a name that was whole without it, as in "coaster inverted" or "shelf twise".
 
-    Once a name has a noun, it may go on only in words of the dictionary, and must end in a plain noun.
+    Once a name has a noun, it must end in a plain noun, or in a word that is too rare for the dictionary.
     """
-    is_label = word == last and (len(word) == 1 or any(map(str.isdecimal, word)))
+    is_label = is_last and (len(word) == 1 or any(map(str.isdecimal, word)))
     if is_label or word in ("of", "and") or {word, _singular(word)} & NOUNS or all(map(_is_modifier, before)):
         return False
-    if before[-1] in WHOLE_NAMES and not _singular(word).endswith(("er", "or")):  # "Bottle opener" is a name.
-        return word == last or last not in NOUNS or not lemmas(word)  # So is "table tennis ball".
-    if word != last:
-        return not lemmas(word)
-    if before[-1] in _MAKES:  # The dictionary lacks rare nouns, as in "glass ramekin".
-        return bool(lemmas(word)) and "NOUN" not in lemmas(word)
-    if not lemmas(before[-1]):  # A brand.
-        return "NOUN" not in lemmas(word)
-    return lemmas(word).keys() & {"NOUN", "ADJ", "ADV"} != {"NOUN"}
+    if not lemmas(word) and _is_mistyped(word):
+        return True
+    is_tool = _singular(word).endswith(("er", "or"))  # "Bottle opener".
+    ends_early = _singular(word) in NO_THING or (before[-1] in WHOLE_NAMES and not is_tool)
+    return is_last and (ends_early or not _is_plain_noun(word))
+
+
+def _is_plain_noun(word: str) -> bool:
+    """Whether it can be a noun, and cannot say how. "Diagonal" makes an adverb, and "cream" does not."""
+    parts, adverbs = lemmas(word), (f"{word}ly", f"{word[:-1]}ly", f"{word[:-1]}ily")
+    says_how = "ADV" in parts or ("ADJ" in parts and any("ADV" in lemmas(form) for form in adverbs))
+    return not parts or ("NOUN" in parts and not says_how)
+
+
+def _is_mistyped(word: str) -> bool:
+    """Whether a word that the dictionary lacks may be chat, or a way of doing it, such as "genlty"."""
+    if len(word) < _SHORTEST_RARE or word.endswith(("ly", "ed", "ing", "wise")):
+        return True
+    cuts = [(word[:index], word[index:]) for index in range(len(word) + 1)]
+    swapped = {head + tail[1:2] + tail[:1] + tail[2:] for head, tail in cuts}
+    changes = product(cuts, [*ascii_lowercase, " ", ""], (0, 1))
+    edits = swapped | {head + letter + tail[skip:] for (head, tail), letter, skip in changes}
+    return any(is_keyword(edit) or "ADV" in lemmas(edit) for edit in edits)
 
 
 def _is_modifier(word: str) -> bool:

@@ -51,6 +51,7 @@ _ANYWHERE = {
 _VERBS = _entries(lexicon.VERBS, "verb")
 _OPENERS = {phrase: Token(phrase, "filler") for phrase in lexicon.phrases(lexicon.OPENERS)}
 _AT_CLAUSE_START = _ANYWHERE | _VERBS | _OPENERS
+_ANY_MOVE = ("take", "put", "carry", "to", "from")
 _LONGEST_PHRASE = max(len(phrase.split()) for phrase in _AT_CLAUSE_START)
 
 
@@ -101,21 +102,20 @@ def beyond_any_plan(instruction: str) -> bool:
     return any(_longest(words[i:], _ANYWHERE).meaning in lexicon.BEYOND_ANY_PLAN for i in range(len(words)))
 
 
-def content_words(text: str) -> set[str]:
-    """The words that ask for something, beyond taking a thing and putting it down."""
-    words, found = _words(text), set()
+def content_words(text: str) -> list[str]:
+    """The words that ask for more than to take a thing and put it down, each once and in order."""
+    words, found = _words(text), []
     while words:
         token = _longest(words, _AT_CLAUSE_START)
         del words[: len(token.text.split())]
-        if token.role not in ("join", "filler") and token.meaning not in (
-            "take",
-            "put",
-            "carry",
-            "to",
-            "from",
-        ):
-            found.add(token.meaning if token.role == "preposition" else token.text)
-    return found - lexicon.ARTICLES - lexicon.LINKS
+        if token.role not in ("join", "filler") and token.meaning not in _ANY_MOVE:
+            found.append(token.meaning if token.role == "preposition" else token.text)
+    return [word for word in dict.fromkeys(found) if word not in lexicon.ARTICLES | lexicon.LINKS]
+
+
+def is_keyword(words: str) -> bool:
+    """Whether the lexicon lists this word or phrase."""
+    return words in _AT_CLAUSE_START
 
 
 def spell(tokens: Iterable[Token]) -> str:
