@@ -21,9 +21,8 @@ from groundmem.models.siglip import Siglip
 from groundmem.sim import verifier_examples
 from groundmem.verifiers import VlmVerifier
 from groundmem.verifiers.before_after import DELAY
-from groundmem.verifiers.learned.confusion import confusion, learned_verdicts
 from groundmem.verifiers.learned.examples import Events
-from groundmem.verifiers.learned.fitting import fit
+from groundmem.verifiers.learned.fitting import confusion, fit, learned_verdicts
 from groundmem.verifiers.learned.verifier import features
 
 RESULTS = Path(__file__).parents[1] / "results" / "robomme-bin-drops.json"

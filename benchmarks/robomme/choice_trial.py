@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.robomme.choice_env import ChoiceEnv
 from groundmem.errors import StudyError
 from groundmem.frame import Frame
 from groundmem.plans import Subgoal
 from groundmem.records import Record, convert
 from groundmem.robot import load_robot
 from groundmem.sim.robomme.chooser import Chooser
-from groundmem.sim.robomme.env import ChoiceEnv
 from groundmem.study import Outcome, Trial
 
 _SAME_THING = 10

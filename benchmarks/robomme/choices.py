@@ -13,8 +13,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from benchmarks.robomme.choice_env import SUITES
 from benchmarks.robomme.locked import ROOT, run_locked
-from groundmem.sim.robomme.installed import SUITES
 from groundmem.study import run, write_results
 from groundmem.study.registration import StudyFile
 from groundmem.study.runner import finished

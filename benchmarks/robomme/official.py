@@ -16,11 +16,11 @@ from unittest.mock import patch
 import gymnasium
 import numpy as np
 
+from benchmarks.robomme.choice_env import ChoiceEnv, mend_stick_planner
 from benchmarks.robomme.choice_trial import ARMS
 from benchmarks.robomme.locked import ROOT
 from groundmem import load_robot
-from groundmem.sim.robomme.env import ChoiceEnv
-from groundmem.sim.robomme.installed import mend_stick_planner, robomme
+from groundmem.sim.robomme.installed import robomme
 
 SAMPLE = [
     ("VideoRepick", 11, "none"),

@@ -16,11 +16,12 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.sim.looks import Look, VariedKitchen
 from groundmem.logs.video import write_video
 from groundmem.sim.base import HOME, RATE
 from groundmem.sim.kitchen import CAMERAS, release_height
-from groundmem.sim.kitchen.objects import ITEMS, OBJECTS, PLACES, Look
-from groundmem.sim.kitchen.world import KitchenTask, KitchenWorld, Move
+from groundmem.sim.kitchen.objects import ITEMS, OBJECTS, PLACES
+from groundmem.sim.kitchen.world import KitchenTask, Move
 from groundmem.sim.motion import Hand
 
 FPS = 10
@@ -34,7 +35,7 @@ class Player:
     def __init__(self, move, look, random):
         while (task := KitchenTask.draw(1, random)).moves != (move,):
             pass
-        self.world, self.random = KitchenWorld(task, look), random
+        self.world, self.random = VariedKitchen(task, look), random
         self.item, self.place = move
         self.other_item = str(random.choice([n for n in self.world.items if n != self.item]))
         self.other_place = str(random.choice([n for n in task.poses if n in PLACES and n != self.place]))

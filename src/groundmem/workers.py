@@ -1,4 +1,4 @@
-"""Work in other processes, which may be killed or crash without ending the program."""
+"""Work on another thread, or in other processes, which may crash without ending the program."""
 
 import multiprocessing
 import os
@@ -19,6 +19,22 @@ _GRACE = 2.0
 """Seconds that workers get to end by themselves."""
 _work: Callable[[Any], Any]
 """In a worker, its own copy."""
+
+
+def in_background(work: Callable[[], R]) -> Future[R]:
+    """Start `work` on a thread of its own. Give it arrays: a frame's lazy image may belong to this thread."""
+    future = Future[R]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 (whoever reads the future gets it)
+            future.set_exception(error)
+
+    # A daemon, so that a server which hangs cannot keep the process from ending.
+    threading.Thread(target=run, name="groundmem-background", daemon=True).start()
+    return future
 
 
 class Workers(Generic[T, R]):

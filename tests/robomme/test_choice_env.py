@@ -7,8 +7,9 @@ from math import dist
 import pytest
 
 import groundmem as gm
+from benchmarks.robomme.choice_env import ChoiceEnv
 from benchmarks.robomme.choice_trial import score, truth_of
-from groundmem.sim.robomme import ChoiceEnv, Chooser
+from groundmem.sim.robomme import Chooser
 from groundmem.study import Trial
 
 needs_robomme = pytest.mark.skipif(not find_spec("mani_skill"), reason="RoboMME is not installed")

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from benchmarks.sim import episodes
+from benchmarks.sim.looks import Look, VariedKitchen
 from groundmem.logs import read_log
 from groundmem.robot import load_robot
-from groundmem.sim.kitchen.objects import Look
-from groundmem.sim.kitchen.world import Move
+from groundmem.sim.kitchen.world import KitchenTask, Move
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,15 @@ def test_a_story_is_labelled_with_what_happened(story, attempts):
     is_open = np.array(player.signals)[:, 4] == 1
     assert is_open.all() == (story is episodes.hovering)
     assert is_open[-1] == (story is not episodes.never_released)
+
+
+def test_a_look_changes_the_pictures_and_nothing_else():
+    task = KitchenTask.draw(1, np.random.default_rng(3))
+    snapshots = [VariedKitchen(task, Look(seed)).snapshot() for seed in (0, 0, None, 1)]
+    first, again, *others = (snapshot.render("counter", 64, 64) for snapshot in snapshots)
+    assert np.array_equal(first, again)
+    assert all(np.abs(first - other.astype(int)).mean() > 10 for other in others)
+    assert all(np.array_equal(snapshot.qpos, snapshots[0].qpos) for snapshot in snapshots)
 
 
 def test_a_run_goes_on_where_it_stopped_and_is_read_as_a_log(tmp_path):

@@ -55,14 +55,6 @@ def test_a_seed_gives_the_same_pictures_and_another_seed_others():
     assert red > 1.5 * blue  # The table is painted wood, not a blank texture.
 
 
-def test_a_look_changes_the_pictures_and_nothing_else():
-    plain, first, again, other = (Kitchen(look=look).reset(seed=3)[0] for look in (None, 0, 0, 1))
-    assert np.array_equal(first["front"], again["front"])
-    for different in (plain, other):
-        assert np.array_equal(first["scene"], different["scene"])
-        assert all(np.abs(first[key] - different[key].astype(int)).mean() > 10 for key in ("front", "wrist"))
-
-
 def test_the_preset_points_at_nothing_and_reads_a_recorded_folder(tmp_path):
     robot = load_robot("kitchen")
     assert not robot.targets and robot.cameras["front"].intrinsic is None
@@ -73,7 +65,7 @@ def test_the_preset_points_at_nothing_and_reads_a_recorded_folder(tmp_path):
     assert [frames[0].command, min(frame.command for frame in frames), frames[-1].command] == [1, 0, 1]
 
 
-@pytest.mark.parametrize("settings", [{"task": "Wash"}, {"wrong_object": 2}, {"look": -1}, {"look": "dark"}])
+@pytest.mark.parametrize("settings", [{"task": "Wash"}, {"wrong_object": 2}])
 def test_bad_settings_are_named(settings):
     with pytest.raises(gm.Error, match=str(*settings.values())):
         Kitchen(**settings)

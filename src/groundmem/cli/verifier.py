@@ -17,8 +17,8 @@ from groundmem.models.siglip import DEFAULT, Siglip
 from groundmem.verifiers.before_after import DELAY
 
 if TYPE_CHECKING:
-    from groundmem.verifiers.learned.confusion import Confusion
     from groundmem.verifiers.learned.examples import Events
+    from groundmem.verifiers.learned.fitting import Confusion
     from groundmem.verifiers.learned.head import Weights
 
 app = typer.Typer(no_args_is_help=True, help="Collect events, train the learned verifier, and measure it.")
@@ -77,8 +77,7 @@ def train(
     import numpy as np
 
     from groundmem.curate.clips import MIN_FAILURES, real_failures
-    from groundmem.verifiers.learned.confusion import confusion, learned_verdicts
-    from groundmem.verifiers.learned.fitting import fit, held_out
+    from groundmem.verifiers.learned.fitting import confusion, fit, held_out, learned_verdicts
 
     events = _events(folder, examples, memory, robot, instruction)
     held, achieved = held_out(events, hold_out, seed), np.array([e.achieved for e in events.examples])
@@ -108,8 +107,8 @@ def evaluate(
     """Print each verifier's verdicts against the labels, beside those of the controllers that ran."""
     from groundmem.models.chat import Chat
     from groundmem.verifiers import VlmVerifier
-    from groundmem.verifiers.learned.confusion import confusion, learned_verdicts
     from groundmem.verifiers.learned.examples import Events
+    from groundmem.verifiers.learned.fitting import confusion, learned_verdicts
     from groundmem.verifiers.learned.head import Head
 
     events, tables = Events.load(folder), {}

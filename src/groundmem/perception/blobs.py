@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.frame import Image, Vector
-from groundmem.scene_object import Box
 
 Mask = NDArray[np.bool_]
 

@@ -19,6 +19,8 @@ _PULL = 0.06
 """Metres. A hand that only settles on what it picks up moves less."""
 _METRES, _RADIANS = 0.015, 0.04
 """How far a resting hand wanders, or without a hand position the joints."""
+_PAUSE = 1.0
+"""Seconds for which the arm stands still in a pause."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,16 @@ def has_moved(then: Frame, now: Frame) -> bool:
     if then.joints is not None and now.joints is not None:
         return dist(then.joints.tolist(), now.joints.tolist()) > _RADIANS
     return False
+
+
+def has_just_paused(frames: Sequence[Frame]) -> bool:
+    """Whether the last frame is the first to show a pause after a movement."""
+    return _is_paused(frames) and not _is_paused(frames[:-1])
+
+
+def _is_paused(frames: Sequence[Frame]) -> bool:
+    moved = [index for index, frame in enumerate(frames) if has_moved(frame, frames[-1])]
+    return bool(moved) and frames[-1].time - frames[moved[-1] + 1].time >= _PAUSE
 
 
 def is_level(path: Vector) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from groundmem.frame import Image, Vector, crop
+from groundmem.frame import Image, Vector
 from groundmem.models.tracker import Points, Tracker
 from groundmem.perception.blobs import difference, distances, grown, opened, spread, unpadded
 from groundmem.scene_object import Box
@@ -42,7 +42,8 @@ def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
     """
     views = [_scaled(unpadded(image)) for image in images]
     inside = np.zeros(views[0].shape[:2], bool)
-    crop(inside, grip)[:] = True
+    left, top, right, bottom = np.round(np.tile(inside.shape[::-1], 2) * grip).astype(int)
+    inside[top:bottom, left:right] = True
     held, around = _corners(views[0], inside, 40), _corners(views[0], ~inside, 100)
     if not len(held):
         return Ride(0, 0)

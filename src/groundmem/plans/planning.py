@@ -1,7 +1,6 @@
 """Getting one instruction's plan: at once from the grammar, or later from a planner."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 from concurrent import futures
@@ -15,6 +14,7 @@ from groundmem.plans.grammar.tokens import beyond_any_plan
 from groundmem.plans.plan import Plan, repeated
 from groundmem.plans.planner import Planner
 from groundmem.plans.prompts import Conditioning
+from groundmem.workers import in_background
 
 MAX_WAIT = 120.0
 """Seconds after which a planner that has not answered has refused."""
@@ -67,8 +67,7 @@ class Planning:
     def show(self, image: Image | None) -> None:
         """Ask the planner, on a thread of its own."""
         self._deadline = time.monotonic() + MAX_WAIT
-        # A daemon, so that a server which hangs cannot keep the process from ending.
-        threading.Thread(target=self._ask, args=(image,), name="groundmem-planner", daemon=True).start()
+        self._answer = in_background(lambda: self._ask(image))
 
     def wait(self) -> None:
         """Block until a planner that has been asked has answered, or its time is up."""
@@ -108,7 +107,7 @@ class Planning:
         self._conditioning.prompts(plan)
         return plan
 
-    def _ask(self, image: Image | None) -> None:
+    def _ask(self, image: Image | None) -> Plan:
         planner, instruction = self._planner, str(self.instruction).strip()
         assert planner is not None
         try:
@@ -116,10 +115,10 @@ class Planning:
             if not isinstance(plan, Plan):
                 raise PlanError(f"It answered with a {type(plan).__name__}, which is no Plan.")
             plan = replace(plan, task=instruction, planner=plan.planner or type(planner).__name__)
-            self._answer.set_result(self._checked(plan))
+            return self._checked(plan)
         except Exception as cause:  # noqa: BLE001 (a planner may be anyone's)
             reason = cause if isinstance(cause, Error) else f"{type(cause).__name__}: {cause}"
-            self._answer.set_exception(PlanError(f"The planner gave no plan of {instruction!r}. {reason}"))
+            raise PlanError(f"The planner gave no plan of {instruction!r}. {reason}") from None
 
     def _refuse(self, refusal: PlanError) -> None:
         instruction = str(self.instruction)

@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from groundmem.frame import Image, Vector
 from groundmem.sim.arm import Arm
 from groundmem.sim.faults import FaultInjector, Faults, SimulatorError
-from groundmem.sim.rendering import MODELS, Snapshot
+from groundmem.sim.rendering import MODELS, Snapshot, stage
 
 RATE = 20
 """Control steps a second."""
@@ -40,8 +40,10 @@ class World(ABC):
     thing in a hand.
     """
 
-    homes: ClassVar[Mapping[str, tuple[float, ...]]] = {"arm": HOME}
+    homes: Mapping[str, tuple[float, ...]] = {"arm": HOME}
     """The command at which each arm starts."""
+    assets: Callable[[], mujoco.MjModel] = staticmethod(stage)
+    """As in a `Snapshot`."""
 
     def __init__(self, model: mujoco.MjModel, instruction: str, **blocks: Vector) -> None:
         """`blocks` lays free bodies that are 4 cm high on the table, each at an x, y and yaw."""
@@ -68,15 +70,15 @@ class World(ABC):
         """Whether the task is done."""
 
     @property
-    @abstractmethod
     def subgoal(self) -> str:
         """What should be done now. Once all is done, it stays at the last step."""
+        return self.instruction
 
-    def step(self, command: Vector) -> None:
-        """Advance the physics by one control step, under five numbers for each arm."""
+    def step(self, command: Vector, steps: int = 1) -> None:
+        """Advance the physics by so many control steps, under five numbers for each arm."""
         for arm, own in zip(self.arms.values(), command.reshape(-1, 5), strict=True):
             arm.drive(own)
-        mujoco.mj_step(self._model, self._data, round(1 / RATE / self._model.opt.timestep))
+        mujoco.mj_step(self._model, self._data, round(steps / RATE / self._model.opt.timestep))
         self._update()
 
     def is_carrying(self, arm: str) -> bool:
@@ -95,7 +97,7 @@ class World(ABC):
 
     def snapshot(self) -> Snapshot:
         """This instant, to be rendered later."""
-        return Snapshot(self._model, self._data.qpos.copy())
+        return Snapshot(self._model, self._data.qpos.copy(), self.assets)
 
     @abstractmethod
     def _update(self) -> None:
@@ -141,14 +143,8 @@ class ArmEnv(gymnasium.Env[dict[str, Any], Vector], Generic[_World], ABC):
         sizes = {"hand": 4, "gripper_width": 1, "command": 5, "command_change": 5}
         sides = {key: side for own in self._cameras.values() for key, (_, side) in own.items()}
         self.action_space = self._actions
-        self.observation_space = spaces.Dict(
-            {
-                **{key: spaces.Box(0, 255, (side, side, 3), np.uint8) for key, side in sides.items()},
-                **{key: spaces.Box(-10, 10, (size * arms,), np.float64) for key, size in sizes.items()},
-                "scene": spaces.Box(-10, 10, self._scene_shape, np.float64),
-                "prompt": spaces.Text(200, charset=string.ascii_lowercase + " ,"),
-            }
-        )
+        shapes = {key: (size * arms,) for key, size in sizes.items()} | {"scene": self._scene_shape}
+        self.observation_space = observation_space(sides, shapes, 10)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -231,6 +227,16 @@ def load_model(name: str, **blanks: str) -> mujoco.MjModel:
     """A scene from `models/`, with its blanks filled in."""
     files = {path.name: path.read_bytes() for path in MODELS.iterdir()}
     return mujoco.MjModel.from_xml_string(Template(files[f"{name}.xml"].decode()).substitute(blanks), files)
+
+
+def observation_space(
+    sides: Mapping[str, int], shapes: Mapping[str, tuple[int, ...]], most: float
+) -> spaces.Dict:
+    """Square images with these sides, arrays of numbers up to `most` with these shapes, and the `prompt`."""
+    images = {key: spaces.Box(0, 255, (side, side, 3), np.uint8) for key, side in sides.items()}
+    numbers = {key: spaces.Box(-most, most, shape, np.float64) for key, shape in shapes.items()}
+    prompt = spaces.Text(200, charset=string.ascii_lowercase + " ,")
+    return spaces.Dict({**images, **numbers, "prompt": prompt})
 
 
 def known_task(task: str, tasks: Collection[str]) -> str:

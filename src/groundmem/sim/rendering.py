@@ -3,7 +3,7 @@
 import importlib
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -25,11 +25,18 @@ _thread = ThreadPoolExecutor(1, "groundmem-render")
 _local = threading.local()
 
 
-def _stage() -> mujoco.MjModel:
-    stage = mujoco.MjModel.from_xml_path(str(MODELS / "stage.xml"))
-    wood = _wood(stage.tex_width[0]).ravel()
-    stage.tex_data[: wood.size] = wood
-    return stage
+def painted(model: mujoco.MjModel, pictures: Mapping[str, Vector]) -> mujoco.MjModel:
+    """The model, with these RGB pictures in the textures of their names."""
+    for name, picture in pictures.items():
+        start = model.tex_adr[model.texture(name).id]
+        model.tex_data[start : start + picture.size] = np.clip(picture, 0, 255).ravel()
+    return model
+
+
+def stage() -> mujoco.MjModel:
+    """The assets of a scene that has none of its own."""
+    model = mujoco.MjModel.from_xml_path(str(MODELS / "stage.xml"))
+    return painted(model, {"wood": _wood(model.tex_width[0])})
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,7 @@ class Snapshot:
 
     model: mujoco.MjModel
     qpos: Vector
-    assets: Callable[[], mujoco.MjModel] = _stage
+    assets: Callable[[], mujoco.MjModel]
     """Makes a model with the same meshes as `model` and with its textures painted. It is called once."""
 
     def render(self, camera: str, width: int, height: int, shadows: bool = False) -> Image:
@@ -104,11 +111,11 @@ def _renderer(backend: ModuleType) -> _Renderer:
     return renderer
 
 
-def _wood(size: int) -> Image:
+def _wood(size: int) -> Vector:
     """Long grain and short flecks, which give a point tracker something to follow."""
     random = np.random.default_rng(0)
     grain = sum(
         depth * cv2.resize(random.normal(size=cells), (size, size), interpolation=cv2.INTER_CUBIC)
         for cells, depth in (((24, 3), 0.025), ((160, 10), 0.025), ((256, 128), 0.03))
     )
-    return np.clip(np.multiply.outer(1 + grain, (214, 196, 168)), 0, 255).astype(np.uint8)
+    return np.multiply.outer(1 + grain, (214, 196, 168))

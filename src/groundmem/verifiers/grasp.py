@@ -159,3 +159,26 @@ class GraspVerifier:
         right, down = front_motion(images, self.tracker, hand)
         # With a hand position the lift is already known, and the camera may hang any way up.
         return bool((-down if lifts(attempt) is None else np.hypot(right, down)) > _FRONT_MOTION)
+
+
+class RememberedGraspVerifier:
+    """For a name such as "the cup hiding the ball": the object memory must see the hand take that one."""
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        verdict, objects = GraspVerifier().judge(attempt), attempt.scene.objects
+        name = str(attempt.subgoal.object)
+        if verdict.outcome == "unknown" and objects and objects.is_seen_carrying:
+            verdict = Verdict("achieved", "", attempt.after[-1:])
+        if verdict.outcome != "achieved":
+            return verdict
+        meant = objects.locate(name) if objects else None
+        if objects is None or meant is None:
+            return Verdict("unknown", f"it is not known which is the {name}", verdict.evidence)
+        if meant.name is None:  # A spot, where no object was told from the surface.
+            return replace(verdict, unchecked=("identity",))
+        if (held := objects.held) is None:
+            return Verdict("unknown", "it is not clear which object the hand has taken", verdict.evidence)
+        if held.name != meant.name:
+            reason = f"the hand took {held.name}, and the {name} is {meant.name}"
+            return Verdict("failed", reason, verdict.evidence, wrong_object=True)
+        return replace(verdict, reason=f"the {name} moves with the hand")

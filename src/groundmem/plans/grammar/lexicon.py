@@ -70,8 +70,8 @@ OPENERS = (
 """Left out at the start of a clause."""
 OTHER_WORDS = {
     "join": "and|then|finally|afterwards|n|;|.|,|!|?|:|=|+|->|→, after that, first [and|,] then",
-    "filler": "please|pleas|pls|plz|kindly|thx|thanx|ty|tnx|cheers|ok|okay|alright|lol|asap|directly|just|exactly, "
-    "thanks, thanks a lot, thank you|u, thank|thanks [you] very|so much, for me|us, "
+    "filler": "please|pleas|pls|plz|kindly|thx|thanx|ty|tnx|cheers|ok|okay|alright|lol|asap, "
+    "directly|just|exactly, thanks, thanks a lot, thank you|u, thank|thanks [you] very|so much, for me|us, "
     "right now|away, real quick, bro|dude|bye, "
     "can|could|would|will you|u, if you can|could|would, one at a time, one by one, in a row, when done, "
     "to sit|rest|lie|stand|be, "
@@ -106,7 +106,8 @@ BEYOND_ANY_PLAN = ("is a negation", "is a condition")
 NOT_IN_A_NAME = phrases(
     "all|both|it|them|that|which|is|are|there|here|now|too|also|away|down|out|time|times|once|twice|thrice, "
     "put|place|pick|take|move|press|push|pull|grab|close, as|so|because|than|via, i|u|we|he|she|they, "
-    "thn|nd|frm|twic, very|really|quite|maybe|perhaps|today|tomorrow|tonight|later|soon|yes|yeah|sorry|done|be|was|do|does, "
+    "thn|nd|frm|twic, very|really|quite|maybe|perhaps, "
+    "today|tomorrow|tonight|later|soon|yes|yeah|sorry|done|be|was|do|does, "
     "outside|around|through|opposite|across|along|past|beyond|among|amongst|about"
 )
 NO_THING = phrases(

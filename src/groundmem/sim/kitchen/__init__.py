@@ -8,7 +8,7 @@ import numpy as np
 from groundmem.frame import Observation, Vector
 from groundmem.sim.base import RATE, ArmEnv, Cameras, Randoms
 from groundmem.sim.faults import Faults, SimulatorError
-from groundmem.sim.kitchen.objects import FLOOR, ITEMS, OBJECTS, PLACES, Look
+from groundmem.sim.kitchen.objects import FLOOR, ITEMS, OBJECTS, PLACES
 from groundmem.sim.kitchen.world import GRIP_DEPTH, TASKS, KitchenTask, KitchenWorld
 from groundmem.sim.motion import Hand, Route, ScriptedPolicy
 
@@ -27,8 +27,7 @@ class Kitchen(ArmEnv[KitchenWorld]):
     """An arm, four everyday items and three places. `PutOne` moves one item to a place, and `PutTwo` two.
 
     Actions, observations, `faults` and `lazy_images` are as in `Tabletop`. `wrong_object` is the share of
-    grasps at which the stand-in takes another item for the one that it was told to pick. `look` seeds the
-    front camera's pose, the light and the colours.
+    grasps at which the stand-in takes another item for the one that it was told to pick.
 
     `info` has `success`, the true `subgoal`, the number of items `placed` out of `count`, and the name of the
     item that is `held`.
@@ -45,19 +44,18 @@ class Kitchen(ArmEnv[KitchenWorld]):
         *,
         faults: Faults | Mapping[str, float] | float = 0.0,
         wrong_object: float = 0.0,
-        look: int | None = None,
         lazy_images: bool = False,
         render_mode: str | None = None,
     ) -> None:
         super().__init__(task, faults=faults, lazy_images=lazy_images, render_mode=render_mode)
         if not 0 <= wrong_object <= 1:
             raise SimulatorError(f"wrong_object must lie between 0 and 1, not {wrong_object}.")
-        self._moves, self._wrong_object, self._look = TASKS[task], wrong_object, Look(look)
+        self._moves, self._wrong_object = TASKS[task], wrong_object
         self._step_limit = _STEPS_A_MOVE * self._moves
 
     def _lay_out(self, randoms: Randoms) -> KitchenWorld:
         self._random, self._attempt = randoms["scene"], -1
-        return KitchenWorld(KitchenTask.draw(self._moves, randoms["layout"]), self._look)
+        return KitchenWorld(KitchenTask.draw(self._moves, randoms["layout"]))
 
     def _scene(self) -> Vector:
         """A mistaken item is noticed once it has been carried for a second, or the fingers have reopened."""

@@ -84,9 +84,9 @@ def cloth() -> Vector:
     return _shaded(fabric, 0.05 * _noise(80, 80) - 0.15 * hem)
 
 
-def table(size: int) -> Vector:
-    """Oak planks, `size` pixels a side."""
-    planks = 9
+def table() -> Vector:
+    """Oak planks, at the size of the stage's `wood`."""
+    planks, size = 9, 512
     plank, within = np.divmod(np.arange(size)[:, None] * planks / size, 1)
     tone = np.random.default_rng(1).normal(0, 0.05, planks)[plank.astype(int)]
     rings = np.sin(40 * within + 4 * _noise(14, 4, size))

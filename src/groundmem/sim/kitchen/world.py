@@ -10,8 +10,7 @@ import numpy as np
 from groundmem.frame import Vector
 from groundmem.sim.base import World
 from groundmem.sim.kitchen import objects
-from groundmem.sim.kitchen.objects import ITEMS, OBJECTS, PLACES, Look
-from groundmem.sim.rendering import Snapshot
+from groundmem.sim.kitchen.objects import ITEMS, OBJECTS, PLACES
 
 TASKS = {"PutOne": 1, "PutTwo": 2}
 """How many items each task moves."""
@@ -83,10 +82,11 @@ def _scatter(names: Sequence[str], random: np.random.Generator) -> dict[str, Vec
 class KitchenWorld(World):
     """Objects go by their names."""
 
-    def __init__(self, task: KitchenTask, look: Look) -> None:
+    assets = staticmethod(objects.assets)
+
+    def __init__(self, task: KitchenTask) -> None:
         super().__init__(objects.build(task.poses), task.instruction)
-        look.apply(self._model)
-        self.task, self._look = task, look
+        self.task = task
         self.items = [name for name in task.poses if name in ITEMS]
 
     @property
@@ -124,10 +124,6 @@ class KitchenWorld(World):
         yaw = (atan2(axes[longest, 1], axes[longest, 0]) + np.pi / 2) % np.pi - np.pi / 2
         x, y, z = geom.xpos
         return np.array([x, y, z + max(half_size[upright] - GRIP_DEPTH, 0), yaw])
-
-    def snapshot(self) -> Snapshot:
-        """This instant, to be rendered later."""
-        return Snapshot(self._model, self._data.qpos.copy(), self._look)
 
     def _update(self) -> None:
         self.held = self.arm.pinched(self.items)

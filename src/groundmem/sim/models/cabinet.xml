@@ -1,4 +1,4 @@
-<!-- A cabinet with a drawer, a stove with a knob, and a block. cabinet/world.py places the block. -->
+<!-- A cabinet with a drawer, a stove with a knob, and a block. cabinet.py places the block. -->
 <mujoco>
   <include file="stage.xml"/>
   <asset>
@@ -34,7 +34,7 @@
     </body>
     <body name="stove" pos="0.02 -0.27 0">
       <geom class="look" type="cylinder" size="0.075 0.001" rgba="0.12 0.12 0.13 1"/>
-      <!-- The glow lies under the table until world.py raises it. -->
+      <!-- The glow lies under the table until cabinet.py raises it. -->
       <body name="glow" pos="0 0 -0.01" gravcomp="1">
         <joint name="glow" type="slide" axis="0 0 1" damping="100"/>
         <geom type="cylinder" size="0.062 0.002" rgba="0.95 0.1 0.05 1" contype="0" conaffinity="0"/>

@@ -1,4 +1,4 @@
-<!-- Two arms, a bar and a target. handover/world.py places the bar. -->
+<!-- Two arms, a bar and a target. handover.py places the bar. -->
 <mujoco>
   <include file="stage.xml"/>
   <asset>

@@ -1,4 +1,4 @@
-<!-- The counting tasks' scene. world.py fills in the blanks for each episode. -->
+<!-- The counting tasks' scene. counting.py fills in the blanks for each episode. -->
 <mujoco>
   <include file="stage.xml"/>
   <asset>

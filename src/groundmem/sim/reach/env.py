@@ -1,6 +1,5 @@
 """Reaching for a ball, in rounds, with one arm or two, and a stand-in policy that cannot read."""
 
-import string
 import zlib
 from collections.abc import Mapping
 from functools import partial
@@ -14,11 +13,9 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from groundmem.frame import Observation, Vector
-from groundmem.sim.arm import Arm
-from groundmem.sim.base import Step, checked, known_task, load_model
+from groundmem.sim.base import RATE, Step, World, checked, known_task, load_model, observation_space
 from groundmem.sim.counting import COLOURS
 from groundmem.sim.faults import Miscalibration, SimulatorError
-from groundmem.sim.rendering import Snapshot
 
 TASKS = {"OneArmReach": {"only": 0.0}, "TwoArmReach": {"left": 0.2, "right": -0.2}}
 """Each task's arms, and the y at which each stands."""
@@ -28,7 +25,6 @@ CAMERA = Miscalibration(size=0.11, scatter=0.01)
 
 _LOW, _HIGH = np.array([-0.34, -0.55, 0.03, 0]), np.array([0.3, 0.55, 0.35, 1])
 _NEAREST, _FARTHEST = (-0.17, -0.17, 0.08), (0.13, 0.17, 0.2)
-_HOME = np.array([-0.28, 0.0, 0.28, 0.0, 1.0])
 _RANGE_NOISE = 0.002  # Metres.
 _SIZE = 256
 _DOUBT = 0.08
@@ -39,6 +35,32 @@ _ARM = """<frame pos="-0.5 {y} 0"><attach model="arm" body="base" prefix="{name}
 <body gravcomp="1">
   <freejoint name="{name}"/><geom class="look" size="0.025" mass="1" rgba="{rgb} 1"/>
 </body>"""
+
+
+class ReachWorld(World):
+    """The arms of a task and a ball for each, of which one arm has its turn."""
+
+    def __init__(self, model: mujoco.MjModel, task: str, balls: Mapping[str, Vector], turn: str) -> None:
+        self.homes = {name: (-0.28, y, 0.28, 0.0, 1.0) for name, y in TASKS[task].items()}
+        colour = list(COLOURS)[list(balls).index(turn)]
+        super().__init__(model, f"reach the {colour} ball" + f" with the {turn} arm" * (len(balls) > 1))
+        for name, ball in balls.items():
+            self._data.joint(name).qpos[:3] = ball
+        self.hand, self.ball, self._turn = self.arms[turn], balls[turn], turn
+        self._update()
+
+    @property
+    def success(self) -> bool:
+        """Whether the hand is at its ball."""
+        return self.distance <= TOLERANCE
+
+    def go(self, command: Vector) -> None:
+        """Give the arm a second to follow a command, while any other stays at home."""
+        commands = np.ravel(list({**self.homes, self._turn: command}.values()))
+        self.step(commands, steps=RATE)
+
+    def _update(self) -> None:
+        self.distance = dist(self.hand.position, self.ball)
 
 
 class Reach(gymnasium.Env[dict[str, Any], Vector]):
@@ -65,17 +87,9 @@ class Reach(gymnasium.Env[dict[str, Any], Vector]):
         self.arms = tuple(TASKS[task])
         self.camera = Miscalibration.of(camera)
         self._model = _build(TASKS[task])
-        self._data = mujoco.MjData(self._model)
-        self._arms = {name: Arm(self._model, self._data, f"{name}/") for name in self.arms}
         self.action_space = self._actions = spaces.Box(_LOW, _HIGH, dtype=np.float64)
-        sizes = {"hand": 3, "gripper_width": 1, "sighting": 3, "distance": 1}
-        self.observation_space = spaces.Dict(
-            {
-                **{key: spaces.Box(-inf, inf, (size,), np.float64) for key, size in sizes.items()},
-                "front": spaces.Box(0, 255, (_SIZE, _SIZE, 3), np.uint8),
-                "prompt": spaces.Text(200, charset=string.ascii_lowercase + " "),
-            }
-        )
+        shapes = {"hand": (3,), "gripper_width": (1,), "sighting": (3,), "distance": (1,)}
+        self.observation_space = observation_space({"front": _SIZE}, shapes, inf)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -85,39 +99,32 @@ class Reach(gymnasium.Env[dict[str, Any], Vector]):
         turn = (options or {}).get("arm", self.arms[0])
         if turn not in self.arms:
             raise SimulatorError(f"{self.task} has no arm {turn!r}. Choose {' or '.join(self.arms)}.")
-        mujoco.mj_resetData(self._model, self._data)
-        for (name, y), colour in zip(TASKS[self.task].items(), COLOURS, strict=False):
-            ball = self.np_random.uniform(_NEAREST, _FARTHEST) + np.array([0, y, 0])
-            sighting = ball + self.camera.bias(ball) + self.camera.jitter(self.np_random)
-            self._data.joint(name).qpos[:3] = ball
-            self._arms[name].start_at(_HOME + np.array([0, y, 0, 0, 0]))
-            if name == turn:
-                self._arm, self._ball, self._sighting, self._round = self._arms[name], ball, sighting, 0
-                self._prompt = f"reach the {colour} ball" + f" with the {name} arm" * (len(self.arms) > 1)
-        mujoco.mj_forward(self._model, self._data)
-        away = dist(self._arm.position, self._ball)
-        return self._observe(inf), {"success": False, "start": self._ball.copy(), "distance": away}
+        balls, sightings = {}, {}
+        for name, y in TASKS[self.task].items():
+            balls[name] = ball = self.np_random.uniform(_NEAREST, _FARTHEST) + np.array([0, y, 0])
+            sightings[name] = ball + self.camera.bias(ball) + self.camera.jitter(self.np_random)
+        self._world = world = ReachWorld(self._model, self.task, balls, turn)
+        self._sighting, self._round = sightings[turn], 0
+        return self._observe(inf), {"success": False, "start": world.ball.copy(), "distance": world.distance}
 
     def step(self, action: ArrayLike) -> Step:
         """Play one round. The episode ends at success, or is truncated when the rounds run out."""
-        self._arm.drive(np.insert(checked(action, self._actions, "x, y, z and grip"), 3, 0.0))
-        mujoco.mj_step(self._model, self._data, round(1 / self._model.opt.timestep))
+        self._world.go(np.insert(checked(action, self._actions, "x, y, z and grip"), 3, 0.0))
         self._round += 1
-        away = dist(self._arm.position, self._ball)
-        success = away <= TOLERANCE
+        away, success = self._world.distance, self._world.success
         observation = self._observe(abs(away + self.np_random.normal(0, _RANGE_NOISE)))
         out_of_rounds = self._round >= self.rounds and not success
         return observation, float(success), success, out_of_rounds, {"success": success, "distance": away}
 
     def _observe(self, distance: float) -> dict[str, Any]:
-        image = partial(Snapshot(self._model, self._data.qpos.copy()).render, "front", _SIZE, _SIZE)
+        image = partial(self._world.snapshot().render, "front", _SIZE, _SIZE)
         return {
             "front": image if self._lazy else image(),
-            "hand": self._arm.position,
-            "gripper_width": np.array([self._arm.width]),
+            "hand": self._world.hand.position,
+            "gripper_width": np.array([self._world.hand.width]),
             "sighting": self._sighting.copy(),
             "distance": np.array([distance]),
-            "prompt": self._prompt,
+            "prompt": self._world.instruction,
         }
 
 

@@ -186,17 +186,6 @@ def observation(env: Any, views: dict[str, LazyView]) -> dict[str, Any]:
     return step
 
 
-def mend_stick_planner() -> None:
-    """In mani-skill 3.0.1, the stick's planner gives its base class an argument too many."""
-    planners = import_module("mani_skill.examples.motionplanning.panda.motionplanner_stick")
-
-    def construct(self: Any, env: Any, visualize_target_grasp_pose: bool = False, **settings: Any) -> None:
-        planners.BaseMotionPlanningSolver.__init__(self, env, **settings)
-
-    if hasattr(planners, "BaseMotionPlanningSolver"):
-        planners.PandaStickMotionPlanningSolver.__init__ = construct
-
-
 @cache
 def _observed(task: str) -> Any:
     def get_obs(self: Any, *_: object, **__: object) -> Any:

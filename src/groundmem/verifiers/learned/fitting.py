@@ -1,12 +1,21 @@
 """The published recipe: fit on most scenes, measure on the others, then refit on all."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
+from groundmem.episode import Answer
 from groundmem.errors import require
-from groundmem.verifiers.learned.examples import Events
+from groundmem.plans.kinds import KINDS
+from groundmem.robot import Rules
+from groundmem.verifiers.learned.examples import Events, Example
 from groundmem.verifiers.learned.head import HIDDEN, Head, VerifierError, Weights
+from groundmem.verifiers.learned.verifier import answer
 
+Confusion = dict[str, dict[str, dict[str, int]]]
+"""Counts by the event's kind, then by what happened, then by the verdict."""
 _STEPS, _RATE, _DECAY, _DROPOUT = 300, 1e-3, 1e-4, 0.3
 
 
@@ -44,3 +53,30 @@ def fit(features: Weights, achieved: NDArray[np.bool_], encoder: str, delay: flo
     weights["0.weight"] *= (np.ptp(features, axis=0) > 0) / spread
     weights["0.bias"] -= weights["0.weight"] @ mean
     return Head(weights, encoder, delay)
+
+
+def _kind_of(example: Example) -> str:
+    """The row of the confusion table that an example counts in."""
+    if example.kind not in KINDS or KINDS[example.kind].opens != "release":
+        return example.kind
+    return "place in a container" if example.irreversible else "place on a surface"
+
+
+def confusion(examples: Sequence[Example], verdicts: Iterable[Answer]) -> Confusion:
+    """By kind and truth, how often each verdict fell."""
+    counts = Counter(
+        (_kind_of(e), e.achieved, verdict) for e, verdict in zip(examples, verdicts, strict=True)
+    )
+    return {
+        kind: {
+            truth: {verdict: counts[kind, achieved, verdict] for verdict in ("achieved", "failed", "unknown")}
+            for truth, achieved in (("achieved", True), ("failed", False))
+        }
+        for kind in sorted({kind for kind, _, _ in counts})
+    }
+
+
+def learned_verdicts(head: Head, examples: Sequence[Example], features: Weights) -> list[Answer]:
+    """At the default rules' thresholds."""
+    beliefs = zip(examples, head.belief(features), strict=True)
+    return [answer(belief, example.irreversible, Rules()) for example, belief in beliefs]

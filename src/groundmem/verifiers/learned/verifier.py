@@ -14,10 +14,10 @@ from groundmem.models.encoder import Encoder
 from groundmem.models.siglip import Siglip
 from groundmem.plans.kinds import KINDS, PLACE
 from groundmem.robot import Rules
-from groundmem.verifiers.background import in_background
 from groundmem.verifiers.base import Attempt, Verdict, answer_for
 from groundmem.verifiers.before_after import GOAL, TRUST, Clip, cameras_of, clip, ends_of, goal_clip
 from groundmem.verifiers.learned.head import Head, Weights
+from groundmem.workers import in_background
 
 _TENTATIVE = 0.65
 """In place of `TRUST`. A head that knows only successes takes most near misses for one."""
