@@ -111,7 +111,7 @@ class Chat:
         `schema` asks for JSON of that shape. Not every server enforces it, so check the reply.
         """
         body: dict[str, Any] = {
-            "model": self._model,
+            "model": self.name,
             "messages": [{"role": "user", "content": [_content(part) for part in parts]}],
             "max_tokens": self.max_tokens,
             "temperature": self.temperature,
@@ -135,7 +135,7 @@ class Chat:
             body["temperature"] = max(self.temperature, 0.7)
         fault = "ran out of tokens" if cut else "replied with nothing"
         raise NoReplyError(
-            f"{self._model} {fault}. Turn its reasoning off on the server, or raise max_tokens."
+            f"{self.name} {fault}. Turn its reasoning off on the server, or raise max_tokens."
         )
 
     @cached_property
@@ -144,7 +144,8 @@ class Chat:
         return set()
 
     @cached_property
-    def _model(self) -> str:
+    def name(self) -> str:
+        """The model that is asked: the one given, or else the only one that the server lists."""
         if self.model:
             return self.model
         try:
