@@ -37,3 +37,7 @@ def ordinal(number: int) -> str:
     word = _WORDS[number]
     ending = next(ending for ending in _ORDINAL_ENDINGS if word.endswith(ending))
     return word.removesuffix(ending) + _ORDINAL_ENDINGS[ending]
+
+
+ORDINALS = {ordinal(number): number for number in range(1, len(_WORDS))}
+"""Each ordinal's value, from "first" on."""

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Literal
 
-from groundmem.number_words import ordinal
+from groundmem.number_words import ORDINALS, ordinal
 from groundmem.records import Record
 
 Deed = Literal["picked", "put on", "pushed", "marked", "pressed", "visited"]
@@ -19,7 +19,7 @@ _DEEDS: dict[str, Deed] = {
     "pressed": "pressed",
     "visited": "visited",
 }
-_PLACES = {"last": -1} | {ordinal(number): number for number in range(1, 101)}
+_PLACES = {"last": -1} | ORDINALS
 _NOT_IN_A_NAME = "the|an?|and|then|that|which|where|was|it|on|onto|in|into|to|from|with|up|before|after"
 _WORD = rf"(?!(?:{_NOT_IN_A_NAME})\b)[a-z][\w-]*"
 _NAME = rf"{_WORD}(?: {_WORD}){{0,3}}"

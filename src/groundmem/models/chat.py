@@ -134,9 +134,7 @@ class Chat:
             body["max_tokens"] = min(body["max_tokens"] * 2, self.max_tokens * 4)
             body["temperature"] = max(self.temperature, 0.7)
         fault = "ran out of tokens" if cut else "replied with nothing"
-        raise NoReplyError(
-            f"{self.name} {fault}. Turn its reasoning off on the server, or raise max_tokens."
-        )
+        raise NoReplyError(f"{self.name} {fault}. Turn its reasoning off on the server, or raise max_tokens.")
 
     @cached_property
     def _refused(self) -> set[str]:

@@ -1,7 +1,6 @@
 """Point tracking."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -13,6 +12,11 @@ from groundmem.frame import Image
 
 Points = NDArray[np.float32]
 """(n, 2) of x, y in pixels."""
+_WINDOW, _LEVELS = (11, 11), 3
+_ROUND_TRIP = 1.5
+"""Pixels by which the way back may miss."""
+_RESIDUAL = 18.0
+"""Mean grey levels by which a point's surroundings may change in one step."""
 
 
 class Tracks(NamedTuple):
@@ -31,16 +35,8 @@ class Tracker(Protocol):
         """Follow points of the first image through the rest."""
 
 
-@dataclass(frozen=True)
 class LucasKanade:
     """OpenCV's pyramidal Lucas-Kanade. A point is lost when tracking it back does not return."""
-
-    window: int = 11
-    levels: int = 3
-    round_trip: float = 1.5
-    """Pixels by which the way back may miss."""
-    residual: float = 18.0
-    """Mean grey levels by which a point's surroundings may change in one step."""
 
     def track(self, images: Sequence[Image], points: Points) -> Tracks:
         """Where these points of the first image are in the last, and which were never lost."""
@@ -48,10 +44,10 @@ class LucasKanade:
         for earlier, later in pairwise(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images):
             # Coarse levels drag a small still object along with its background, so the finest level
             # also tries alone, and the better match wins.
-            far, far_error = self._step(earlier, later, points, self.levels)
+            far, far_error = self._step(earlier, later, points, _LEVELS)
             near, near_error = self._step(earlier, later, points, 0)
             points = np.where((near_error < far_error)[:, None], near, far)
-            visible &= np.minimum(near_error, far_error) < self.residual
+            visible &= np.minimum(near_error, far_error) < _RESIDUAL
         return Tracks(points, visible)
 
     def _step(
@@ -59,10 +55,10 @@ class LucasKanade:
     ) -> tuple[Points, Points]:
         def flow(source: np.ndarray, goal: np.ndarray, start: Points) -> tuple[np.ndarray, ...]:
             return cv2.calcOpticalFlowPyrLK(
-                source, goal, start, start.copy(), winSize=(self.window, self.window), maxLevel=levels
+                source, goal, start, start.copy(), winSize=_WINDOW, maxLevel=levels
             )
 
         ends, found, error = flow(earlier, later, points)
         back, returned, _ = flow(later, earlier, ends)
-        good = (found & returned).ravel().astype(bool) & (np.hypot(*(back - points).T) < self.round_trip)
+        good = (found & returned).ravel().astype(bool) & (np.hypot(*(back - points).T) < _ROUND_TRIP)
         return ends, np.where(good, error.ravel(), np.inf)

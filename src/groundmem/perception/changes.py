@@ -21,9 +21,9 @@ _COMMON, _RARE = 0.05, 0.01
 """Shares of the scene: from which a colour tells no object, and below which a like one is the object's."""
 
 _APART = 0.06
-"""Metres that the hand moves between the two frames of a look."""
+"""Metres that the hand moves between the two frames of a view."""
 IN_SIGHT = 0.6
-"""The share of a look that the arm must leave still, for what it does not show to be absent."""
+"""The share of a view that the arm must leave still, for what it does not show to be absent."""
 
 
 class ObjectChange:
@@ -145,7 +145,7 @@ def _rested(was: Mask, now: Mask) -> bool:
 
 
 @dataclass(frozen=True)
-class Look:
+class RegionView:
     """The part of the scene camera's image that shows the thing, in two frames with the hand elsewhere.
 
     The arm is in most images too. So a pixel counts only if it is the same in both frames, which the arm's
@@ -164,20 +164,20 @@ class Look:
         """The pixels that are as in `image`, in either frame. The arm can only make them fewer."""
         return ~(changed(self.image, image) & changed(self.again, image))
 
-    def changes(self, other: "Look") -> Mask:
-        """The pixels that are still in both looks, and differ between them."""
+    def changes(self, other: "RegionView") -> Mask:
+        """The pixels that are still in both views, and differ between them."""
         return changed(self.image, other.image) & self.still & other.still
 
 
-class Watch:
-    """Takes looks at the box of the image that shows a fixture, such as a drawer."""
+class Region:
+    """The box of the scene camera's image that shows a fixture, such as a drawer."""
 
     def __init__(self, scene: Scene, box: tuple[slice, slice]) -> None:
         self._scene, self._box = scene, box
 
     @classmethod
-    def of(cls, scene: Scene, name: str | None, around: float = 2.0) -> "Watch | None":
-        """A watch on a target, or None if it is not known where the image shows it.
+    def of(cls, scene: Scene, name: str | None, around: float = 2.0) -> "Region | None":
+        """The region around a target, or None if it is not known where the image shows it.
 
         `around` is in the target's radii. What moves is mostly larger than the place that it stands for.
         """
@@ -185,19 +185,19 @@ class Watch:
         if target is None or target.pixel is None:
             return None
         (left, top), (right, bottom) = np.maximum(target.corners(around), 0).astype(int)
-        watch = cls(scene, np.s_[top:bottom, left:right])
-        return watch if watch.first.image.size else None
+        region = cls(scene, np.s_[top:bottom, left:right])
+        return region if region.first.image.size else None
 
     @property
-    def first(self) -> Look:
+    def first(self) -> RegionView:
         """As the episode began. The arm cannot be told from the rest in one image."""
         image = self._scene.first[self._scene.camera].rgb[self._box]
-        return Look(image, image)
+        return RegionView(image, image)
 
-    def look(self, frames: Sequence[Frame]) -> Look | None:
-        """At the first of these frames, with the next in which the hand is elsewhere. None without one."""
+    def view(self, frames: Sequence[Frame]) -> RegionView | None:
+        """In the first of these frames, with the next in which the hand is elsewhere. None without one."""
         hands = [(f, f.position) for f in frames if f.position is not None and f.shows(self._scene.camera)]
         other = next((frame for frame, hand in hands if dist(hand, hands[0][1]) >= _APART), None)
         if other is None:
             return None
-        return Look(*(self._scene.image(frame)[self._box] for frame in (hands[0][0], other)))
+        return RegionView(*(self._scene.image(frame)[self._box] for frame in (hands[0][0], other)))

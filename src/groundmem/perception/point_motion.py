@@ -19,7 +19,7 @@ _STILL = 2.5
 _MOVED = 7.0
 
 
-class Ride(NamedTuple):
+class RidingPoints(NamedTuple):
     """Counts of points in the grip that the scene's motion would have displaced."""
 
     riding: int
@@ -34,7 +34,7 @@ class Ride(NamedTuple):
         return self.outlined or (self.riding >= COHERENT and self.riding * 10 >= self.left)
 
 
-def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
+def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> RidingPoints:
     """To a wrist camera a held object stands still while the scene sweeps past.
 
     Stillness alone is no proof: the spot that the camera backs away from stands still too, and so does
@@ -46,7 +46,7 @@ def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
     inside[top:bottom, left:right] = True
     held, around = _corners(views[0], inside, 40), _corners(views[0], ~inside, 100)
     if not len(held):
-        return Ride(0, 0)
+        return RidingPoints(0, 0)
     points = np.concatenate([held, around])
     ends, visible = tracker.track(views, points)
     travel = np.hypot(*(ends - points).T)
@@ -55,7 +55,7 @@ def ride(images: Sequence[Image], grip: Box, tracker: Tracker) -> Ride:
     travel, visible = travel[: len(held)], visible[: len(held)]
     riding = visible & (travel < np.clip(0.25 * expected, _STILL, _MOVED - 2))
     outlined = would_move.sum() >= COHERENT and _outline_stays(views, inside)
-    return Ride(int((would_move & riding).sum()), int((would_move & ~riding).sum()), bool(outlined))
+    return RidingPoints(int((would_move & riding).sum()), int((would_move & ~riding).sum()), bool(outlined))
 
 
 def front_motion(images: Sequence[Image], tracker: Tracker, near: Vector | None) -> Vector:

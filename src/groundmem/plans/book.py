@@ -7,7 +7,7 @@ from pathlib import Path
 from groundmem.errors import PlanError, ProfileError
 from groundmem.number_words import NUMBER, value
 from groundmem.plans.plan import Plan, Subgoal, repeated
-from groundmem.records import Record, check_version, convert, read_settings
+from groundmem.records import Record, read_versioned
 
 VERSION = 2
 _SLOT = re.compile(r"\{(\w+)\}")
@@ -30,14 +30,8 @@ class PlanBook:
     """Reads the file that a profile's `prompt.plans` names."""
 
     def __init__(self, path: str | None) -> None:
-        self._entries: list[tuple[re.Pattern[str], _Entry]] = []
-        if path is not None:
-            settings = read_settings(Path(path), ProfileError)
-            check_version(settings, VERSION, path, ProfileError)
-            plans = convert(settings, _File, path, ProfileError).plans
-            self._entries = [
-                (_pattern(words, path), entry) for entry in plans for words in entry.instructions
-            ]
+        plans = () if path is None else read_versioned(Path(path), _File, VERSION, ProfileError).plans
+        self._entries = [(_pattern(words, path), entry) for entry in plans for words in entry.instructions]
 
     def plan(self, instruction: str) -> Plan | None:
         """That of the first wording which fits the whole instruction."""
@@ -56,7 +50,7 @@ def _plain(words: str) -> str:
     return " ".join(words.lower().split()).rstrip(".")
 
 
-def _pattern(wording: str, path: str) -> re.Pattern[str]:
+def _pattern(wording: str, path: str | None) -> re.Pattern[str]:
     parts = _SLOT.split(_plain(wording))
     slots = parts[1::2]
     if len(set(slots)) < len(slots) or not all(slot.isidentifier() for slot in slots):

@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 from groundmem.errors import PlanError
 from groundmem.number_words import ordinal
 from groundmem.plans.kinds import GRASP, KINDS, OTHER, PLACE, SHOWN, Kind
-from groundmem.records import Record, check_version, convert, read_settings
+from groundmem.records import Record, read_versioned
 from groundmem.reference import parse_reference
 from groundmem.robot.target import Colour
 
@@ -219,9 +219,7 @@ class Plan(Record, frozen=True, dict=True):
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Plan":
         """Read the arguments of `repeat` from a TOML or JSON file."""
-        settings = read_settings(Path(path), PlanError)
-        check_version(settings, VERSION, path, PlanError)
-        file = convert(settings, _PlanFile, path, PlanError)
+        file = read_versioned(Path(path), _PlanFile, VERSION, PlanError)
         try:
             return cls.repeat(file.task, file.subgoals, file.times, file.then)
         except PlanError as cause:

@@ -47,10 +47,8 @@ class Conditioning:
     def __init__(self, settings: Prompt) -> None:
         knows_subgoals = settings.template or settings.subgoal_key or settings.grounded_key
         self._mode = settings.mode or ("subgoal" if knows_subgoals or settings.vocabulary else "sentence")
-        self._settings, self._template = (
-            settings,
-            TEMPLATE if settings.template is None else settings.template,
-        )
+        self._settings = settings
+        self._template = TEMPLATE if settings.template is None else settings.template
         fill(self._template, "", "")
         self._vocabulary = _read_vocabulary(settings.vocabulary)
         self._book, self.wordings = PlanBook(settings.plans), Wordings(settings.grounded)

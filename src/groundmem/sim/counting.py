@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from groundmem.frame import Vector
-from groundmem.number_words import ordinal
+from groundmem.number_words import ORDINALS
 from groundmem.sim.base import World, load_model
 
 COLOURS = {"red": "0.86 0.12 0.12", "green": "0.1 0.66 0.22", "blue": "0.12 0.3 0.9"}
@@ -20,7 +20,7 @@ MOST_SPARES = 2
 """BinFill lays out up to this many more cubes of a colour than it asks for."""
 MOST_CUBES = len(NUMBERS) + 2 * MOST_SPARES + 1
 
-_ORDINALS = [ordinal(number + 1) for number in range(len(NUMBERS))]
+_ORDINALS = list(ORDINALS)
 _THEN = ", then press the button to stop"
 
 _LIFTED = 0.05  # Metres.

@@ -49,7 +49,6 @@ def collect(simulator: str, trial: Trial, delay: float, folder: Path) -> Episode
     path = folder / f"{scene}-{trial.arm}{SUFFIX}"
     if not path.exists():
         rollout = {"tabletop": _tabletop, "robomme": _robomme}[simulator](trial)
-        folder.mkdir(parents=True, exist_ok=True)
         EpisodeExamples(
             scene, trial.arm, delay, tuple(_examples(*rollout, load_robot(simulator), delay))
         ).save(path)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from groundmem.frame import Frame, Image
-from groundmem.number_words import ordinal
+from groundmem.number_words import ORDINALS
 from groundmem.plans.kinds import KINDS, PLACE, Kind
-from groundmem.plans.plan import MAX_TIMES, Subgoal
+from groundmem.plans.plan import Subgoal
 from groundmem.robot import Robot
 from groundmem.verifiers.base import Attempt, Verdict
 
@@ -23,7 +23,7 @@ SIGNALS = 18
 CAMERAS = ("front", "wrist")
 """The names of the scene camera and the hand camera, unless a robot gives its own."""
 
-_ORDINAL = "|".join(ordinal(number) for number in range(1, MAX_TIMES + 1))
+_ORDINAL = "|".join(ORDINALS)
 _REPETITION = re.compile(rf" for the (?:{_ORDINAL}) time\b|(?<=\bthe) (?:{_ORDINAL})(?= )")
 _LATE = 2.0
 """Delays after which a frame is too unlike those of training."""

@@ -10,13 +10,13 @@ from groundmem.frame import Frame, filmed
 from groundmem.models.tracker import LucasKanade, Tracker
 from groundmem.perception.changes import held_colour
 from groundmem.perception.grips import is_level, positions
-from groundmem.perception.point_motion import COHERENT, Ride, front_motion, ride
+from groundmem.perception.point_motion import COHERENT, RidingPoints, front_motion, ride
 from groundmem.robot import Gripper
 from groundmem.verifiers.base import Attempt, Verdict
 
-_TELLING = 1.5
+_LEAST_TRAVEL = 1.5
 """Lifts that the hand must travel during a clip, for what stays behind to show it clearly."""
-_FIRM = 0.55
+_LOAD_SECONDS = 0.55
 """Seconds that a load must last. A jammed object pops out sooner, and a reading may come late."""
 _HELD_UP = 0.15
 """Seconds for which a load must be held up, for its loss to be no sure failure of the grasp."""
@@ -126,9 +126,9 @@ class GraspVerifier:
             if rides[-1].carried:
                 return Verdict("achieved", "the object rides with the hand", (clip[0], clip[-1]))
         load = loaded(attempt.after[-1], attempt.robot.gripper)
-        firm = attempt.final or attempt.after[-1].time - attempt.after[0].time >= _FIRM
+        firm = attempt.final or attempt.after[-1].time - attempt.after[0].time >= _LOAD_SECONDS
         # Points are lost once the hand is fast, so the start of the lift is tried alone too.
-        start = [frame for frame in attempt.after if frame.time - attempt.after[0].time < _FIRM]
+        start = [frame for frame in attempt.after if frame.time - attempt.after[0].time < _LOAD_SECONDS]
         early = filmed(start, attempt.robot.scene_camera, at_most=5) if load and firm else []
         if load and firm and (self._rose(attempt, front) or self._rose(attempt, early)):
             return Verdict("achieved", "the fingers are loaded and were seen to rise", (front[0], front[-1]))
@@ -137,18 +137,18 @@ class GraspVerifier:
             return Verdict("failed", "all that showed in the grip stayed behind", (wrist[0], wrist[-1]))
         return Verdict("unknown", "no camera shows an object moving with the hand")
 
-    def _ride(self, attempt: Attempt, frames: Sequence[Frame]) -> Ride:
+    def _ride(self, attempt: Attempt, frames: Sequence[Frame]) -> RidingPoints:
         name = attempt.robot.hand_camera or ""
         camera = attempt.robot.cameras.get(name)
         if camera is None or camera.grip is None or len(frames) < 2:
-            return Ride(0, 0)
+            return RidingPoints(0, 0)
         start, end = frames[0].position, frames[-1].position
         if (
             start is not None
             and end is not None
-            and np.linalg.norm(end - start) < _TELLING * attempt.robot.rules.lift
+            and np.linalg.norm(end - start) < _LEAST_TRAVEL * attempt.robot.rules.lift
         ):
-            return Ride(0, 0)
+            return RidingPoints(0, 0)
         return ride([frame.pictures[name].rgb for frame in frames], camera.grip, self.tracker)
 
     def _rose(self, attempt: Attempt, frames: Sequence[Frame]) -> bool:

@@ -9,7 +9,7 @@ from groundmem.verifiers.grasp import GraspVerifier, loaded
 
 _APART = 0.3
 """Metres between two hands that cannot both hold one thing."""
-_FIRM = 0.6
+_LOAD_SECONDS = 0.6
 """Seconds for which the receiving hand must bear the object alone."""
 
 
@@ -29,7 +29,7 @@ class HandoverVerifier:
         giver = first.swapped().position
         if giver is not None and first.position is not None and dist(giver, first.position) > _APART:
             return Verdict("failed", "it was let go far from the other hand", evidence)
-        if load and (attempt.final or attempt.elapsed >= _FIRM):
+        if load and (attempt.final or attempt.elapsed >= _LOAD_SECONDS):
             return Verdict("achieved", "the other hand holds it alone", evidence)
         scene = copy(attempt.scene)
         scene.robot = robot

@@ -22,7 +22,7 @@ _SET_DOWN, _LET_FALL, _TUMBLED = 0.6, 0.3, 0.1
 """Belief in an unseen object that was let go at the target, above it, or above its rim."""
 _RIM, _AROUND = 1.6, (1.3, 2.5)
 """In radii: how far out an object may still tumble in, and where it lies if it did not."""
-_SQUARELY, _BOUNCE = 0.5, 1.7
+_CENTRED, _BOUNCE = 0.5, 1.7
 """In radii: what is let go squarely over a container lands no further off. Beyond lies another object."""
 _ROLL = 0.1
 """Metres that an object which is set down stays within."""
@@ -94,7 +94,7 @@ def _is_irreversible(attempt: Attempt, target: SceneObject) -> bool:
 
 def _cannot_miss(attempt: Attempt, target: SceneObject) -> bool:
     """Set down well inside a target as wide as a table."""
-    aim = _aim(attempt, target)
+    aim = _landing_radii(attempt, target)
     return aim is not None and (1 - aim) * target.radius > _ROLL and _set_down(attempt, target)
 
 
@@ -103,11 +103,11 @@ def _before_it_lands(attempt: Attempt, target: SceneObject) -> _Belief:
     too_soon = _Belief(None, "the episode ended before the object had settled")
     if not attempt.let_go:  # It is still in the hand, which was last seen here.
         attempt = replace(attempt, before=(*attempt.before, *attempt.after), after=attempt.after[-1:])
-    aim = _aim(attempt, target)
+    aim = _landing_radii(attempt, target)
     if aim is None:
         seen = _by_sight(attempt, target) if attempt.let_go and target.pixel is not None else too_soon
         return seen if seen.value == 1 else too_soon
-    if aim < _SQUARELY and (_set_down(attempt, target) or _is_irreversible(attempt, target)):
+    if aim < _CENTRED and (_set_down(attempt, target) or _is_irreversible(attempt, target)):
         return _by_release(attempt, target)
     return _by_release(attempt, target) if aim > _RIM and attempt.let_go else too_soon
 
@@ -145,12 +145,12 @@ def _by_sight(attempt: Attempt, target: SceneObject) -> _Belief:
 
 def _is_plausible(offset: float, attempt: Attempt, target: SceneObject, coloured: bool) -> bool:
     """Whether something new, so many radii off, may be the object. Without colours, any change would pass."""
-    aim = _aim(attempt, target)
+    aim = _landing_radii(attempt, target)
     if aim is None or (aim > 1 and coloured):
         return True
     if aim > 1:
         return offset > 1
-    if attempt.dropped or aim >= _SQUARELY:
+    if attempt.dropped or aim >= _CENTRED:
         return True
     rolls = attempt.subgoal.recoverable is not False and (coloured or not _set_down(attempt, target))
     return rolls or offset < _BOUNCE + max(map(target.radii, _landings(attempt, target))) - aim
@@ -158,7 +158,7 @@ def _is_plausible(offset: float, attempt: Attempt, target: SceneObject, coloured
 
 def _unseen(attempt: Attempt, target: SceneObject, change: ObjectChange, now: Frame) -> _Belief:
     """The camera works, and shows the object nowhere."""
-    name, aim = attempt.subgoal.target, _aim(attempt, target)
+    name, aim = attempt.subgoal.target, _landing_radii(attempt, target)
     if not _waited_long(attempt) and not attempt.final:
         return _Belief(None, "the object is not in sight")
     if not _is_irreversible(attempt, target) and change.bare(now, 0, _MIDDLE) > _EMPTY:
@@ -192,7 +192,7 @@ def _by_rim(attempt: Attempt, change: ObjectChange, now: Frame, in_sight: bool) 
 
 
 def _by_release(attempt: Attempt, target: SceneObject) -> _Belief:
-    aim, name = _aim(attempt, target), attempt.subgoal.target
+    aim, name = _landing_radii(attempt, target), attempt.subgoal.target
     if aim is None:
         return _Belief(None, "neither a hand position nor camera matrices tie the release to the target")
     if aim > 1:
@@ -233,7 +233,7 @@ def _landings(attempt: Attempt, target: SceneObject) -> list[Vector]:
     return [start + (free.position - held.position) / (free.time - held.time) * fall, *way]
 
 
-def _aim(attempt: Attempt, target: SceneObject) -> float | None:
+def _landing_radii(attempt: Attempt, target: SceneObject) -> float | None:
     """How many radii from the target's centre the likeliest landing is."""
     return next(map(target.radii, _landings(attempt, target)), None)
 

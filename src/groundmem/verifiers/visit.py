@@ -17,7 +17,7 @@ from groundmem.scene_object import SceneObject
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.grasp import loaded
 
-_WORTH_A_LOOK, _MEANT = 2.2, 4.0
+_LIGHT_RANGE, _NEAR_MISS = 2.2, 4.0
 """In radii: within which a target's light is looked at, and within which a stop was meant for it."""
 _STILL = 0.03
 """Metres a second."""
@@ -47,7 +47,7 @@ class VisitVerifier:
         empty = attempt.dropped or (attempt.carrying and loaded(now, attempt.robot.gripper) is False)
         miss = np.inf if empty else _miss(offsets[-3:], target.radius, settings.headroom)
         lit = None
-        if settings.lights_up and (miss < _WORTH_A_LOOK or empty):
+        if settings.lights_up and (miss < _LIGHT_RANGE or empty):
             lit = _lit(scene, target, now, settings.lights_up)
         if lit or (lit is None and miss <= 1):
             return Verdict(
@@ -55,7 +55,7 @@ class VisitVerifier:
             )
         if attempt.dropped:
             return Verdict("failed", "the object was lost on the way", (now,))
-        if not empty and 1 < radii[-1] < min(_MEANT, radii.max() - 1) and at_rest(path):
+        if not empty and 1 < radii[-1] < min(_NEAR_MISS, radii.max() - 1) and at_rest(path):
             return Verdict("failed", f"the hand stopped {target.outside(radii[-1])} the {name}", (now,))
         return Verdict("unknown", f"the hand has not come over the {name}")
 

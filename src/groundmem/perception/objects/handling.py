@@ -46,7 +46,7 @@ Touched = Callable[[Hand], tuple[TrackedObject | None, Vector | None]]
 
 
 @dataclass
-class Gestures:
+class VisitsAndPresses:
     """Adds visits and presses to the timeline, from the hand's path alone."""
 
     timeline: Timeline
@@ -123,7 +123,7 @@ class Handling:
     """Until the object has been seen at rest."""
 
     def __post_init__(self) -> None:
-        self._gestures = Gestures(self.timeline)
+        self._visits = VisitsAndPresses(self.timeline)
         self._hand = Hand(0, "open", None, None)
 
     @property
@@ -149,7 +149,7 @@ class Handling:
             if self.picked.thing:
                 self.picked.thing.centre = hand.pixel
                 self.tracker.carry_along()
-        self._gestures.update_hand(hand, self._touched)
+        self._visits.update_hand(hand, self._touched)
 
     def update_image(self, tip: Vector | None) -> None:
         """The tracker has taken this step's image."""
@@ -172,7 +172,7 @@ class Handling:
 
     def cut(self) -> None:
         """The recording ends or jumps here, so what the hand was doing is over."""
-        self._gestures.cut(self._touched)
+        self._visits.cut(self._touched)
         self._let_go()
         self._put = None
 
@@ -198,13 +198,13 @@ class Handling:
             if thing:
                 thing.centre = pixel = thing.centre if pixel is None else pixel
                 thing.carried, thing.velocity = False, np.zeros(2)
-            onto, way = thing and self._beneath(thing), [*self._gestures.stops]
+            onto, way = thing and self._beneath(thing), [*self._visits.stops]
             self._put = self.timeline.add(
                 TimelineEntry("put on", self._hand.time, thing, pixel, onto, way, height)
             )
         self.closed = self.picked = self._pushed = self._landing = self._closing_tip = None
         self.places = {}
-        self._gestures.stops.clear()
+        self._visits.stops.clear()
 
     def _touched(self, hand: Hand) -> tuple[TrackedObject | None, Vector | None]:
         """The object and the pixel at which the hand is. Of a stack, the one on top."""

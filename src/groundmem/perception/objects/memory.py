@@ -11,7 +11,7 @@ from groundmem.errors import LogError
 from groundmem.frame import Frame, Image, Mark, Picture, Vector
 from groundmem.perception.objects.backdrop import FixedCamera, Foreground, is_cluttered, tip_of
 from groundmem.perception.objects.handling import Fingers, Hand, Handling
-from groundmem.perception.objects.naming import Naming, Referents, Wanted
+from groundmem.perception.objects.naming import CurrentReferences, NameResolver, Referents
 from groundmem.perception.objects.tracked import Timeline, TimelineEntry, TrackedObject
 from groundmem.perception.objects.tracker import ObjectTracker
 from groundmem.reference import Reference, parse_reference
@@ -24,7 +24,7 @@ _ROUNDING = 1e-4
 
 HIDES = " hides "
 """In the label of a cover's mark, between its name and those of what it hides."""
-_CROWD, _FEW = 12, 32
+_CROWD, _SHORT_BACKLOG = 12, 32
 """Objects among which a full backlog is thinned and not worked off, and steps that are soon worked off."""
 _JUMP = 1.5
 """Metres a second by which the hand speeds up in one step only where a recording was cut."""
@@ -40,7 +40,7 @@ class PendingStep(NamedTuple):
     fingers: Fingers
     position: Vector | None
     picture: Picture | None
-    wanted: Wanted
+    wanted: CurrentReferences
     """The references of the subgoal that was current."""
 
 
@@ -100,7 +100,7 @@ class ObjectMemory:
         self.recogniser: Recogniser | None = None
         self.view: FixedCamera | None = None
         self.handling = Handling(ObjectTracker(), Timeline())
-        self.referents, self._wanted = Referents(), Wanted()
+        self.referents, self._wanted = Referents(), CurrentReferences()
         self._backlog = Backlog(robot.rules)
         self._last: PendingStep | None = None
         self._speed = 0.0
@@ -144,7 +144,7 @@ class ObjectMemory:
 
     def refer(self, names: Iterable[str], it: str | None = None) -> None:
         """These names are now current, so each reference among them is resolved. `it` names the object."""
-        self._wanted = Wanted(tuple(filter(parse_reference, names)), it)
+        self._wanted = CurrentReferences(tuple(filter(parse_reference, names)), it)
 
     def is_current(self, name: str) -> bool:
         """Whether this is a reference of the current subgoal."""
@@ -178,18 +178,20 @@ class ObjectMemory:
     def up_to_date(self) -> bool:
         """Whether a question can be answered without much work."""
         steps = self._backlog.steps
-        return len(steps) <= _FEW and all(step.picture is None or step.picture.size for step in steps)
+        return len(steps) <= _SHORT_BACKLOG and all(
+            step.picture is None or step.picture.size for step in steps
+        )
 
     def count(self, reference: Reference) -> int:
         """How many fit a reference."""
         self._catch_up()
-        return len(self._naming().fitting(reference))
+        return len(self._resolver().fitting(reference))
 
     def locate(self, name: str, wait: bool = False) -> SceneObject | None:
         """Where the named thing is now, even under a cover. `wait` waits for a detector that it needs."""
         self._catch_up()
         self._resolve(self._wanted, wait)
-        meant = self.referents.meant.get(name) if self.is_current(name) else self._naming(wait).find(name)
+        meant = self.referents.meant.get(name) if self.is_current(name) else self._resolver(wait).find(name)
         if meant is None or self.view is None:
             return None
         centre = meant.centre if isinstance(meant, TrackedObject) else meant.pixel
@@ -215,7 +217,7 @@ class ObjectMemory:
                 marks.append(Mark(label, self.camera, frame, thing.box(self.view.first)))
         return marks
 
-    def _naming(self, wait: bool = False) -> Naming:
+    def _resolver(self, wait: bool = False) -> NameResolver:
         def recognise(name: str) -> TrackedObject | None:
             if self.recogniser is None or self.view is None:
                 return None
@@ -228,11 +230,11 @@ class ObjectMemory:
                 np.reshape(mark.box, (2, 2)).mean(axis=0) * self.view.first.shape[1::-1]
             )
 
-        return Naming(self.handling.tracker.objects, self.handling.timeline, recognise)
+        return NameResolver(self.handling.tracker.objects, self.handling.timeline, recognise)
 
-    def _resolve(self, wanted: Wanted, wait: bool = False) -> None:
+    def _resolve(self, wanted: CurrentReferences, wait: bool = False) -> None:
         now = self._last.time if self._last else 0.0
-        self.referents.resolve(wanted, self._naming(wait), now, self.handling.closed is not None)
+        self.referents.resolve(wanted, self._resolver(wait), now, self.handling.closed is not None)
 
     def _catch_up(self) -> None:
         while self._backlog.steps:

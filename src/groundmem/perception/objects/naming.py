@@ -18,7 +18,7 @@ Meaning = TrackedObject | TimelineEntry
 """What a name means: an object, or the spot at which a deed was done."""
 
 
-class Naming(NamedTuple):
+class NameResolver(NamedTuple):
     """Answers names from the objects and the timeline as they are now."""
 
     objects: Sequence[TrackedObject]
@@ -93,7 +93,7 @@ def colour_in(name: str | None) -> str | None:
     return next((word for word in words if word in (*HUES, *_GREYS)), None)
 
 
-class Wanted(NamedTuple):
+class CurrentReferences(NamedTuple):
     """A subgoal's references."""
 
     names: tuple[str, ...] = ()
@@ -109,26 +109,26 @@ class Referents:
     since: dict[str, float] = field(default_factory=dict)
     """When each became current. What the hand does from then on is no answer to it."""
 
-    def resolve(self, wanted: Wanted, naming: Naming, time: float, grasping: bool) -> None:
+    def resolve(self, wanted: CurrentReferences, resolver: NameResolver, time: float, grasping: bool) -> None:
         """Find those that have no meaning yet. `grasping` says that the fingers are not open."""
         self.since = {name: self.since.get(name, time) for name in wanted.names}
         self.meant = {name: found for name, found in self.meant.items() if name in wanted.names}
         for name in wanted.names:
-            if name in self.meant and (grasping or self._is_settled(name, naming)):
+            if name in self.meant and (grasping or self._is_settled(name, resolver)):
                 continue
             self.meant.pop(name, None)
             it = (
                 None
                 if wanted.it in (None, name)
-                else self.meant.get(str(wanted.it)) or naming.find(str(wanted.it))
+                else self.meant.get(str(wanted.it)) or resolver.find(str(wanted.it))
             )
             thing = it if isinstance(it, TrackedObject) else None
-            if found := naming._replace(until=self.since[name], it=thing).find(name):
+            if found := resolver._replace(until=self.since[name], it=thing).find(name):
                 self.meant[name] = found
 
-    def _is_settled(self, name: str, naming: Naming) -> bool:
+    def _is_settled(self, name: str, resolver: NameResolver) -> bool:
         """A cover that only passes over a thing hides it too, so which one is meant is open until a grasp."""
-        reference, picks = parse_reference(name), naming.timeline.by_deed.get("picked", ())
+        reference, picks = parse_reference(name), resolver.timeline.by_deed.get("picked", ())
         taken = (pick.thing is self.meant[name] and pick.time >= self.since[name] for pick in picks)
         return reference is None or not reference.hides or any(taken)
 

@@ -5,14 +5,14 @@ from itertools import product
 from string import ascii_lowercase
 
 from groundmem.errors import PlanError
-from groundmem.number_words import NUMBER, ordinal, value
+from groundmem.number_words import NUMBER, ORDINALS, value
 from groundmem.plans.grammar.clauses import split
 from groundmem.plans.grammar.reader import read
 from groundmem.plans.grammar.steps import grasp
 from groundmem.plans.grammar.things import Thing, name
 from groundmem.plans.grammar.tokens import UnclearError, spell, tokenize, without_layout
 from groundmem.plans.kinds import SHOWN
-from groundmem.plans.plan import MAX_TIMES, Plan, Subgoal, repeated
+from groundmem.plans.plan import Plan, Subgoal, repeated
 from groundmem.reference import FORMS
 
 MAX_LENGTH = 1000
@@ -31,7 +31,6 @@ _ARTICLE = r"\b(?:the |another |(?=every |each |all ))"
 _END = r"(?=$|[,.]| (?:and|then|on|onto|in|into|to|from|with|up|down|again|twice|\w+ times)\b)"
 _NAMES = [re.compile(f"{_ARTICLE}(?P<whole>{form.replace('{0,3}', '{0,3}?')}){_END}") for form in FORMS]
 
-_ORDINALS = {ordinal(number): number for number in range(1, MAX_TIMES + 1)}
 _THEN = "(?:,? and then|, then|,? and|, finally)"
 _OVER = "(?:move it )?to (?:the top of )?"
 _SWING = re.compile(
@@ -65,7 +64,7 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
 
 def _subgoals(words: str) -> list[Subgoal]:
     tokens = tokenize(words)
-    return routine(spell(tokens)) or read(split(tokens))
+    return _robomme_routine(spell(tokens)) or read(split(tokens))
 
 
 def _with_memory(instruction: str) -> list[Subgoal]:
@@ -94,7 +93,7 @@ def _with_memory(instruction: str) -> list[Subgoal]:
     return [subgoal.reworded(restore) for subgoal in subgoals]
 
 
-def routine(words: str) -> list[Subgoal] | None:
+def _robomme_routine(words: str) -> list[Subgoal] | None:
     """The subgoals, in RoboMME's words, of its SwingXtimes and StopCube and of what is worded like them."""
     if match := _SWING.fullmatch(words):
         return _swing(match)
@@ -118,11 +117,7 @@ def _swing(match: re.Match[str]) -> list[Subgoal]:
 
 
 def _stop(match: re.Match[str]) -> list[Subgoal]:
-    thing, target, count = (
-        _name(match["what"]),
-        _name(match["where"]),
-        _ORDINALS.get(match["which"]),
-    )
+    thing, target, count = _name(match["what"]), _name(match["where"]), ORDINALS.get(match["which"])
     if count is None:
         raise UnclearError(f"{match['which']!r} does not say which pass")
     return [

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from groundmem.frame import Observation
-from groundmem.number_words import NUMBER, ordinal, value
+from groundmem.number_words import NUMBER, ORDINALS, value
 from groundmem.sim.faults import Faults, SimulatorError
 from groundmem.sim.robomme.moves import Moves, Route
 from groundmem.sim.robomme.stand_in_perception import COLOURS, Detection
@@ -92,7 +92,7 @@ def _guess_pass(goal: str, moves: Moves) -> Route:
     if (arrival := moves.arrival()) is None:
         return moves.wait()
     steps, sideways = arrival
-    wanted = next(number for number in range(1, 21) if f" {ordinal(number)} " in goal)
+    wanted = next(ORDINALS[word] for word in goal.split() if word in ORDINALS)
     fits = (sideways > 0) == (wanted % 2 == 1) and moves.random.random() * ((wanted + 1) // 2) < 1
     return moves.stop(steps) if fits else moves.here.wait(20)
 

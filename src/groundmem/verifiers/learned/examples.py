@@ -10,7 +10,7 @@ import numpy as np
 
 from groundmem.episode import Answer
 from groundmem.images import decode_image, encode_image
-from groundmem.records import Record, check_version, convert
+from groundmem.records import Record, check_version, convert, staged
 from groundmem.verifiers.before_after import SIGNALS, Clip
 from groundmem.verifiers.learned.head import VerifierError, Weights
 from groundmem.verifiers.learned.verifier import DualEncoder, features, topic
@@ -75,9 +75,8 @@ class EpisodeExamples(Record, frozen=True):
 
     def save(self, path: Path) -> None:
         """Write the file whole or not at all."""
-        partial = path.with_suffix(".partial")
-        partial.write_bytes(msgspec.msgpack.encode(self))
-        partial.replace(path)
+        with staged(path) as draft:
+            draft.write_bytes(msgspec.msgpack.encode(self))
 
     @classmethod
     def load(cls, path: Path) -> "EpisodeExamples":
@@ -132,9 +131,6 @@ class Events:
 def _cached(episode: EpisodeExamples, encoder: DualEncoder, folder: Path) -> Weights:
     file = folder / "features" / hashlib.sha256(msgspec.msgpack.encode((encoder.name, episode))).hexdigest()
     if not file.exists():
-        file.parent.mkdir(exist_ok=True)
-        (partial := file.with_suffix(".partial")).write_bytes(
-            episode.features(encoder).astype("<f4").tobytes()
-        )
-        partial.replace(file)
+        with staged(file) as draft:
+            episode.features(encoder).astype("<f4").tofile(draft)
     return np.fromfile(file, "<f4").reshape(len(episode.examples), -1)
