@@ -7,13 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec import structs
 
 import groundmem as gm
 from benchmarks.curate.annotation import compare
 from groundmem import curate
 from groundmem.curate.annotation import follow_labels
-from groundmem.curate.skimming import relevant_rows
 from groundmem.errors import LogError, PlanError
 from groundmem.logs import Episode, read_log
 from groundmem.logs.video import Video
@@ -88,7 +86,7 @@ def test_few_images_are_looked_at_and_none_by_signals_alone(episodes, monkeypatc
         st.tuples(st.sampled_from([0, 0.037, 0.08]), st.sampled_from([1, 3, 20, 60])), min_size=1, max_size=12
     )
 )
-def test_skimming_the_signals_gives_the_verdicts_of_every_frame(tmp_path_factory, rests):
+def test_labels_by_the_signals_are_the_verdicts_of_a_replay(tmp_path_factory, rests):
     widths = np.repeat(*zip((0.08, 20), *rests, (0.08, 20), strict=True))
     episode = Episode("a", tmp_path_factory.getbasetemp(), len(widths), {"gripper_width": widths})
     task = curate.Task(ROBOMME, "put nine cubes into the bin")
@@ -243,16 +241,3 @@ def test_the_lerobot_package_loads_the_copy(version, cameras, robot, tmp_path):
     ]
     assert loaded["stats"]["mean"] == pytest.approx(state.mean(axis=0), abs=1e-5)
     assert loaded["stats"]["std"] == pytest.approx(state.std(axis=0), abs=1e-4)
-
-
-def test_skimming_stops_once_nothing_left_can_be_judged(tmp_path):
-    widths = np.repeat([0.08, 0.037, 0.08, *[0, 0.08] * 20], 20)
-    episode = Episode("a", tmp_path, len(widths), {"gripper_width": widths})
-    plan = curate.Task(ROBOMME, "put the cube in the bin, then press the button").plan(episode)
-    progress = Progress(plan, structs.replace(ROBOMME, targets={}), verify="proprioception")
-    frames, rows = list(episode.frames(ROBOMME)), []
-    for row in relevant_rows(progress, episode.read(ROBOMME), episode.clock(ROBOMME)):
-        rows.append(row)
-        progress.update(frames[row])
-    assert progress.pointer.index == 2
-    assert [row for row in rows if row > 70] == [len(widths) - 1]

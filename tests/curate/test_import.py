@@ -26,7 +26,8 @@ def test_an_import_is_stored_as_the_lived_episode_and_is_recalled(episodes):
         assert [candidate.id for candidate in agent.recalled.chosen] == [imported.id]
         lived = agent.finish()
         ours, theirs = memory.get(imported.id), memory.get(lived)
-        assert (ours.lesson, ours.source, ours.tags) == (theirs.lesson, theirs.source, theirs.tags)
+        assert (ours.lesson, ours.source) == (theirs.lesson, theirs.source)
+        assert ours.tags == {**theirs.tags, "undated": True}
         assert memory.images(imported.id) == memory.images(lived)
         assert memory.trace(imported.id)["signal"]["opening"] == memory.trace(lived)["signal"]["opening"]
 
@@ -88,6 +89,16 @@ def test_an_import_keeps_a_folders_own_date(tmp_path, written, date):
     (episode,) = read_log(folder)
     with gm.Memory(":memory:", clock=lambda: 5.0) as memory:
         assert memory.get(curate.import_episode(episode, TASK, memory).id).time == (date or 5.0)
+
+
+def test_an_undated_recording_supersedes_no_sighting(episodes):
+    (episode,) = read_log(episodes / "BinFill-train-05")
+    with gm.Memory(":memory:") as memory:
+        imported = curate.import_episode(episode, TASK, memory)
+        seen = memory.where("cube")
+        assert seen.memory == imported.id and "undated" in seen.how
+        note = memory.add(lesson="The cube is on the shelf.", position=(1, 2, 3), time=seen.time - 86_400)
+        assert memory.where("cube").memory == note
 
 
 def test_a_bag_and_a_column_of_unix_time_have_a_date_and_a_run_clock_has_none(tmp_path):

@@ -5,20 +5,23 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 import typer
 
+from groundmem import curate
 from groundmem.cli.episodes import TaskFlags, reporting, with_flags
 from groundmem.cli.options import Json, Log
 from groundmem.cli.terminal import plain, print_lines, tell
+from groundmem.curate import Annotation
+from groundmem.curate.annotation import follow_labels
+from groundmem.curate.importing import fingerprint
+from groundmem.curate.labels import NEEDS_COPY
 from groundmem.errors import LogError
+from groundmem.logs import Episode, find_log, map_log
+from groundmem.memory import Memory
 from groundmem.memory.search.wording import OUTCOMES
-
-if TYPE_CHECKING:
-    from groundmem.curate import Annotation
-    from groundmem.logs import Episode
 
 
 @with_flags
@@ -57,24 +60,17 @@ def annotate(
     ] = None,
 ) -> None:
     """Cut demonstrations into subgoals, flag failed attempts, and write the labels and their vocabulary."""
-    from groundmem import curate
-    from groundmem.curate.annotation import follow_labels
-    from groundmem.curate.importing import fingerprint
-    from groundmem.curate.labels import NEEDS_COPY
-    from groundmem.logs import find_log, map_log
-    from groundmem.memory import Memory
-
     if (next_success or progress) and out is None:
         raise LogError(NEEDS_COPY)
     found = find_log(log, flags.episodes)
     task, outcomes = flags.task(found), Counter[str]()
     warned: set[str] = set()
 
-    def annotated(episode: "Episode") -> "Annotation":
+    def annotated(episode: Episode) -> Annotation:
         annotation = curate.annotate(episode, task, verify, cut)
         return follow_labels(annotation, store, fingerprint(episode)) if store else annotation
 
-    def kept() -> Iterator["Annotation"]:
+    def kept() -> Iterator[Annotation]:
         for annotation in map_log(found, annotated, report):
             outcomes[OUTCOMES[annotation.success]] += 1
             for warning in sorted(set(annotation.warnings) - warned):
@@ -109,7 +105,7 @@ def _training_flags(out: Path, repo_id: str | None) -> str:
     return f"To weight by progress, give lerobot-train: {plain(dataset)} {weighting}\n" if repo_id else ""
 
 
-def _print(annotation: "Annotation", kept: bool, segments: bool) -> None:
+def _print(annotation: Annotation, kept: bool, segments: bool) -> None:
     failed = sum(segment.verdict == "failed" for segment in annotation.segments)
     summary = f"{OUTCOMES[annotation.success]}, {failed} of {len(annotation.segments)} attempts failed"
     print(plain(f"{annotation.episode}: {summary}{'' if kept else '; left out'}"), flush=True)

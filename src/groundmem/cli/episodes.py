@@ -5,26 +5,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from inspect import Signature, signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
 from groundmem.cli import options
 from groundmem.cli.terminal import tell
+from groundmem.curate import Task, calibrate
+from groundmem.curate.tracking import Replay
+from groundmem.curate.videos import Videos
 from groundmem.errors import Error
+from groundmem.logs.reading import Log, OnError
 from groundmem.plans import Plan, Planner
 from groundmem.robot import Robot, load_robot
 from groundmem.verifiers.registry import Verify
 
-if TYPE_CHECKING:
-    from groundmem.curate import Task
-    from groundmem.curate.tracking import Replay
-    from groundmem.curate.videos import Videos
-    from groundmem.logs.reading import Log, OnError
-
 
 @contextmanager
-def reporting() -> Iterator["OnError"]:
+def reporting() -> Iterator[OnError]:
     """Gives a function that prints an episode's error. If it was called, the command fails at the end."""
     errors = []
 
@@ -47,10 +45,8 @@ class TaskFlags:
     plan: options.PlanFile = None
     target: options.Targets = None
 
-    def task(self, log: "Log", planner: Planner | None = None) -> "Task":
+    def task(self, log: Log, planner: Planner | None = None) -> Task:
         """Without a robot, the log is calibrated first."""
-        from groundmem.curate import Task
-
         wanted = Plan.load(self.plan) if self.plan else self.instruction
         targets = options.parse_targets(self.target)
         robot = _calibrated(log) if self.robot is None else load_robot(self.robot)
@@ -78,10 +74,8 @@ class JudgeFlags(TaskFlags):
         """What `verify=` takes, with its models loaded."""
         return options.parse_verifiers(self.verify, self.verifier, self.verifier_vlm, self.verifier_vlm_model)
 
-    def replay(self, log: "Log", memory: str | None, videos: "Videos | None" = None) -> "Replay":
+    def replay(self, log: Log, memory: str | None, videos: Videos | None = None) -> Replay:
         """What judges this log's episodes."""
-        from groundmem.curate.tracking import Replay
-
         task = self.task(log, options.parse_planner(self.planner, self.planner_model, self.planner_sees))
         return Replay(task, self.every, self.verifiers, videos, memory, self.examples)
 
@@ -102,10 +96,9 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return expanded
 
 
-def _calibrated(log: "Log") -> Robot:
-    from groundmem.curate import calibrate
-
+def _calibrated(log: Log) -> Robot:
     calibration = calibrate(log, on_error=lambda _: None)  # A bad episode is reported when its turn comes.
+    calibration.require_certain()
     tell(f"No --robot was given, so the log was calibrated: {calibration.summary}.")
     for finding in calibration.findings:
         if finding.doubtful and finding.value is not None:

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TextIO
+from typing import Annotated, TextIO
 
 import msgspec
 import typer
@@ -14,12 +14,13 @@ from rich.text import Text
 from groundmem.cli.episodes import JudgeFlags, reporting, with_flags
 from groundmem.cli.options import Json, Log, Workers
 from groundmem.cli.terminal import Meter, plain, tell
+from groundmem.curate.tracking import Summary, trouble
+from groundmem.curate.videos import Videos
+from groundmem.episode import EpisodeRecord
 from groundmem.errors import Error, LogError
+from groundmem.logs import find_log, map_log
+from groundmem.memory import Memory
 from groundmem.memory.search.wording import OUTCOMES
-
-if TYPE_CHECKING:
-    from groundmem.curate.tracking import Summary
-    from groundmem.episode import EpisodeRecord
 
 _STYLES = {"achieved": "green", "failed": "red", "unknown": "yellow"}
 
@@ -38,11 +39,6 @@ def track(
     as_json: Json = False,
 ) -> None:
     """Replay recorded episodes through the progress loop, print each verdict, and sum up."""
-    from groundmem.curate.tracking import Summary
-    from groundmem.curate.videos import Videos
-    from groundmem.logs import find_log, map_log
-    from groundmem.memory import Memory
-
     if video and workers > 1:
         raise LogError("--video draws one episode after another. Leave out --workers.")
     if memory:
@@ -67,12 +63,12 @@ def track(
             _print_summary(summary, total, sys.stderr if as_json else sys.stdout)
 
 
-def _print_json(record: "EpisodeRecord") -> None:
+def _print_json(record: EpisodeRecord) -> None:
     line = {name: getattr(record, name) for name in ("plan", "events", "success", "probability", "labelled")}
     print(json.dumps(msgspec.to_builtins({"episode": record.name} | line)), flush=True)
 
 
-def _print_timeline(record: "EpisodeRecord") -> None:
+def _print_timeline(record: EpisodeRecord) -> None:
     plan, console = record.plan, Console(highlight=False)
     table = Table("frame", "time", "subgoal", "verdict", "done", "why", box=None, header_style="dim")
     for event in record.events:
@@ -89,9 +85,7 @@ def _print_timeline(record: "EpisodeRecord") -> None:
     console.print(Text(plain(f"{record.pointer} of {len(plan)} subgoals done; {left}\n")))
 
 
-def _print_summary(summary: "Summary", total: int, file: TextIO) -> None:
-    from groundmem.curate.tracking import trouble
-
+def _print_summary(summary: Summary, total: int, file: TextIO) -> None:
     outcomes = summary.outcomes
     counts = f"{outcomes[True]} succeeded, {outcomes[False]} failed, {outcomes[None]} unknown"
     errors = total - outcomes.total()

@@ -1,12 +1,11 @@
 """Cutting a demonstration into subgoals, by the loop that will judge the policy at run time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 from msgspec.structs import replace
 
-from groundmem.curate.skimming import relevant_rows
 from groundmem.curate.task import Task
 from groundmem.episode import Answer, EpisodeRecord, Event
 from groundmem.frame import Vector
@@ -115,17 +114,15 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence", cut: C
             plan, robot, task.targets, {"place": Cascade((NamedPlaceVerifier(), _ByRelease()))}
         )
         warnings = tuple(progress.blind_spots(next(frames_of(readings, times, views, [0]))))
-        rows: Iterable[int] = range(episode.length)
     else:
         placed = {name: target for name, target in robot.targets.items() if target.position}
         unseen: Verify = {"grasp": LiftAndLoad(), "place": _ByRelease()}
         by_signals = unseen if verify == "evidence" else verify
         progress = Progress(plan, replace(robot, cameras={}, targets=placed), task.targets, by_signals)
         warnings = (_NO_CAMERA,) if verify == "evidence" else ()
-        rows = relevant_rows(progress, readings, times)
     events = [
         replace(event, verdict="unknown") if "target" in event.unchecked else event
-        for event in progress.replay(frames_of(readings, times, views, rows))
+        for event in progress.replay(frames_of(readings, times, views, range(episode.length)))
         if not event.goal_check
     ]
     plan = progress.plan  # Things that may come in any order now stand in the one they were taken in.

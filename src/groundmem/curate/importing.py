@@ -13,6 +13,7 @@ from groundmem.lessons.notebook import Experience
 from groundmem.lessons.settings import Lessons
 from groundmem.logs import Episode
 from groundmem.memory import Memory
+from groundmem.memory.filters import UNDATED
 from groundmem.progress import Progress
 from groundmem.records import Record
 
@@ -47,7 +48,8 @@ def import_episode(
     new = id not in memory
     if new:
         progress = (begin or task.begin)(episode)
-        recorder = Recorder(memory, tags or {}, lessons, imported=True)
+        tags = {**(tags or {}), **({UNDATED: True} if episode.date is None else {})}
+        recorder = Recorder(memory, tags, lessons, imported=True)
         lived = LiveEpisode(progress, experience=Experience(id, time=episode.date), hooks=[recorder])
         for frame in episode.frames(task.robot, every):
             lived.update(frame)

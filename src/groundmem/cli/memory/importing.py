@@ -7,10 +7,16 @@ from typing import Annotated
 import msgspec
 import typer
 
+from groundmem.agent.examples import Examples
 from groundmem.cli.episodes import TaskFlags, reporting, with_flags
 from groundmem.cli.options import ExamplesLog, Json, Log
 from groundmem.cli.terminal import plain
+from groundmem.curate import import_episode
+from groundmem.lessons.settings import Lessons
+from groundmem.logs import find_log, map_log
+from groundmem.memory import Memory
 from groundmem.memory.search.wording import OUTCOMES
+from groundmem.models.dinov2 import Dinov2
 
 
 @with_flags
@@ -30,13 +36,6 @@ def memory_import(
     as_json: Json = False,
 ) -> None:
     """Store a log's episodes, labelled by their verdicts. Run it again to resume; none is stored twice."""
-    from groundmem.agent.examples import Examples
-    from groundmem.curate import import_episode
-    from groundmem.lessons.settings import Lessons
-    from groundmem.logs import find_log, map_log
-    from groundmem.memory import Memory
-    from groundmem.models.dinov2 import Dinov2
-
     found = find_log(log, flags.episodes)
     task, lessons = flags.task(found), Lessons(encoder=Dinov2(encoder)) if encoder else None
     new = Counter[bool]()

@@ -57,6 +57,18 @@ class Calibration:
             table[name] = [finding.value] if sections[-1:] == ["signals"] else finding.value
         return convert(settings, Robot, "The calibrated profile", ProfileError)
 
+    def require_certain(self) -> None:
+        """For a profile that nobody will check: raise LogError if it guesses what no replay could notice."""
+        found = {finding.key: finding for finding in self.findings}
+        for key, finding in found.items():
+            position = found.get(key.replace("gripper.open", "signals.position"))
+            is_blind_polarity = key.endswith("gripper.open") and not (position and position.value)
+            if finding.doubtful and (key == "rate" or is_blind_polarity):
+                raise LogError(
+                    f"The log does not settle {key}. Give a preset as --robot, or the profile that "
+                    "`groundmem calibrate` writes, once you have checked its lines marked CHECK."
+                )
+
     @property
     def summary(self) -> str:
         """The gripper and the cameras, in one line."""
