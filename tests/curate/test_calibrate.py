@@ -1,6 +1,7 @@
 import json
 
 import h5py
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ import groundmem as gm
 from benchmarks.curate import gripper_events
 from benchmarks.curate.calibration import CHANGES, agreement, events, grasps, rewrite
 from groundmem import curate
+from groundmem.curate.calibration.live import Pace, Recordings
 from groundmem.errors import LogError
 from groundmem.logs import read_log
 from tests.logs import writers
@@ -271,3 +273,44 @@ def test_a_command_is_found_although_slow_fingers_lag_behind_it(tmp_path):
     fingers = np.convolve(np.pad(told, (15, 0), "edge"), np.ones(15) / 15, "valid")[:-1]
     log = save(tmp_path, gripper_width=0.04 * (1 + np.pad(fingers, (4, 0), "edge")[:-4]), action_6=-told)
     assert curate.calibrate(log).robot.signals.command == ("action_6",)
+
+
+@pytest.mark.parametrize("held", [0.0, 0.004, 0.03], ids=["nothing", "a thin object", "an object"])
+def test_without_a_hand_position_a_reversed_profile_is_refused(held, tmp_path):
+    def read(log, **gripper):
+        profile = {"name": "own", "rate": RATE, "signals": {"gripper": ["width"]}, "gripper": gripper}
+        return next(read_log(log)).read(msgspec.convert(profile, gm.Robot)).opening
+
+    log = save(tmp_path / "open", width=signal(0.08, held, 0.08))
+    assert read(log, open=0.08, shut=0)[0] == 1
+    with pytest.raises(LogError, match="may be reversed"):
+        read(log, open=0, shut=0.08)
+    parked = save(tmp_path / "parked", width=signal(0, 0.08, held, 0.08, 0))
+    assert read(parked, open=0.08, shut=0, parks_shut=held < 0.03)[0] == 0
+    assert curate.calibrate(parked, open_at="high").robot.gripper.parks_shut
+
+
+def test_a_command_that_calibrates_by_itself_goes_by_no_guess(cli, tmp_path):
+    sure = save(tmp_path / "sure", gripper_width=signal(0.08, 0.03, 0.08, 0, 0.08))
+    curate.calibrate(sure).require_certain()
+    with pytest.raises(LogError, match=r"does not settle gripper\.open"):
+        curate.calibrate(save(tmp_path / "one way", gripper=signal(0, 1))).require_certain()
+    (sure / "episode.json").unlink()
+    done = cli("track", sure, "--instruction", "pick up the cube")
+    assert done.returncode == 1 and "does not settle rate" in done.stderr and not done.stdout
+
+
+@pytest.mark.parametrize("stride", [1, 4, 12])
+def test_the_stride_is_found_on_a_path_that_bends(stride):
+    angles = 0.15 * np.arange(300)
+    path = np.column_stack([np.cos(angles), np.sin(angles), 0.02 * angles])
+    pace = Pace(["hand"], [path])
+    assert [pace.stride({"hand": pose}) for pose in path[::stride]][-1] == stride
+
+
+def test_a_fixed_camera_that_looks_like_no_recording_is_not_taken(tmp_path):
+    scene = np.tile(np.linspace(30, 230, 96, dtype=np.uint8)[:, None, None], (1, 128, 3))
+    writers.encode(tmp_path / "0" / "front.mp4", [scene] * 5)
+    recordings, other = Recordings(curate.calibrate(tmp_path)), scene.swapaxes(0, 1)
+    assert recordings.fitted(recordings.robot, {"image": other}).cameras["front"].keys == ("front",)
+    assert recordings.fitted(recordings.robot, {"image": scene}).cameras["front"].keys == ("image",)

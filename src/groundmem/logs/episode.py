@@ -16,7 +16,7 @@ from groundmem.errors import Error, LogError, ObservationError
 from groundmem.frame import Frame, Observation, Picture, Vector
 from groundmem.logs.clock import RATE_TOLERANCE
 from groundmem.logs.files import MAX_ROWS, naming
-from groundmem.robot import Gripper, Robot
+from groundmem.robot import Robot
 from groundmem.robot.profile import Readings
 from groundmem.robot.selector import chosen, parse
 from groundmem.tables import fold
@@ -144,10 +144,10 @@ class Episode:
         signals = self._labelled() if self.labels else self.signals
         try:
             if robot.preset is None:
-                return robot.read(signals, self.length)
+                return _unreversed(robot.read(signals, self.length), robot)
             # Datasets of one robot share their keys, but not always what lies under them.
             _check_names(robot, signals, self.labels)
-            return _fitted(robot.read(signals, self.length), robot)
+            return _fitted(_unreversed(robot.read(signals, self.length), robot), robot)
         except ObservationError as cause:
             raise LogError(f"{self}: {cause} `groundmem calibrate` writes a profile that fits.") from cause
 
@@ -279,14 +279,9 @@ def _check_names(robot: Robot, signals: Observation, labels: Mapping[str, Sequen
 
 
 def _fitted(readings: Readings, robot: Robot) -> Readings:
-    """The readings, with commands as the fingers understood them. A reversed reading raises."""
+    """The readings, with commands as the fingers understood them."""
     other = readings.other and _fitted(readings.other._replace(other=None), robot.swapped)
-    opening, gripper = readings.opening[np.isfinite(readings.opening)], robot.gripper
-    if len(opening) and gripper.stroke is None and _is_reversed(opening, gripper):
-        raise ObservationError(
-            f"By the {robot.name} profile the gripper starts shut and never opens fully, "
-            "so this log has its reading reversed or on another scale."
-        )
+    gripper = robot.gripper
     if readings.command is None or not (known := np.isfinite(readings.opening + readings.command)).any():
         return readings._replace(other=other)
     opening, told, command = readings.opening[known], readings.command[known], readings.command
@@ -300,8 +295,29 @@ def _fitted(readings: Readings, robot: Robot) -> Readings:
     return readings._replace(command=command, other=other)
 
 
-def _is_reversed(opening: np.ndarray, gripper: Gripper) -> bool:
-    """Read backwards, open fingers rest at shut, and an object stops them on their way to open."""
-    return bool(
-        opening[0] <= gripper.empty_below and opening[0] + _LEAST_STROKE < opening.max() < gripper.open_above
-    )
+def _unreversed(readings: Readings, robot: Robot) -> Readings:
+    """The same readings, unless a gripper's looks reversed. With a hand position, the progress loop can tell.
+
+    Read backwards, open fingers rest at shut, and an object stops them on their way to open.
+    """
+    if readings.other:
+        _unreversed(readings.other, robot.swapped)
+    opening, gripper = readings.opening[np.isfinite(readings.opening)], robot.gripper
+    shut = 1 - gripper.open_above
+    if gripper.stroke or not len(opening) or opening[0] > shut or opening.max() < opening[0] + _LEAST_STROKE:
+        return readings
+    wide = np.flatnonzero(opening > gripper.open_above)
+    if robot.preset and not len(wide) and opening[0] <= gripper.empty_below:
+        raise ObservationError(
+            f"By the {robot.name} profile the gripper starts shut and never opens fully, "
+            "so this log has its reading reversed or on another scale."
+        )
+    closings = np.minimum.reduceat(opening, wide)
+    holds = ((shut < closings) & (closings < gripper.close_below)).any()
+    has_position = readings.position is not None and np.isfinite(readings.position).any()
+    if not (holds or has_position or gripper.parks_shut):
+        raise ObservationError(
+            f"By the {robot.name} profile the gripper starts shut and never closes on anything, so its reading "
+            "may be reversed. Swap `open` and `shut` under [gripper], or else set `parks_shut = true`."
+        )
+    return readings

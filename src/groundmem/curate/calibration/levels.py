@@ -196,6 +196,8 @@ def thresholds(
         # By the usual opening, since one wide opening may have set the range.
         usual = float(np.median(opened))
         yield Finding("gripper.stroke", round(float(np.clip(usual / 4, _STROKE / 2, _STROKE)), 2), reason)
+    if any(abs(run[0] - high_is_open) > 0.5 for run in reading.scaled):
+        yield Finding("gripper.parks_shut", True, "Some episodes begin with the fingers shut.")
     yield from _emptiness(closed, close_below, measured, reading.noise / reading.span)
     wide, shut = ends(reading, high_is_open)
     unfiltered = Gripper(

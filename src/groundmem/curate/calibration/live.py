@@ -105,15 +105,6 @@ class Recordings:
                 return "The policy's actions look like poses, and the recorded ones are movements."
         return None
 
-    def pace(self, robot: Robot) -> tuple[Sequence[str], float]:
-        """Selectors for the live arm's pose, and how far it usually moves in one recorded step."""
-        for live, own in zip(_poses(robot), _poses(self.robot), strict=True):
-            if live and not self._stride_given:
-                poses = (select(episode.signals, own, episode.length) for episode in self._episodes)
-                moves = [np.linalg.norm(np.diff(run, axis=0), axis=1) for run in poses if run is not None]
-                return live, usual_move(np.concatenate(moves))
-        return (), 0.0
-
     def pace_of(self, robot: Robot) -> "Pace":
         """What tells the stride of a client with this profile."""
         for live, own in zip(_poses(robot), _poses(self.robot), strict=True):
@@ -171,7 +162,8 @@ class Recordings:
             flips = flips if likeness[flips] > _ALIKE else ()
             named = _last_name(key) == _last_name(camera.keys[0])
             hints = named + (bool(ON_HAND.search(key)) == (camera.mount == "hand"))
-            if hints or likeness[flips] > _ALIKE:
+            # Only its looks show which way up a fixed camera's image is, unless it is the recorded key.
+            if likeness[flips] > _ALIKE or key in camera.keys or (hints and camera.mount == "hand"):
                 turned = {"upside_down": (key,) * (0 in flips), "mirrored": (key,) * (1 in flips)}
                 pairs.append((likeness[flips] + hints / 2, name, replace(camera, keys=(key,), **turned)))
         found: dict[str, Camera] = {}
@@ -202,12 +194,7 @@ class Pace:
 
 def _usual_travel(runs: Sequence[Vector], steps: int) -> float:
     """The median of an arm's movements in so many steps, without those in which it rests."""
-    moves = [np.linalg.norm(run[steps:] - run[:-steps], axis=1) for run in runs]
-    return usual_move(np.concatenate([*moves, []]))
-
-
-def usual_move(moves: Vector) -> float:
-    """The median of an arm's movements, without the steps in which it rests."""
+    moves = np.concatenate([[], *(np.linalg.norm(run[steps:] - run[:-steps], axis=1) for run in runs)])
     moves = moves[moves > 0]
     return float(np.median(moves[moves >= np.quantile(moves, 0.9) / 5])) if len(moves) else 0.0
 
