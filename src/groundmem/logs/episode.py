@@ -317,7 +317,7 @@ def _unreversed(readings: Readings, robot: Robot) -> Readings:
     has_position = readings.position is not None and np.isfinite(readings.position).any()
     if not (holds or has_position or gripper.parks_shut):
         raise ObservationError(
-            f"By the {robot.name} profile the gripper starts shut and never closes on anything, so its reading "
-            "may be reversed. Swap `open` and `shut` under [gripper], or else set `parks_shut = true`."
+            f"By the {robot.name} profile the gripper starts shut and never closes on anything, "
+            "so its reading may be reversed. Under [gripper], swap open and shut, or set parks_shut = true."
         )
     return readings
