@@ -3,9 +3,10 @@
     python -m benchmarks.memory.search --rows 1000000
     python -m benchmarks.memory.search --rows 50000 --emem      (needs emem[embeddings]==0.3.0)
 
-A query's encoding is timed, on one thread. eMEM has its default settings, and is asked through `MemoryStore`,
-which skips the formatting that its tools add. It runs twice: with its own encoder, the same model on torch,
-and with ours. The stores are cached in the temporary folder. Writes results/search-*.json.
+Times are the processor's, on one thread, with the query's encoding.
+eMEM has its default settings, and is asked through `MemoryStore`, which skips the formatting that its tools
+add. It runs twice: with its own encoder, the same model on torch, and with ours. The stores are cached in the
+temporary folder. Writes results/search-*.json.
 """
 
 import argparse
@@ -103,9 +104,9 @@ def measure(stores, questions, score):
     times, answers = {name: [] for name in stores}, {name: [] for name in stores}
     for number, question in enumerate(questions):
         for name in np.roll(list(stores), number).tolist():
-            start = time.perf_counter()
+            start = time.thread_time()
             found = stores[name](question)
-            times[name].append(1000 * (time.perf_counter() - start))
+            times[name].append(1000 * (time.thread_time() - start))
             answers[name].append([int(one.id) for one in found])
     return {
         name: {
@@ -137,9 +138,9 @@ def main():
         stores["eMEM, our encoder"] = open_emem(data, folder, CallableEmbeddingProvider(encoder.encode))
     if not options.queries:
         return
-    start = time.perf_counter()
+    start = time.thread_time()
     stores["groundmem"](notes.Question(meaning="crockery"))
-    result = {"rows": options.rows, "first_search_by_meaning_s": round(time.perf_counter() - start, 1)}
+    result = {"rows": options.rows, "first_search_by_meaning_s": round(time.thread_time() - start, 1)}
     for kind, questions in notes.questions(options.queries, options.seed).items():
         result[kind] = measure(stores, questions, partial(notes.recall, data, encoder=encoder))
         print(f"{kind:24}", result[kind], flush=True)

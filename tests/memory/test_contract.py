@@ -2,6 +2,8 @@
 
 import enum
 import math
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -375,3 +377,26 @@ def test_other_keys_need_another_label_since_running_programs_could_not_tell(mem
     assert memory.get(keyless).key is None and memory.recall([1, 0]).chosen[0].similarity == 1
     memory.reembed("test", lambda entries: [[1, 0.1]] * len(entries))
     assert memory.get(keyless).key is not None
+
+
+FORKED = """
+import os, sys, groundmem as gm
+with gm.Memory(sys.argv[1]) as memory:
+    memory.add([1, 0])
+    if not os.fork():
+        for use in (memory.add, memory.recall, lambda _: len(memory), memory.writes.submit):
+            try:
+                use([1, 0])
+            except gm.Error as error:
+                print(error, flush=True)
+        os._exit(0)
+    os.wait()
+    assert len(memory) == 1
+"""
+
+
+def test_a_store_that_was_opened_before_a_fork_is_refused_in_the_child(location):
+    done = subprocess.run(
+        [sys.executable, "-c", FORKED, location], capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stdout.count("Open it after the fork")) == (0, 4)

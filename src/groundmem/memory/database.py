@@ -1,5 +1,6 @@
 """What both databases offer a store: transactions, their errors, and the packing of arrays."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -169,6 +170,12 @@ DAMAGE = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, m
 def damaged(what: str, error: Exception) -> DatabaseError:
     """The error for a row, such as "memory 'a'", that cannot be read."""
     return DatabaseError(f"The store is damaged: {what} cannot be read ({error}). Restore a backup.")
+
+
+def require_same_process(pid: int, store: object) -> None:
+    """A forked child shares its parent's connections, and using them would corrupt the store."""
+    if os.getpid() != pid:
+        raise StoreError(f"{store} was opened before this process was forked. Open it after the fork.")
 
 
 def marks(count: int) -> str:

@@ -33,7 +33,7 @@ Mask = NDArray[np.bool_]
 FAILURE, SUCCESS, UNKNOWN, RETIRED, DAMAGED = range(5)
 STATUS = f"CASE WHEN retired = 1 THEN {RETIRED} ELSE coalesce(success, {UNKNOWN}) END"
 SELECT = f"SELECT seq, time, {STATUS}, CAST(tags AS BLOB), state, key FROM memories"
-_Row = tuple[int, float, Annotated[int, msgspec.Meta(ge=0, le=RETIRED)], bytes, bytes | None, bytes | None]
+_Row = tuple[int, float, Annotated[int, msgspec.Meta(ge=0, le=DAMAGED)], bytes, bytes | None, bytes | None]
 _decode_tags = msgspec.json.Decoder(dict[str, Tag]).decode
 
 Test = Callable[[NDArray[Any]], Mask]
@@ -185,18 +185,15 @@ def to_block(rows: Sequence[Any], key_size: int | None) -> Block:
     try:
         return _parsed(rows, key_size)
     except DAMAGE:
-        if len(rows) > 1:
-            return _joined([to_block([row], key_size) for row in rows])
-    [(seq, _, status, *_)] = rows
-    status = RETIRED if status == RETIRED else DAMAGED
-    return _parsed([(seq, 0.0, FAILURE, b"{}", None, None)], None) | {"status": np.array([status], np.uint8)}
+        return _parsed([_readable(row, key_size) for row in rows], key_size)
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
-    columns = Columns()
-    for block in blocks:
-        columns.append(block)
-    return {name: column for name, column in columns.view().items() if name not in ("added", "place")}
+def _readable(row: Any, key_size: int | None) -> Any:
+    try:
+        _parsed([row], key_size)
+    except DAMAGE:
+        return row[0], 0.0, RETIRED if row[2] == RETIRED else DAMAGED, b"{}", None, None
+    return row
 
 
 def _parsed(rows: Sequence[Any], key_size: int | None) -> Block:

@@ -11,11 +11,6 @@ from groundmem.memory.storage.sqlite import SQLite
 _ADDRESS = re.compile(r"(?i)^\s*[a-z][a-z0-9+:]+:/|(?:^|[\s;])(?:host|hostaddr|dbname|password)\s*=")
 
 
-def is_server(location: object) -> bool:
-    """Whether a store's location is a PostgreSQL URL."""
-    return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
-
-
 def is_address(location: str | os.PathLike[str]) -> bool:
     """Whether it is any URL or connection string. As a file's name, that would show its password."""
     return bool(_ADDRESS.search(os.fspath(location)))
@@ -26,7 +21,7 @@ def connect(location: str | os.PathLike[str], *, read_only: bool = False, seed: 
     if not isinstance(location, str | os.PathLike) or not os.fspath(location):
         raise checks.refuse("The store", location, "a path or a postgresql:// URL")
     location = os.fspath(location)
-    if is_server(location):
+    if location.startswith(("postgresql://", "postgres://")):
         require("psycopg", "postgres")
         require("pgvector", "postgres")
         from groundmem.memory.storage.postgres import Postgres

@@ -17,6 +17,7 @@ from groundmem.memory.database import (
     UnavailableError,
     UnreachableError,
     damaged,
+    require_same_process,
 )
 
 LOG_BYTES = 8_000_000
@@ -94,7 +95,7 @@ class SQLiteFile:
         if path.is_dir():
             raise StoreError(f"{path} is a folder; a store is one file, such as {path / 'robot.mem'}.")
         self.path = path.resolve()
-        self.closed = False
+        self.closed, self._pid = False, os.getpid()
         self._log = Path(f"{self.path}-wal")
         self._read_only, self._durable = read_only, durable
         # In a folder that it may not write, SQLite cannot make its lock file, and so must read without one.
@@ -204,6 +205,7 @@ class SQLiteFile:
             raise UnreachableError(f"{self.path} was written to while it was being read. Try again.")
 
     def _take(self) -> SQLiteConnection:
+        require_same_process(self._pid, self.path)
         if self.closed:
             self._require_in_place()
             raise StoreError(f"{self.path} has been closed. Open it again.")

@@ -5,6 +5,7 @@ outbox, on disk. Only if that fails too, as on a full disk, does the function st
 """
 
 import logging
+import os
 import threading
 from collections.abc import Callable
 from concurrent import futures
@@ -13,7 +14,13 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import Backend, DatabaseError, UnavailableError, impatient
+from groundmem.memory.database import (
+    Backend,
+    DatabaseError,
+    UnavailableError,
+    impatient,
+    require_same_process,
+)
 
 log = logging.getLogger("groundmem")
 
@@ -51,6 +58,7 @@ class WriteQueue:
     def __init__(self, backend: Backend, routine: Callable[[], object]) -> None:
         self._backend, self._routine, self._waiting = backend, _Job(routine, None), list[_Job]()
         self._wake, self._closed, self._turn = threading.Event(), threading.Event(), threading.RLock()
+        self._pid = os.getpid()
         threading.Thread(target=self._keep_writing, name="groundmem-writes", daemon=True).start()
         threading.Thread(target=self._keep_delivering, name="groundmem-outbox", daemon=True).start()
 
@@ -61,6 +69,7 @@ class WriteQueue:
 
     def submit(self, write: Callable[[], object], after: Future[None] | None = None) -> Future[None]:
         """Queue a write that may be repeated, to run once `after` is done. Returns its first try's result."""
+        require_same_process(self._pid, self._backend.name)
         job = _Job(write, after)
         if self._closed.is_set() or len(self._waiting) >= MAX_WAITING:
             why = "is closed" if self._closed.is_set() else f"has {MAX_WAITING} other writes waiting"

@@ -1,6 +1,7 @@
 """Pooled connections to PostgreSQL that never wait for ever, and its own SQL for setup, locks and gates."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -15,7 +16,14 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import DatabaseError, Dialect, Session, UnavailableError, UnreachableError
+from groundmem.memory.database import (
+    DatabaseError,
+    Dialect,
+    Session,
+    UnavailableError,
+    UnreachableError,
+    require_same_process,
+)
 from groundmem.memory.tables import schema
 
 DEFAULTS = {"connect_timeout": 3, "keepalives_idle": 10, "keepalives_interval": 5, "client_encoding": "UTF8"}
@@ -90,7 +98,7 @@ class Server:
             raise StoreError(_UNREADABLE)
         self.name = f"postgresql://{user and f'{user}@'}{host}{port and f':{port}'}/{database}"
         self._idle: list[PostgresConnection] = []
-        self.closed = False
+        self.closed, self._pid = False, os.getpid()
 
     @contextmanager
     def transaction(self, mode: str = "", patience: float = math.inf) -> Iterator[PostgresConnection]:
@@ -117,6 +125,7 @@ class Server:
             self._idle.pop().close()
 
     def _begin(self, mode: str, patience: float) -> PostgresConnection:
+        require_same_process(self._pid, self.name)
         if self.closed:
             raise StoreError(f"{self.name} has been closed. Open it again.")
         while True:
