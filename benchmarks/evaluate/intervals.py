@@ -1,16 +1,18 @@
 """How often `evaluate`'s interval holds the policy's true rate, and how wide it is.
 
     python -m benchmarks.evaluate.intervals > benchmarks/results/evaluate-intervals.txt
+    python -m benchmarks.evaluate.intervals unseen > benchmarks/results/evaluate-unseen.txt
 
 The policy is the real rollouts of results/by-name.json, with the judge's real answers, or a made-up judge.
 Each draw takes 300 of them with replacement, and labels the first few of the product's own order.
 """
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, logit, ndtri
 
 from groundmem.curate.evaluation import Judgement, Rollout, in_order, sample, stratum_of
 from groundmem.study.evaluation import tally
@@ -66,10 +68,21 @@ def judges():
     return {name: population for name, population in found.items() if population}
 
 
-def draw(population, seed, labels=LABELS, failures_too=False):
+def random_judge(random):
+    """Of any skill and confidence, for a policy of any rate. Some lean to one side, or err and are sure."""
+    rate, gap = random.uniform(0.03, 0.97), np.sqrt(2) * ndtri(random.uniform(0.5, 0.995))
+    truths = np.arange(400) < 400 * rate
+    evidence = gap * (random.normal(size=400) + gap * (truths - 0.5)) + logit(rate)
+    chances = expit(random.uniform(0.5, 2.5) * evidence + random.choice([0, 1.5]) * random.normal())
+    blind = (truths == random.integers(2)) & (random.random(400) < random.uniform(-0.5, 0.5))
+    chances[blind] = np.where(truths, 0.03, 0.97)[blind]
+    return list(zip(truths.tolist(), (chances > 0.5).tolist(), chances.tolist(), strict=True))
+
+
+def draw(population, seed, labels=LABELS, failures_too=False, size=EPISODES):
     """The arm's tally after each number of labels. With `failures_too`, every failure has one already."""
     episodes, truths = [], {}
-    for number, row in enumerate(np.random.default_rng(seed).integers(len(population), size=EPISODES)):
+    for number, row in enumerate(np.random.default_rng(seed).integers(len(population), size=size)):
         (truth, said, probability), name = population[row], f"arm/{seed}-{number}"
         truths[name], own = truth, failures_too and not truth
         judged = Judgement((), "", stratum_of(probability), said, probability)
@@ -110,5 +123,15 @@ def main():
         print(f"{name:40}{len(population):8}{rate:6.0%}   {held:26}{widths:20}{plain}", flush=True)
 
 
+def unseen(count=12):
+    """Judges, rates and sizes that played no part in choosing the method."""
+    random = np.random.default_rng(2027)
+    print("episodes  labels  judges  holds it: mean  least")
+    for size, labels in ((25, (3, 10, 25)), (80, (6, 15, 50)), (500, (10, 30, 100))):
+        held = np.transpose([measure(random_judge(random), labels=labels, size=size)[0] for _ in range(count)])
+        for number, shares in zip(labels, held, strict=True):
+            print(f"{size:8}{number:8}{count:8}{shares.mean():16.1%}{shares.min():7.1%}", flush=True)
+
+
 if __name__ == "__main__":
-    main()
+    unseen() if sys.argv[1:] == ["unseen"] else main()

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks.evaluate.intervals import draw, lenient, measure
@@ -27,17 +28,27 @@ def labelled(episodes, count, truth):
 
 
 @pytest.mark.parametrize("successes", [0, 3, 10])
-def test_with_one_stratum_it_is_wilsons_interval(successes, monkeypatch):
-    monkeypatch.setattr(corrected, "_CONTINUITY", 1e-6)
+def test_with_one_stratum_it_is_clopper_and_pearsons_interval(successes):
     outcomes = [True] * successes + [False] * (10 - successes) + [True] * 40
     found = corrected.corrected([0] * 50, outcomes, [True] * 10 + [False] * 40, [1] * 50)
     assert found.rate == pytest.approx(successes / 10)
-    assert found.interval == pytest.approx(proportion_confint(successes, 10, method="wilson"), abs=1e-4)
+    assert found.interval == pytest.approx(proportion_confint(successes, 10, method="beta"))
+
+
+@pytest.mark.parametrize("expected", [0, 0.2, 0.5, 0.97])
+def test_a_wrong_expectation_never_costs_coverage(expected):
+    """Exactly, over every count of 30 labels and a grid of true rates."""
+    outcomes = ([True] * count + [False] * (30 - count) for count in range(31))
+    found = [corrected.corrected([0] * 30, one, [True] * 30, [1] * 30, expected) for one in outcomes]
+    (low, high), rates = np.transpose([one.interval for one in found]), np.linspace(0, 1, 401)[:, None]
+    assert (binom.pmf(range(31), 30, rates) * ((low <= rates) & (rates <= high))).sum(axis=1).min() >= 0.95
+    likeliest = round(30 * expected)
+    assert (high - low)[likeliest] < np.ptp(proportion_confint(likeliest, 30, method="beta"))
 
 
 def test_labelling_every_episode_leaves_the_doubt_of_sampling_them():
     found = corrected.corrected([0] * 120 + [1] * 180, [False] * 120 + [True] * 180, [True] * 300, [1] * 300)
-    assert found.interval == pytest.approx(proportion_confint(180, 300, method="wilson"), abs=1e-3)
+    assert found.interval == pytest.approx(proportion_confint(180, 300, method="beta"), abs=1e-3)
 
 
 def test_cannot_tell_counts_both_ways():

@@ -14,7 +14,8 @@ import hashlib
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
+from statistics import fmean
 from typing import NamedTuple
 
 import msgspec
@@ -22,9 +23,9 @@ import msgspec
 from groundmem.memory import Entry, Memory
 
 KEY = "evaluation"
-EDGES = (0.25, 0.75)
+EDGES = (0.15, 0.5, 0.85)
 """The probabilities of success that part the strata."""
-CHANCES = (0.7, 1.0, 0.7)
+CHANCES = (0.7, 1.0, 1.0, 0.7)
 """How likely an episode of each stratum is to be asked for, relative to the most doubtful."""
 
 
@@ -72,6 +73,12 @@ class Rollout(NamedTuple):
 def stratum_of(probability: float) -> int:
     """From 0, for likely failures, to likely successes."""
     return bisect(EDGES, probability)
+
+
+def expected_rate(episodes: Sequence[Rollout]) -> float:
+    """The judge's guess from before any label. Each episode counts as the middle of its stratum."""
+    middles = {stratum: sum(ends) / 2 for stratum, ends in enumerate(pairwise((0, *EDGES, 1)))}
+    return fmean(middles.get(one.judged.stratum, 0.5) for one in episodes)
 
 
 def rollouts(memory: Memory) -> list[Rollout]:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from groundmem.curate.evaluation import Rollout, in_order, sample
+from groundmem.curate.evaluation import Rollout, expected_rate, in_order, sample
 from groundmem.lessons.preamble import key_frames
 from groundmem.memory import Memory
 from groundmem.study.pages import render
@@ -101,7 +101,7 @@ def tally(episodes: Sequence[Rollout], sampled: Collection[str]) -> Tally:
     outcomes, total = Counter(one.success for one in episodes), len(episodes)
     counted = sum(one.name in sampled for one in episodes)
     if counted:
-        rate, interval = _rate(episodes, sampled)
+        rate, interval = _rate(episodes, sampled, expected=expected_rate(episodes))
     else:
         least, most = Count(outcomes[True], total), Count(total - outcomes[False], total)
         rate, interval = least.rate, (wilson(least)[0], wilson(most)[1])
@@ -130,7 +130,10 @@ def _arm(episodes: Sequence[Rollout], sampled: Collection[str]) -> Arm:
 
 
 def _rate(
-    episodes: Sequence[Rollout], sampled: Collection[str], weight: dict[str, float] | None = None
+    episodes: Sequence[Rollout],
+    sampled: Collection[str],
+    weight: dict[str, float] | None = None,
+    expected: float | None = None,
 ) -> Rate:
     """`weight` is that of an episode of each task."""
     return corrected(
@@ -138,6 +141,7 @@ def _rate(
         [one.success for one in episodes],
         [one.name in sampled for one in episodes],
         [weight[one.task] if weight else 1 for one in episodes],
+        expected,
     )
 
 

@@ -1,8 +1,13 @@
 """A rate from a judge that errs, corrected by labels on a sample that the judge's answers stratify.
 
 The judge only sorts the episodes into strata, and each stratum's rate comes from its labels alone. So a
-good judge narrows the interval, and a bad one cannot move it. This is prediction-powered inference in its
-stratified form. The interval is a score interval, which is Wilson's if there is one stratum.
+good judge narrows the interval, and a bad one cannot move the rate. This is prediction-powered inference in
+its stratified form. Each bound is a quantile of a beta distribution, as in Korn and Graubard's interval for
+surveys. With one stratum it is Clopper and Pearson's.
+
+A rate is ruled out if the labels lie too far to either side of it. The two chances of that by luck must add
+up to 5%, but need not be equal (Pratt, 1961; Yu and Hoff, 2018). Most goes to the side on which the judge
+expects the labels. That narrows the interval if it was roughly right, and widens it a little if not.
 """
 
 from collections.abc import Sequence
@@ -11,14 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import optimize, special
+from scipy import special
 
-_Z = special.ndtri(0.975)
-_CONTINUITY = 0.2
-"""The share of one label's weight that each bound gives way, since few labels move a rate in large steps.
-
-Several strata make the steps finer, so it is scaled by the sum of their squared shares.
-"""
+_TAILS = np.array([0.01, 0.04, 0.025])
+"""On the side that the judge does not expect, on the one that it does, and with no expectation."""
 
 
 class Rate(NamedTuple):
@@ -29,51 +30,54 @@ class Rate(NamedTuple):
 
 
 def corrected(
-    strata: Sequence[int], outcomes: Sequence[bool | None], sampled: Sequence[bool], weights: Sequence[float]
+    strata: Sequence[int],
+    outcomes: Sequence[bool | None],
+    sampled: Sequence[bool],
+    weights: Sequence[float],
+    expected: float | None = None,
 ) -> Rate:
-    """The weighted rate of all the episodes that these stand for. Each argument has a value an episode.
+    """The weighted rate of all the episodes that these stand for. Each sequence has a value an episode.
 
     The outcomes of the `sampled` are labels, and within a stratum they must be a random sample. A stratum
     without any adds the judge's outcomes to the rate, and counts both ways in the interval.
+    `expected` is a guess at the rate that owes nothing to those labels.
     """
     stratum, weight = np.unique(strata, return_inverse=True)[1], np.divide(weights, np.sum(weights))
     read = weight * sampled
     shares, seen, squares = (np.bincount(stratum, each).astype(float) for each in (weight, read, read**2))
-    sizes = np.divide(seen**2, squares, out=np.ones_like(seen), where=seen > 0)  # Kish's effective size.
-    margin = _CONTINUITY * float(shares @ shares) * float(shares**2 / sizes @ (seen > 0))
+    sizes = np.divide(seen**2, squares, out=np.zeros_like(seen), where=seen > 0)  # Kish's effective size.
     won, lost = (np.array([outcome is side for outcome in outcomes]) for side in (True, False))
     rates = [np.bincount(stratum, read * side) / np.where(seen > 0, seen, 1) for side in (won, lost)]
-    low, high = (_lower(each, shares, sizes, 1 / (weight @ weight), margin) for each in rates)
-    rate = shares @ rates[0] + weight @ (won & (seen == 0)[stratum])
-    return Rate(min(float(rate), 1.0), (low, 1 - high))
+    low, high = (_lower(each, shares, sizes, 1 / (weight @ weight)) for each in rates)
+    rate = min(float(shares @ rates[0] + weight @ (won & (seen == 0)[stratum])), 1.0)
+    if expected is None:
+        return Rate(rate, (low[2], 1 - high[2]))
+    return Rate(rate, (sorted([expected, *low[:2]])[1], 1 - sorted([1 - expected, *high[:2]])[1]))
 
 
 def difference(a: Rate, b: Rate) -> Rate:
-    """One rate minus another that is independent of it, by Newcombe's way of joining two intervals."""
+    """One rate minus an independent one, by Newcombe's method. Neither may have had an `expected`."""
     below = hypot(a.rate - a.interval[0], b.interval[1] - b.rate)
     above = hypot(a.interval[1] - a.rate, b.rate - b.interval[0])
     return Rate(a.rate - b.rate, (a.rate - b.rate - below, a.rate - b.rate + above))
 
 
 def _lower(
-    rates: NDArray[np.float64],
-    shares: NDArray[np.float64],
-    sizes: NDArray[np.float64],
-    episodes: float,
-    margin: float,
-) -> float:
-    """The least overall rate from which the one seen is within z standard errors, and `margin`."""
-
-    def likeliest(log_pull: float) -> NDArray[np.float64]:
-        """The strata's likeliest rates under some lower overall rate. The pull is its Lagrange multiplier."""
-        pull = np.exp(log_pull) * shares / sizes
-        return np.asarray(2 * rates / (1 + pull + np.sqrt(np.maximum((1 + pull) ** 2 - 4 * pull * rates, 0))))
-
-    def excess(log_pull: float) -> float:
-        each = np.minimum(likeliest(log_pull), 1)
-        overall = shares @ each
-        # The labels are a sample of each stratum, and the strata's shares come from a sample of episodes.
-        variance = shares**2 @ (each * (1 - each) / sizes) + shares @ (each - overall) ** 2 / episodes
-        return float(shares @ rates - overall - margin - _Z * np.sqrt(variance))
-
-    return float(shares @ likeliest(optimize.brentq(excess, -20, 60, xtol=1e-6))) if excess(60) > 0 else 0.0
+    rates: NDArray[np.float64], shares: NDArray[np.float64], sizes: NDArray[np.float64], episodes: float
+) -> list[float]:
+    """The overall rate's lower bound for each of `_TAILS`."""
+    if not rates.any():
+        return [0.0] * len(_TAILS)
+    counts = sizes + shares  # One more failure, which the strata share.
+    each = rates * sizes / counts
+    mean = shares @ each
+    # The labels are a sample of each stratum, and the strata's shares come from a sample of episodes.
+    within, between = shares**2 @ (each * (1 - each) / (counts + 1)), shares @ (each - mean) ** 2 / episodes
+    # Few labels a stratum say little of its spread.
+    freedom = np.maximum(sizes.sum() - [np.count_nonzero(sizes), 1], 1)
+    caution = np.divide(*special.stdtrit(freedom, 0.975))
+    # The judge's guess comes from these episodes, so their part keeps equal tails.
+    z = special.ndtri(_TAILS)
+    z = np.sqrt((within * (caution * z) ** 2 + between * z[2] ** 2) / (within + between))
+    size = mean * (1 - mean) / (within + between) - 1
+    return list(special.betaincinv(mean * size, (1 - mean) * size, special.ndtr(-z)).tolist())
