@@ -1,9 +1,14 @@
+import json
 import re
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from websockets.sync.server import serve
 
 from groundmem.errors import StudyError
 from groundmem.memory import Memory
+from groundmem.models.wire import pack
 from groundmem.study import Outcome
 from groundmem.study.registration import StudyFile
 from groundmem.study.stats.power import forecast
@@ -178,3 +183,49 @@ def test_the_lock_covers_what_a_lone_module_imports(study_file):
     (path.parent / "gains/arm.py").write_text("P = 2")
     with pytest.raises(StudyError, match=r"UTC: code gains\. Undo"):
         StudyFile(path).check()
+
+
+@pytest.mark.parametrize("up_at_the_lock", [True, False])
+def test_the_lock_covers_what_a_policy_server_says_of_itself(study_file, command, up_at_the_lock):
+    state = {"up": up_at_the_lock, "checkpoint": "20k"}
+
+    def answer(connection):
+        if state["up"]:
+            connection.send(pack({"checkpoint": state["checkpoint"]}))
+            for _ in connection:
+                connection.send(pack({"actions": [[1]]}))
+
+    with serve(answer, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"127.0.0.1:{server.socket.getsockname()[1]}"
+        settings = f"environment = 'lab:Walk', agent = false, policy = 'ws://{address}'"
+        path = study_file(('trial = "lab:coin"', f"settings = {{{settings}}}"), ("rate =", "steps = 9 #"))
+        command("study", "lock", path)
+        state["up"] = True
+        command("study", "run", path)
+        state["up"] = False
+        StudyFile(path).check()
+        assert command("study", "report", path, "--json")["findings"][0]["verdict"] != "exploratory"
+        state.update(up=True, checkpoint="30k")
+        with pytest.raises(StudyError, match=f"UTC: server ws://{address}\\. Undo"):
+            command("study", "run", path)
+        assert StudyFile(path).amend("new weights").outdates
+
+
+def test_the_lock_covers_the_model_that_a_vlm_server_lists(study_file):
+    class Models(BaseHTTPRequestHandler):
+        model = "small"
+
+        def do_GET(self):
+            self.send_response(200), self.end_headers()
+            self.wfile.write(json.dumps({"data": [{"id": self.model}]}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Models) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        vlm = f"settings.agent.lessons.vlm = 'http://127.0.0.1:{server.server_port}/v1'"
+        path = study_file(('trial = "lab:coin"', vlm))
+        StudyFile(path).lock()
+        Models.model = "large"
+        with pytest.raises(StudyError, match="UTC: server http://127"):
+            StudyFile(path).check()
+        server.shutdown()

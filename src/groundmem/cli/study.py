@@ -46,7 +46,7 @@ def power(path: File, as_json: Json = False) -> None:
 
 @app.command()
 def lock(path: File, as_json: Json = False) -> None:
-    """Pin the file, the code and the buffers."""
+    """Pin the file, the code, the buffers and the servers."""
     _print_revision(StudyFile(path).lock(), as_json)
 
 
@@ -76,7 +76,7 @@ def run(
     if manual + bool(ray) + (workers > 1) > 1:
         raise StudyError("Choose one of --workers, --ray and --manual.")
     file = StudyFile(path)
-    file.check()
+    file.pin_servers()
     if not file.revisions:
         tell(f"{path} is not locked, so its results will be exploratory.")
     journal, trials, out = file.journal(), file.study.trials(), out or file.beside("results.csv")

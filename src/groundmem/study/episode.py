@@ -3,8 +3,9 @@
 import inspect
 import json
 import re
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing, suppress
 from functools import cache
 from typing import Annotated, Any
 
@@ -18,7 +19,7 @@ from groundmem.lessons.settings import Lessons
 from groundmem.memory import Memory
 from groundmem.models.chat import Chat
 from groundmem.models.dinov2 import Dinov2
-from groundmem.models.remote import RemotePolicy
+from groundmem.models.remote import RemotePolicy, describe
 from groundmem.records import Record, convert
 from groundmem.robot import load_robot
 from groundmem.steering import Steering
@@ -62,6 +63,29 @@ def run_episodes(trial: Trial) -> Outcome:
     curve = [outcome.success for outcome in outcomes]
     flag = next((outcome.flag for outcome in outcomes if outcome.flag), "")
     return Outcome(sum(curve) / len(curve), outcomes[0].start, curve=curve, flag=flag)
+
+
+def servers(cells: Iterable[Mapping[str, Any]]) -> dict[str, set[str]]:
+    """By address, what the servers in these settings say: a policy's metadata, or a VLM's model.
+
+    What is wrong with a setting or a server is left for its trial to report.
+    """
+    found = defaultdict(set)
+    for cell in cells:
+        with suppress(Error, TypeError):
+            if "://" in (url := cell.get("policy", "")):
+                with RemotePolicy(url, **cell.get("policy_options", {})) as policy:
+                    found[describe(url)].add(ascii(policy.metadata))
+        agent = _table(cell, "agent")
+        for url in filter(None, (agent.get("planner"), _table(agent, "lessons").get("vlm"))):
+            with suppress(Error):
+                name = (chat := Chat(url, retries=0)).name
+                found[chat.address].add(name)
+    return found
+
+
+def _table(settings: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    return table if isinstance(table := settings.get(key), Mapping) else {}
 
 
 def _episode(env: Any, actor: Any, settings: _Settings, seed: int) -> Outcome:

@@ -1,4 +1,4 @@
-"""A study file with its lock and amendments, which pin the file, the code and the buffers."""
+"""A study file with its lock and amendments, which pin the file, the code, the buffers and the servers."""
 
 import hashlib
 import importlib.util
@@ -16,7 +16,7 @@ import msgspec
 
 from groundmem.errors import StudyError, without_secrets
 from groundmem.records import Record, read_settings, read_versioned, staged
-from groundmem.study.design import Study, parse_study
+from groundmem.study.design import EPISODE, Study, parse_study
 from groundmem.study.executors import add_to_path
 from groundmem.study.runner import Journal, digest
 from groundmem.text import decode
@@ -78,9 +78,9 @@ class StudyFile:
         return Journal(self.beside("trials.jsonl"), locks[-1], outdated=locks[:first])
 
     def lock(self) -> Revision:
-        """Pin the file, the code and the buffers. Locking again without a change does nothing."""
+        """Pin the file, the code, the buffers and the servers. Locking again does nothing."""
         if not self.revisions:
-            self._record("Locked", [], _pins(self.study), outdates=False)
+            self._record("Locked", [], self._pins(), outdates=False)
         self.check()
         return self.revisions[-1]
 
@@ -93,7 +93,7 @@ class StudyFile:
             raise StudyError(f"{self.path} is not locked, so there is nothing to amend. Lock it first.")
         if not reason.strip():
             raise StudyError("An amendment needs a reason. Say what changed, and why.")
-        current = _pins(self.study)
+        current = self._pins()
         if not (changed := self._changes(current)):
             raise StudyError(f"Nothing has changed since {self.revisions[-1].date}. No amendment is needed.")
         pinned = self.revisions[-1].public.pins
@@ -105,11 +105,17 @@ class StudyFile:
         """Refuse what differs from the lock. Code and buffers matter only while trials run."""
         if not self.revisions:
             return
-        if changed := self._changes(_pins(self.study) if running else self.revisions[-1].pins):
+        if changed := self._changes(self._pins() if running else self.revisions[-1].pins):
             raise StudyError(
                 f"Changed since the lock of {self.revisions[-1].date}: {', '.join(changed)}. "
                 f'Undo that, or record it: groundmem study amend {self.path} --reason "..."'
             )
+
+    def pin_servers(self) -> None:
+        """`check`, and add to the lock the servers that did not answer when it was made, and do now."""
+        self.check()
+        if self.revisions and (new := _server_pins(self.study).keys() - self.revisions[-1].pins):
+            self._record("Pinned a server at its first answer", sorted(new), self._pins(), outdates=False)
 
     def registered(self, name: str, journal: Journal) -> bool:
         """Whether a hypothesis and its trials stood as they do now before any of those trials ran."""
@@ -121,6 +127,12 @@ class StudyFile:
         studies = {one.id: parse_study(_public(one.study), self.path) for one in standing}
         terms = _terms(parse_study(_public(self._tables), self.path), name)
         return all(lock in studies and _terms(studies[lock], name) == terms for lock in locks)
+
+    def _pins(self) -> dict[str, str]:
+        """A server that does not answer keeps its pin, since no trial can use it meanwhile."""
+        earlier = self.revisions[-1].pins if self.revisions else {}
+        servers = {name: pin for name, pin in earlier.items() if name.startswith("server ")}
+        return _local_pins(self.study) | servers | _server_pins(self.study)
 
     def _changes(self, current: dict[str, str]) -> list[str]:
         last = self.revisions[-1]
@@ -165,7 +177,7 @@ def _terms(study: Study, name: str) -> object:
     return claim and (claim, study.trial, study.trials(claim))
 
 
-def _pins(study: Study) -> dict[str, str]:
+def _local_pins(study: Study) -> dict[str, str]:
     """The digest of each thing that a lock pins, by a name such as "code groundmem"."""
     cells = {(trial.task, trial.arm): trial.settings for trial in study.trials()}.values()
 
@@ -188,6 +200,16 @@ def _pins(study: Study) -> dict[str, str]:
         | {f"buffer {name}": _buffer(name, study.folder) for name in sorted(named("memory") - {""})}
         | {f"file {name}": _digest_files(_files(study.folder / name)) for name in [*study.pin, *profiles]}
     )
+
+
+def _server_pins(study: Study) -> dict[str, str]:
+    """The digest of what each of the built-in trial's servers says of itself."""
+    if study.trial != EPISODE:
+        return {}
+    from groundmem.study.episode import servers  # It imports the agent, which is slow.
+
+    cells = {(trial.task, trial.arm): trial.settings for trial in study.trials()}.values()
+    return {f"server {address}": digest(sorted(said)) for address, said in servers(cells).items()}
 
 
 def _git_commit(folder: Path) -> str | None:
