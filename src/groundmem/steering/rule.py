@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.frame import Vector
+from groundmem.memory.index.search import closest, squared_distances
 
 NEIGHBOURS = 256
 COMPONENTS = 12
@@ -58,17 +59,16 @@ class Table:
         self._centre = keys.mean(axis=0)
         keys = (keys - self._centre) / scale
         axes = np.linalg.eigh(keys.T @ keys)[1][:, -COMPONENTS:]
-        self._projection, self._keys = axes / scale[:, None], (keys @ axes).astype(np.float32)
-        self._squares = np.square(self._keys).sum(axis=1)
+        self._projection, self._keys = axes / scale[:, None], (keys @ axes).astype(np.float32, order="F")
         self._residuals = steps.residual
 
     def rate(self, samples: Step) -> Choice:
         """By weighted ridge regression of the return on the residual, with the key as covariates."""
         key = (np.append(samples.state, samples.view) - self._centre) @ self._projection
-        squares = self._squares - self._keys @ (2 * key).astype(np.float32)  # Less that of the key itself.
-        rows = np.argpartition(squares, min(NEIGHBOURS, len(squares)) - 1)[:NEIGHBOURS]
-        rows = rows[squares[rows].argsort()]
-        squares = (squares[rows] + key @ key).clip(0)
+        squares = squared_distances(self._keys.T, key.astype(np.float32))
+        rows = closest(np.arange(len(squares)), squares, NEIGHBOURS)[0]
+        rows = rows[squares[rows].argsort(kind="stable")[:NEIGHBOURS]]  # Of those that tie, the newest.
+        squares = squares[rows].astype(float)
         similarities = np.exp(-squares / (squares[-1] + 1e-9))
         weights = similarities * self.weights[rows]
         weights /= weights.mean()

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from groundmem.corrections.scope import CREDIT
-from groundmem.frame import Frame, Observation, Vector
+from groundmem.frame import Observation, Vector
 from groundmem.memory import Candidate, checks
 from groundmem.memory.tables.adding import MAX_DATA
 from groundmem.plans import Plan, Subgoal
@@ -42,10 +42,11 @@ class Steerer:
         self, progress: Progress, observation: Observation, chunks: Vector, log: Callable[..., None]
     ) -> int:
         """Which of the chunks, of (samples, steps, size), to run. Unless it is steered, that is the first."""
-        subgoal, frame, robot = progress.subgoal, progress.latest, progress.robot
-        assert subgoal is not None and frame is not None
+        subgoal, robot = progress.subgoal, progress.robot
+        assert subgoal is not None
+        seen = robot.steps(observation)[-1]
         run = chunks[:, : robot.stride] if robot.stride > 1 else chunks
-        samples = Step(_state(observation, robot), _view(frame), residuals(run))
+        samples = Step(_state(seen, robot), _view(seen, robot), residuals(run))
         if not all((np.abs(part) < checks.MAX_MAGNITUDE).all() for part in samples):  # NaN fails too.
             return 0
         phase, chosen = f"{_name(subgoal, progress.plan)} {[part.shape[-1] for part in samples]}", 0
@@ -103,8 +104,8 @@ def _name(subgoal: Subgoal, plan: Plan) -> str:
 
 def _state(observation: Observation, robot: Robot) -> Vector:
     """The whole of each reading that the profile names a part of."""
-    step, images = robot.steps(observation)[-1], {key for one in robot.cameras.values() for key in one.keys}
-    found = [lookup(step, key) for key in sorted(robot.observation_keys - images)]
+    images = {key for one in robot.cameras.values() for key in one.keys}
+    found = [lookup(observation, key) for key in sorted(robot.observation_keys - images)]
     readings = [
         np.ravel(one) for one in found if isinstance(one, np.ndarray | np.number | float | int | list)
     ]
@@ -112,9 +113,10 @@ def _state(observation: Observation, robot: Robot) -> Vector:
     return np.concatenate([np.zeros(1), *numbers])[-MAX_STATE:]
 
 
-def _view(frame: Frame) -> Vector:
+def _view(observation: Observation, robot: Robot) -> Vector:
+    """Of the images as the policy gets them. The judge's are corrected for a bump or a change of light."""
     thumbnails = [np.zeros(0)]
-    for image in (picture.rgb for picture in frame.pictures.values()):
+    for image in (picture.rgb for picture in robot.pictures(observation).values() if not picture.empty):
         every = max(min(image.shape[:2]) // 64, 1)
         small = cv2.resize(image[::every, ::every], (THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA)
         thumbnails.append(small.ravel().astype(float))

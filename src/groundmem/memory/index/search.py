@@ -63,8 +63,7 @@ class Boxes:
 
     def read(self, boxes: Rows, state: Floats, within: float = math.inf) -> tuple[Rows, Floats]:
         """The rows of these boxes whose squared distance is at most `within`, and those distances."""
-        offsets = self.states.take(boxes, axis=1).reshape(len(state), -1) - state[:, None]
-        squares = np.einsum("ij,ij->j", offsets, offsets)
+        squares = squared_distances(self.states.take(boxes, axis=1).reshape(len(state), -1), state)
         near = (squares <= within).nonzero()[0]
         return self.members.take(boxes, axis=0).take(near), squares.take(near)
 
@@ -84,11 +83,7 @@ class StateSearch:
         if found is None:
             passing = self._filter.passes(slice(None), self.having).nonzero()[0]
             found = passing, self._measure(passing)
-        rows, squares = found
-        if len(rows) <= count:
-            return found
-        kept = (squares <= -kth_best(-squares, count)).nonzero()[0]
-        return rows[kept], squares[kept]
+        return closest(*found, count)
 
     def distances(self, rows: Rows) -> Floats:
         """Of any rows. One without such a state is infinitely far."""
@@ -128,9 +123,22 @@ class StateSearch:
         squares = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
-            offsets = np.subtract(self._states.take(rows[part], axis=0).T, self._state[:, None], order="C")
-            np.einsum("ij,ij->j", offsets, offsets, out=squares[part])
+            squares[part] = squared_distances(self._states.take(rows[part], axis=0).T, self._state)
         return squares
+
+
+def squared_distances(states: Floats, state: Floats) -> Floats:
+    """From one state to each of `states`, which has a row for each axis."""
+    offsets = np.subtract(states, state[:, None], order="C")
+    return np.asarray(np.einsum("ij,ij->j", offsets, offsets))
+
+
+def closest(rows: Rows, squares: Floats, count: int) -> tuple[Rows, Floats]:
+    """The nearest `count` rows and any that tie with the last of them, with their squared distances."""
+    if len(rows) <= count:
+        return rows, squares
+    kept = (squares <= -kth_best(-squares, count)).nonzero()[0]
+    return rows[kept], squares[kept]
 
 
 def nearest(
