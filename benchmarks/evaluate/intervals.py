@@ -128,7 +128,9 @@ def unseen(count=12):
     random = np.random.default_rng(2027)
     print("episodes  labels  judges  holds it: mean  least")
     for size, labels in ((25, (3, 10, 25)), (80, (6, 15, 50)), (500, (10, 30, 100))):
-        held = np.transpose([measure(random_judge(random), labels=labels, size=size)[0] for _ in range(count)])
+        held = np.transpose(
+            [measure(random_judge(random), labels=labels, size=size)[0] for _ in range(count)]
+        )
         for number, shares in zip(labels, held, strict=True):
             print(f"{size:8}{number:8}{count:8}{shares.mean():16.1%}{shares.min():7.1%}", flush=True)
 

@@ -1,56 +1,59 @@
-"""The judge's accuracy against the number of labels, on episodes that never get one.
+"""The judge's accuracy against the number of labels, on episodes that have none.
 
-    python -m benchmarks.evaluate.teaching LOG 0-31 > benchmarks/results/evaluate-teaching.txt
+    python -m benchmarks.evaluate.teaching > benchmarks/results/evaluate-teaching.txt
 
-LOG holds episodes with a truth.json each, as `benchmarks.sim.episodes` writes them. The labels are the first
-of the order. Only the last `KEPT` of the order are judged anew, and they are scored at every step.
+Each of the real rollouts is judged with the first labels of one random order, its own left out. Only labels
+from its own robot can teach it. The weights are fitted without that robot, and the models' answers are cached.
 """
 
-import json
 import logging
-import sys
-import tempfile
-from pathlib import Path
-from unittest import mock
+from dataclasses import replace
+from functools import cache
 
-from benchmarks.by_name.cases import cached_detector
-from groundmem import Memory, curate
-from groundmem.curate.evaluating import Evaluation
-from groundmem.curate.evaluation import in_order
-from groundmem.curate.tracking import Replay
-from groundmem.logs import find_log
+import numpy as np
 
-LABELS, KEPT = (0, 4, 12), 20
+from benchmarks.by_name.cases import episodes_in, folders, profile, scorer
+from benchmarks.by_name.cues import examples_of
+from benchmarks.by_name.recordings import DATA, track
+
+LABELS = 0, 10, 30, 100
 
 
-def main(log, episodes=None):
-    found, store = find_log(log, episodes), str(Path(tempfile.mkdtemp(), "evaluation.mem"))
-    replay = Replay(curate.Task(curate.calibrate(found).robot), 1, lambda: "evidence", memory=store)
+@cache
+def truth(path):
+    return scorer()["truth_of"](path)
 
-    def truth(one):
-        return json.loads((Path(log).parent / one.name / "truth.json").read_text())["success"]
 
-    with Memory(store) as memory:
-        evaluation = Evaluation(memory, [found], "", None, print)
-        list(evaluation.judge(evaluation.due(anew=True), lambda _: replay))
-        ordered = in_order(evaluation.rollouts)
-        kept = {one.id for one in ordered[-KEPT:]}
-        successes = sum(map(truth, ordered[-KEPT:]))
-        print(f"{len(ordered)} episodes; {KEPT} are scored, and {successes} of those succeeded.")
-        print("labels  right  wrong  unknown  Brier score")
+@cache
+def example(path):
+    [shown] = examples_of([path], profile(path.parent))()
+    return replace(shown, success=truth(path)["success"])
+
+
+@cache
+def judged(path, labelled):
+    """The answer and its probability."""
+    progress = track(path, truth(path)["instruction"], lambda: list(map(example, labelled)))
+    return progress.success, progress.probability
+
+
+def main():
+    paths = [path for folder in folders(DATA[0]) for path in episodes_in(folder)]
+    paths = [path for path in paths if truth(path)["success"] is not None]
+    order, rows = np.random.default_rng(0).permutation(paths).tolist(), {count: [] for count in LABELS}
+    for path in paths:
+        others, success = [other for other in order if other != path], truth(path)["success"]
         for count in LABELS:
-            evaluation.label({one.name: truth(one) for one in ordered[:count]})
-            list(evaluation.judge(evaluation.due(anew=True) & kept, lambda _: replay))
-            scored = [one for one in evaluation.rollouts if one.id in kept]
-            right, unknown = (
-                sum(one.success is truth(one) for one in scored),
-                sum(one.success is None for one in scored),
-            )
-            brier = sum((one.judged.probability - truth(one)) ** 2 for one in scored) / KEPT
-            print(f"{count:6}{right:7}{KEPT - right - unknown:7}{unknown:9}{brier:13.4f}", flush=True)
+            labelled = tuple(other for other in others[:count] if other.parent == path.parent)
+            said, probability = judged(path, labelled)
+            taught = any(truth(one)["instruction"] == truth(path)["instruction"] for one in labelled)
+            outcomes = said is success, said is (not success), said is None
+            rows[count].append((taught, *outcomes, (probability - success) ** 2 / len(paths)))
+    print("labels  episodes whose task has one  right  wrong  unknown  Brier score")
+    for count, found in rows.items():
+        print("{:6}{:29.0f}{:7.0f}{:7.0f}{:9.0f}{:13.3f}".format(count, *np.sum(found, axis=0)))
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    with mock.patch("groundmem.progress.tracker.default_detector", lambda *_: cached_detector()):
-        main(*sys.argv[1:])
+    main()

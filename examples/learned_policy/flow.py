@@ -38,11 +38,17 @@ class Flow(nn.Module):
         self.register_buffer("spread", torch.ones(FEATURES))
         if weights:
             self.load_state_dict(load_file(weights))
-        self._last, self._repeats = 0, 0
+        self._last, self._repeats, self._encoded = 0, 0, ""
 
     def features(self, observation: Mapping[str, Any]) -> Tensor:
-        """What the encoders make of the images, the arm and the prompt."""
-        self._encoders.infer(observation)
+        """What the encoders make of the images, the arm and the prompt. Repeated calls share it."""
+        arrays = (observation[key] for key in ("front", "wrist", "hand", "gripper_width"))
+        key = str(
+            [observation.get("subgoal"), *(one if callable(one) else zlib.crc32(one) for one in arrays)]
+        )
+        if key != self._encoded:
+            self._encoders.infer(observation)
+            self._encoded = key
         return self._seen[0]
 
     def towards(self, features: Tensor, moves: Tensor, time: Tensor) -> Tensor:

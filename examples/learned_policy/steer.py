@@ -1,6 +1,6 @@
 """After a knock to the camera: steering against corrections, with flow.py behind `groundmem serve`.
 
-Each arm practises on first use, labelled by the proxy's own verdicts. steer.toml then tests its frozen store.
+Each arm practises on first use, labelled by the proxy's own verdicts. A study then tests its frozen store.
 """
 
 import shutil
@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 
 import servers
-from knock import KNOCKS, PRACTICE, STRIDE, TEST
+from knock import PRACTICE, STRIDE, TEST
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 from trial import IMAGES_EVERY, sensed
 
@@ -20,8 +20,10 @@ from groundmem.study import Outcome, Trial
 
 HERE = Path(__file__).parent
 WEIGHTS, WORK = str(HERE / "weights/flow.safetensors"), HERE / "work/steer"
-BUDGET, LIMITS = 30_000, {"steered": 150, "corrected": PRACTICE}
-"""Steps of practice in all, which is 25 minutes, and in one episode. Corrections need time for retries."""
+KNOCKS = {"first": (2, 30_000), "gentler": (1.5, 45_000)}
+"""The degrees by which the front camera is turned down, and each arm's steps of practice, at 20 a second."""
+LIMITS = {"steered": 150, "corrected": PRACTICE}
+"""Steps in one episode of practice. Corrections need time for retries."""
 FIRST_SEED = 50_000
 OPTIONS = {
     "steered": ("--steer", "--samples", "8"),
@@ -31,7 +33,7 @@ OPTIONS = {
 
 def episode(proxy: servers.Server, knock: str, seed: int, steps: int) -> Outcome:
     """Until the proxy has verified one placement. The simulator's count scores it, and stays here."""
-    env = Tabletop("PickXtimes", count=1, lazy_images=True, knock={"front": KNOCKS.get(knock, (0, 0))})
+    env = Tabletop("PickXtimes", count=1, lazy_images=True, knock={"front": (0, -KNOCKS[knock][0])})
     client = ProxyClient(WebsocketClientPolicy("127.0.0.1", proxy.port))
     observation, first = env.reset(seed=seed)
     for step in range(steps):
@@ -63,7 +65,7 @@ def practised(arm: str, knock: str) -> Path:
         proxy, spent = serving("--memory", str(living), *OPTIONS[arm]), 0.0
         for seed in count(FIRST_SEED):
             spent += episode(proxy, knock, seed, LIMITS[arm]).measures["steps"]
-            if spent >= BUDGET:
+            if spent >= KNOCKS[knock][1]:
                 break
         with gm.Memory(living) as memory:
             memory.freeze(frozen)
