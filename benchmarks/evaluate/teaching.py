@@ -3,7 +3,7 @@
     python -m benchmarks.evaluate.teaching > benchmarks/results/evaluate-teaching.txt
 
 Each of the real rollouts is judged with the first labels of one random order, its own left out. Only labels
-from its own robot can teach it. The weights are fitted without that robot, and the models' answers are cached.
+from its own robot can teach it. The weights are fitted without that robot. The models' answers are cached.
 """
 
 import logging

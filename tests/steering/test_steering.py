@@ -3,13 +3,14 @@
 import json
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 from starlette.requests import Request
 
 import groundmem as gm
 from groundmem.agent import steering as hook
-from groundmem.robot import Action, Gripper, Prompt, Signals
+from groundmem.robot import Action, Camera, Gripper, Prompt, Signals
 from groundmem.steering import standings
 from groundmem.web.inspector import Inspector
 
@@ -209,6 +210,24 @@ def test_damaged_steps_leave_the_policy_alone(memory):
     memory.retire("bad")
     play(agent, 1)
     assert len(policy.given) == 3 + 12
+
+
+def test_the_images_are_part_of_the_key_and_a_dropped_one_is_left_out(memory):
+    """Only the picture says to which side the hand must go."""
+    robot = msgspec.structs.replace(ROBOT, cameras={"front": Camera(keys=("image",))})
+    agent = gm.Agent(Wobbly(), robot, memory, steering=gm.Steering(force=True), objects=False)
+
+    def move(side, height=16):
+        image = np.full((height, 16, 3), 120 + 60 * side, np.uint8)
+        return side * agent.infer({"state": np.array([0, 0, 0, 1.0]), "image": image})["actions"][0, 0]
+
+    for side in (1, -1) * 40:
+        agent.reset(PLAN)
+        agent.end(sum(move(side) for _ in range(8)) > 0).result()
+    agent.reset(PLAN)
+    assert min(np.mean([move(side) for _ in range(40)]) for side in (1, -1)) > 0.4
+    move(1, height=0)
+    assert "no step is stored" in memory.cards(limit=1)[0].reason
 
 
 def test_a_long_episode_with_cameras_fits_in_the_store(memory):

@@ -16,7 +16,7 @@ import msgspec
 
 from groundmem.errors import StudyError, without_secrets
 from groundmem.records import Record, read_settings, read_versioned, staged
-from groundmem.study.design import EPISODE, Study, parse_study
+from groundmem.study.design import EPISODE, Settings, Study, parse_study
 from groundmem.study.executors import add_to_path
 from groundmem.study.runner import Journal, digest
 from groundmem.text import decode
@@ -179,7 +179,7 @@ def _terms(study: Study, name: str) -> object:
 
 def _local_pins(study: Study) -> dict[str, str]:
     """The digest of each thing that a lock pins, by a name such as "code groundmem"."""
-    cells = {(trial.task, trial.arm): trial.settings for trial in study.trials()}.values()
+    cells = _cells(study)
 
     def named(*keys: str) -> set[str]:
         return {value for cell in cells for key in keys if isinstance(value := cell.get(key), str)}
@@ -208,8 +208,11 @@ def _server_pins(study: Study) -> dict[str, str]:
         return {}
     from groundmem.study.episode import servers  # It imports the agent, which is slow.
 
-    cells = {(trial.task, trial.arm): trial.settings for trial in study.trials()}.values()
-    return {f"server {address}": digest(sorted(said)) for address, said in servers(cells).items()}
+    return {f"server {address}": digest(sorted(said)) for address, said in servers(_cells(study)).items()}
+
+
+def _cells(study: Study) -> list[Settings]:
+    return list({(trial.task, trial.arm): trial.settings for trial in study.trials()}.values())
 
 
 def _git_commit(folder: Path) -> str | None:
