@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from groundmem.sim.robomme.installed import SUITES
+from benchmarks.robomme.choice_env import SUITES
 from groundmem.study import Result
 from groundmem.study.analysis import analyse
 from groundmem.study.registration import StudyFile

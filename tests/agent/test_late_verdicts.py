@@ -6,8 +6,8 @@ import pytest
 
 import groundmem as gm
 from groundmem.progress import Progress
-from groundmem.verifiers.background import in_background
 from groundmem.verifiers.place import PlaceVerifier
+from groundmem.workers import in_background
 from tests.stage import Stage, robot
 
 BOWL = {"bowl": gm.Target(pixel=(180, 150), radius=25)}

@@ -12,15 +12,14 @@ from groundmem.perception.by_name.naming import Candidates
 from groundmem.perception.by_name.phrase import Phrase
 from groundmem.perception.by_name.views import Goal
 from groundmem.perception.by_name.vision import Evidence
+from groundmem.perception.grips import has_just_paused
 from groundmem.plans import Subgoal
 from groundmem.plans.kinds import KINDS
 from groundmem.reference import parse_reference
 from groundmem.verifiers.base import Attempt, Verdict, answer_for
-from groundmem.verifiers.grasp import GraspVerifier, by_fingers, lifts, loaded
-from groundmem.verifiers.pauses import has_just_paused
+from groundmem.verifiers.grasp import GraspVerifier, RememberedGraspVerifier, by_fingers, lifts, loaded
 from groundmem.verifiers.place import PlaceVerifier
 from groundmem.verifiers.reasons import reason_for
-from groundmem.verifiers.remembered import RememberedGraspVerifier
 
 _ANYTHING = "object"
 """What is looked for when a subgoal names nothing."""

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from groundmem.episode import Answer
 from groundmem.frame import Image, filmed
 from groundmem.models.chat import ChatError, ChatModel
+from groundmem.perception.grips import has_just_paused
 from groundmem.plans.kinds import KINDS, PLACE
-from groundmem.verifiers.background import in_background
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.before_after import DELAY, TRUST, Clip, cameras_of, ends_of, in_full
-from groundmem.verifiers.pauses import has_just_paused
+from groundmem.workers import in_background
 
 _OVERVIEW = 4
 """Frames of the whole episode that go with each question."""

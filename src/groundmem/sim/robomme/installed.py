@@ -22,12 +22,6 @@ _hulls: dict[str, tuple[Vector, ...]] = {}
 _last_scene: list[Any] = []
 """Kept, or SAPIEN would drop its renderer between episodes. On a CPU a new one takes 12 s."""
 
-SUITES = {
-    "Counting": ("BinFill", "PickXtimes", "SwingXtimes", "StopCube"),
-    "Permanence": ("VideoUnmask", "ButtonUnmask", "VideoUnmaskSwap", "ButtonUnmaskSwap"),
-    "Reference": ("PickHighlight", "VideoRepick", "VideoPlaceButton", "VideoPlaceOrder"),
-    "Imitation": ("MoveCube", "InsertPeg", "PatternLock", "RouteStick"),
-}
 SPLITS = ("train", "val", "test")
 
 

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from groundmem.verifiers.grasp import RememberedGraspVerifier
-
-__all__ = ["RememberedGraspVerifier"]
