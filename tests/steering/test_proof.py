@@ -34,6 +34,11 @@ def test_a_decision_is_given_up_when_the_latest_pairs_turn():
     assert modes == ["on", "on", "testing", "off"]
 
 
+def test_after_stepping_back_two_wins_reopen_the_test():
+    modes = [standing([-1] * 9 + [1] * wins).mode for wins in (0, 1, 2, 12)]
+    assert modes == ["off", "off", "testing", "on"]
+
+
 def test_the_interval_covers_the_true_gain():
     random = np.random.default_rng(1)
     intervals = np.array([standing(pairs(random, 0.6, 0.4, 30)).interval for _ in range(400)])

@@ -16,8 +16,11 @@ Mode = Literal["testing", "on", "off"]
 
 ALPHA = 0.1
 """Half of it is the chance to take over by luck, and half that of stepping back."""
-_RECENT = 12
-"""A decision stands while it leads in the latest so many pairs that only one arm solved."""
+_RECENT = {"on": 12, "off": 4}
+"""A decision stands while it leads in the latest so many pairs that only one arm solved.
+
+Stepping back is given up sooner, since a thin memory may harm where a fuller one helps.
+"""
 _WORDS = {"testing": "Still being tested", "on": "Has taken over", "off": "Has stepped back"}
 
 
@@ -45,7 +48,7 @@ def standing(differences: Sequence[int]) -> Standing:
         if mode == "testing":
             if log_evidence(run.count(1), run.count(-1)) >= -math.log(ALPHA):
                 mode = "on" if sum(run) > 0 else "off"
-        elif sum(run[-_RECENT:]) * (1 if mode == "on" else -1) <= 0:
+        elif sum(run[-_RECENT[mode] :]) * (1 if mode == "on" else -1) <= 0:
             mode, run = "testing", []
     lead, pairs = sum(differences), len(differences)
     middle = lead / (pairs + 2)
