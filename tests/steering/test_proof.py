@@ -18,11 +18,11 @@ def test_the_evidence_is_the_beta_mixture():
 
 
 def test_it_takes_over_where_it_helps_and_hardly_ever_by_chance():
-    random = np.random.default_rng(0)
+    random, looks = np.random.default_rng(0), range(10, 101, 10)
 
     def share(steered, alone, mode):
         runs = [pairs(random, steered, alone) for _ in range(150)]
-        return np.mean([any(standing(run[:count]).mode == mode for count in (20, 50, 100)) for run in runs])
+        return np.mean([any(standing(run[:count]).mode == mode for count in looks) for run in runs])
 
     assert share(0.5, 0.5, "on") <= 0.05
     assert share(0.65, 0.3, "on") >= 0.9
