@@ -150,6 +150,7 @@ def test_an_instruction_is_read_as_people_type_it(instruction, plan):
             "trivet tho",
         ),
         *("trivet man", "stool tomorrow", "stool morning", "trivet diagonal", "mango genlty"),
+        *("plate monday", "plate experiment", "plate inverted", "plate twise"),
     ],
 )
 def test_a_stray_or_mistyped_word_is_never_part_of_a_name(ending):
@@ -159,7 +160,10 @@ def test_a_stray_or_mistyped_word_is_never_part_of_a_name(ending):
 
 @pytest.mark.parametrize(
     "name",
-    ["ice cream", "glass ramekin", "porcelain tureen", "vacuum cleaner", "food processor", "rxbar chocolate"],
+    [
+        *("ice cream", "glass ramekin", "porcelain tureen", "vacuum cleaner", "food processor"),
+        *("rxbar chocolate", "dish soap", "oven mitt", "ball bearing", "pen drive", "spam tin"),
+    ],
 )
 def test_a_rare_noun_is_part_of_its_name(name):
     assert gm.parse_instruction(f"put the {name} on the tray")[0].object == name

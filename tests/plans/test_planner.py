@@ -77,11 +77,12 @@ def test_what_a_plan_leaves_out_of_its_instruction_is_not_confirmed(server, inst
         assert agent.memory.get(agent.finish()).success is success
 
 
-def move(thing, target):
-    return {**GRASP, "object": thing}, {**PLACE, "object": thing, "target": target}
+def move(thing, target, relation="in"):
+    return {**GRASP, "object": thing}, {**PLACE, "object": thing, "relation": relation, "target": target}
 
 
 TWO_MOVES = "the red block belongs in the blue bowl, the pear in the box"
+NESTED = "the block belongs in the bowl, the bowl in the box"
 
 
 @pytest.mark.parametrize(
@@ -93,6 +94,15 @@ TWO_MOVES = "the red block belongs in the blue bowl, the pear in the box"
         (TWO_MOVES, move("red block", "box") + move("pear", "blue bowl"), False),
         ("the block belongs in the bowl", move("block", "box") + move("cup", "bowl"), False),
         ("the block goes to the bowl", move("block", "bowl"), True),
+        ("the block goes to the bowl", move("block", "bowl", "under"), False),
+        ("the block goes to the left of the bowl", move("block", "bowl", "left of"), True),
+        ("the block goes to the left of the bowl", move("block", "bowl", "right of"), False),
+        ("the bowl needs the block", move("bowl", "block"), False),
+        ("the bowl needs the block", move("bowl", "block", None), False),
+        ("I want the block out of the bowl", move("block", "bowl"), False),
+        ("the block from the box belongs in the bowl", move("block from the box", "bowl"), True),
+        (NESTED, move("block", "bowl") + move("bowl", "box"), True),
+        (NESTED, move("block", "bowl") + move("box", "bowl"), False),
         ("I need the oven open", [{"kind": "open", "text": "open the oven", "target": "oven"}], True),
     ],
 )

@@ -1,8 +1,9 @@
 """Planners, which are asked about the instructions that the grammar refuses."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, Protocol, get_args
 
 import msgspec
@@ -115,17 +116,30 @@ def _subgoals(said: str) -> tuple[Subgoal, ...]:
 def _says_all_of(instruction: str, subgoals: Sequence[Subgoal]) -> bool:
     """Whether the fields that are verified hold each word of the instruction, in its own role.
 
-    Roles go by order: "the block in the bowl" is not "the bowl in the block". No name may be made up.
+    Roles go by order: "the block in the bowl" is not "the bowl in the block". No word may be made up.
     """
-
-    def words(fields: Iterable[str | None]) -> list[str]:
-        return content_words(" ; ".join(filter(None, fields)))
-
     said = content_words(instruction)
-    unsaid = set(words(s.relation for s in subgoals)) - set(said)
-    roles = words(field for s in subgoals for field in (s.object, s.relation, s.target, s.second_target))
-    covered = set(said) <= {*roles, *words(field for s in subgoals for field in (s.kind, s.manner))}
-    return covered and [w for w in said if w in roles] == [w for w in roles if w not in unsaid]
+    implied = {"to", *({"in", "on"} - set(said))} if "to" in said else set()  # "To the bowl" may mean in it.
+
+    def words(*fields: str | None) -> list[str]:
+        return [word for word in content_words(" ; ".join(filter(None, fields))) if word not in implied]
+
+    def roles_of(step: Subgoal) -> list[str]:
+        if step.target in (None, step.object) or step.object is None:
+            return words(step.object or step.target, step.relation)
+        return words(step.object, step.relation or "to", step.target, step.second_target)
+
+    steps = [roles_of(step) for step in subgoals]
+    roles = dict.fromkeys(chain(*steps))
+    others = words(*(field for step in subgoals for field in (step.kind, step.manner)))
+    in_order = list(roles) == [word for word in dict.fromkeys(said) if word in roles]
+    return set(said) <= {*roles, *others, *implied} and in_order and all(_is_within(s, said) for s in steps)
+
+
+def _is_within(words: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether the words come in this order among the others."""
+    rest = iter(others)
+    return all(word in rest for word in words)
 
 
 def _checked(subgoal: Subgoal, number: int) -> Subgoal:

@@ -113,9 +113,14 @@ NOT_IN_A_NAME = phrases(
 NO_THING = phrases(
     "buddy|mate|pal|sir|madam|man|boss|chief|friend|guy|folk|champ|darling|captain|kid|robot|bot, "
     "morning|afternoon|evening|night|noon|yesterday|moment|minute|second, "
-    "task|test|trial|episode|demo|example|attempt|success|finish|priority|speed|care|caution|pronto"
+    "monday|tuesday|wednesday|thursday|friday|saturday|sunday, "
+    "task|test|trial|episode|demo|example|attempt|try|experiment|session|practice|job|version, "
+    "success|finish|priority|speed|care|caution|pronto"
 )
-"""Nouns for who is addressed, for when, and for the task itself. They end an instruction, and not a name."""
+"""Nouns for who is addressed, for when, and for the task itself. They end an instruction, and not a name.
+
+Any other noun may be part of one: no dictionary tells "plate banana" from "dish soap".
+"""
 ARTICLES = phrases("the|a|an|this|that|my|your")
 LINKS = phrases("it|them|of|i|is|are|should|must|belong|belongs|goes|need|needs|want")
 PARTICLES = phrases("up|down|back|away|out")
@@ -139,12 +144,9 @@ PARTS = phrases(_PART)
 WHOLE_NAMES = (CONTAINERS | SURFACES | OPENS) | phrases(
     "towel|cloth|napkin|sponge|block|cube|ball|button|spoon|fork|knife|pen|marker|can|target|saucer|dish"
 )
-"""Nouns that end a name, unless one of `NOUNS` follows: "cup holder" is a name, and "cup buddy" is not."""
+"""Nouns that are a name by themselves, so that what follows one may begin something else."""
 NOUNS = (WHOLE_NAMES | POSITIONS | PARTS | SWITCHES) | phrases(
-    "cap|cork|knob|latch|lock|key|switch|panel|frame|stand|base|leg|wall|slot|hole|hook|ring|sleeve|tag, "
-    "case|compartment|section|area|zone|spot|surface|interior|unit|stack|tower|piece|part|set|toy|model, "
-    "brush|pad|roll|tube|plug|cord|cable|bulb|shade|screen|plant|cake|noodles|food|meal|mix|tea|milk, "
-    "clip|shape|wine|mark|stop|cleaner, "
-    "grate|drain|basin|caddy|cart|station|dock|rail|bar|rod|tile|pack|end|head|one|twine|game|puzzle"
+    "bar|base|cleaner|game|head|interior|joint|one|part|set|square|tin"
 )
+"""These may end any name, although the dictionary also has some of them as adjectives or adverbs."""
 ROBOT = phrases("[left|right|robot|robot's] arm|gripper|hand|robot|end-effector, end effector, you|me")

@@ -16,7 +16,6 @@ from groundmem.plans.grammar.lexicon import (
     NOUNS,
     POSITIONS,
     ROBOT,
-    WHOLE_NAMES,
     lemmas,
     phrases,
 )
@@ -108,9 +107,7 @@ def _is_stray(before: list[str], word: str, is_last: bool) -> bool:
         return False
     if not lemmas(word) and _is_mistyped(word):
         return True
-    is_tool = _singular(word).endswith(("er", "or"))  # "Bottle opener".
-    ends_early = _singular(word) in NO_THING or (before[-1] in WHOLE_NAMES and not is_tool)
-    return is_last and (ends_early or not _is_plain_noun(word))
+    return is_last and (_singular(word) in NO_THING or not _is_plain_noun(word))
 
 
 def _is_plain_noun(word: str) -> bool:

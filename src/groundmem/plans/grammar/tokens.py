@@ -51,7 +51,7 @@ _ANYWHERE = {
 _VERBS = _entries(lexicon.VERBS, "verb")
 _OPENERS = {phrase: Token(phrase, "filler") for phrase in lexicon.phrases(lexicon.OPENERS)}
 _AT_CLAUSE_START = _ANYWHERE | _VERBS | _OPENERS
-_ANY_MOVE = ("take", "put", "carry", "to", "from")
+_ANY_MOVE = ("take", "put", "carry")
 _LONGEST_PHRASE = max(len(phrase.split()) for phrase in _AT_CLAUSE_START)
 
 
@@ -103,14 +103,14 @@ def beyond_any_plan(instruction: str) -> bool:
 
 
 def content_words(text: str) -> list[str]:
-    """The words that ask for more than to take a thing and put it down, each once and in order."""
+    """The words that ask for more than to take a thing and put it down, in order."""
     words, found = _words(text), []
     while words:
         token = _longest(words, _AT_CLAUSE_START)
         del words[: len(token.text.split())]
         if token.role not in ("join", "filler") and token.meaning not in _ANY_MOVE:
             found.append(token.meaning if token.role == "preposition" else token.text)
-    return [word for word in dict.fromkeys(found) if word not in lexicon.ARTICLES | lexicon.LINKS]
+    return [word for word in found if word not in lexicon.ARTICLES | lexicon.LINKS]
 
 
 def is_keyword(words: str) -> bool:
