@@ -10,16 +10,16 @@ and docs/reach.png, and exits with 1 unless both tasks gain 34 points and beat t
 import argparse
 import sys
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
 from groundmem import Memory
-from groundmem.sim.reach import TASKS, Reach
+from groundmem.sim.reach import TASKS, Reach, ReachStandIn
 from groundmem.sim.reach.env import CAMERA, TOLERANCE
-from groundmem.sim.reach.practice import practise, unaided
+from groundmem.sim.reach.practice import play_turn, practise, unaided
 from groundmem.study import Outcome, Study, run, write_results
 from groundmem.study.stats import compare
 from groundmem.study.stats.diagnostics import estimate
@@ -53,6 +53,16 @@ def buffers(task, mount):
     return frozen
 
 
+def shifted(env, seed, shifts):
+    """Each arm's turn with one fixed x, y, z correction for each arm."""
+
+    def infer(shift, observation):
+        hidden = {**observation, "hand": observation["hand"] - shift}
+        return {"actions": ReachStandIn().infer(hidden)["actions"] + np.append(shift, 0)}
+
+    return {arm: play_turn(env, seed, arm, partial(infer, shifts[arm])) for arm in env.arms}
+
+
 @cache
 def best_single(task, mount):
     """For each arm, the better of the mean true error and the shift that hits most often at once.
@@ -66,7 +76,7 @@ def best_single(task, mount):
         hits = (np.linalg.norm(errors[:, None] - errors, axis=2) <= TOLERANCE).sum(axis=1)
         best[arm] = errors.mean(axis=0), errors[hits.argmax()]
     tried = [
-        [unaided(env, s, {arm: best[arm][way] for arm in best}) for s in PRACTICE[:100]] for way in (0, 1)
+        [shifted(env, s, {arm: best[arm][way] for arm in best}) for s in PRACTICE[:100]] for way in (0, 1)
     ]
     wins = {arm: [sum(turns[arm].success for turns in way) for way in tried] for arm in best}
     return {arm: best[arm][np.argmax(wins[arm])] for arm in best}
@@ -77,8 +87,10 @@ def trial(trial):
     env = scene(trial.task, mount)
     if "size" in trial.settings:
         turns = practise(env, trial.seed, buffers(trial.task, mount)[trial.settings["size"]])
+    elif trial.arm == "average":
+        turns = shifted(env, trial.seed, best_single(trial.task, mount))
     else:
-        turns = unaided(env, trial.seed, best_single(trial.task, mount) if trial.arm == "average" else None)
+        turns = unaided(env, trial.seed)
     measures = {
         "each_arm": np.mean([turn.success for turn in turns.values()]),
         "first_round": np.mean([turn.success and turn.rounds == 1 for turn in turns.values()]),

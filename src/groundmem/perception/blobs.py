@@ -4,7 +4,6 @@ Corners and centres are x and y.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import cv2
@@ -15,8 +14,8 @@ from groundmem.frame import Image, Vector
 
 Mask = NDArray[np.bool_]
 
-CHANGED = 30
-"""Levels by which some channel differs from the background."""
+SLIGHT, CHANGED = 20, 30
+"""Levels of a channel: within which a colour is the same, and from which a pixel has changed."""
 IN_HAND = 0.08
 """Image widths from the hand within which a held object shows. Its centre lies within half of that."""
 _SMALLEST_BLOB, _LARGEST_BLOB = 1.5e-4, 0.05
@@ -24,8 +23,6 @@ _SMALLEST_BLOB, _LARGEST_BLOB = 1.5e-4, 0.05
 
 SMALLEST, LARGEST = 2.5e-4, 0.08
 """A tracked object's share of the image."""
-_DISTINCT = 20
-"""Levels by which some channel of another colour differs."""
 _FILLED = 255
 
 Slices = tuple[slice, slice]
@@ -35,11 +32,6 @@ def difference(image: Image, other: Image) -> Image:
     """For each pixel, the most by which any of its channels differs between two images."""
     red, green, blue = cv2.split(cv2.absdiff(image, other))
     return np.asarray(cv2.max(cv2.max(red, green), blue))
-
-
-def spread(images: Sequence[Image]) -> Image:
-    """For each pixel, the most that any of its channels varies."""
-    return difference(reduce(np.maximum, images), reduce(np.minimum, images))
 
 
 def changed(image: Image, background: Image) -> Mask:
@@ -126,7 +118,7 @@ def contrast(image: Image, patch: Mask) -> float:
     """The share of the pixels beside a patch that have another colour."""
     beside = grown(patch, 3) & ~grown(patch, 1)
     colour = np.array(cv2.mean(image, patch.view(np.uint8))[:3])
-    alike = cv2.inRange(image, colour - _DISTINCT, colour + _DISTINCT) > 0
+    alike = cv2.inRange(image, colour - SLIGHT, colour + SLIGHT) > 0
     return int(np.count_nonzero(beside & ~alike)) / max(int(np.count_nonzero(beside)), 1)
 
 

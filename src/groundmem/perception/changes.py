@@ -10,7 +10,7 @@ import numpy as np
 
 from groundmem.frame import Frame, Image, Vector, crop, filmed
 from groundmem.perception.blobs import IN_HAND, Mask, blobs, changed, distances, grown, unpadded
-from groundmem.perception.colours import HUES, SHADES, Shades, colour_shares, confusable, shade_of, shades_of
+from groundmem.perception.colours import SHADE, SHADES, Shades, confusable, shades_in, shares
 from groundmem.perception.scene import Scene
 from groundmem.robot.target import Colour
 from groundmem.scene_object import SceneObject
@@ -41,7 +41,7 @@ class ObjectChange:
         self._reach, self._radii = target.reach, distances(background, target.pixel, target.reach)
         # An object that slips has left the grip by the end of the carry.
         colour = held_colour(scene, carry) or held_colour(scene, carry[: len(carry) // 2 + 1])
-        shades = _shades(background)
+        shades = shades_in(background)
         self._own, self._background = _own_shades(colour, shades, self._radii < 1), background
         if self._own is not None:
             # The object may go back to where it, or its twin, lay at first.
@@ -103,7 +103,7 @@ class ObjectChange:
     def _coloured(self, frame: Frame, among: Mask) -> Mask:
         """Those of some pixels that have the object's colours, or all of them if these are not known."""
         if self._own is not None and among.any():
-            among[among] = self._own[_shades(self._scene.image(frame)[among][None])[0]]
+            among[among] = self._own[shades_in(self._scene.image(frame)[among][None])[0]]
         return among
 
 
@@ -114,29 +114,22 @@ def held_colour(scene: Scene, frames: Sequence[Frame]) -> Colour | None:
     if camera is None or camera.grip is None or not shown:
         return None
     pictures = scene.first[name], *(frame.pictures[name] for frame in shown)
-    empty, *full = (colour_shares(crop(unpadded(picture.rgb), camera.grip)) for picture in pictures)
+    grips = (crop(unpadded(picture.rgb), camera.grip)[::3, ::3] for picture in pictures)
+    empty, *full = (shares(shades_in(grip, vivid=True))[list(SHADE.values())] for grip in grips)
     held = np.where(empty < _EMPTY_GRIP, np.min(full, axis=0), 0)
     second, most = np.sort(held)[-2:]
-    return list(HUES)[held.argmax()] if most > max(_FULL_GRIP, 3 * second) else None
+    return list(SHADE)[held.argmax()] if most > max(_FULL_GRIP, 3 * second) else None
 
 
 def _own_shades(colour: Colour | None, background: Shades, at_target: Mask) -> Mask | None:
     """For each shade, whether it shows an object of this colour. None if the scene has much of the colour."""
     # The target counts apart, since it shows around the object for all of a short carry.
-    common = np.maximum(_shares(background), _shares(background[at_target]) / 10)
-    if colour is None or common[shade_of(colour)] > _COMMON:
+    common = np.maximum(shares(background), shares(background[at_target]) / 10)
+    if colour is None or common[SHADE[colour]] > _COMMON:
         return None
     # Another camera may shift the hue to its neighbour.
-    alike = [shade_of(hue) for hue in HUES if confusable(colour, hue) and common[shade_of(hue)] < _RARE]
-    return np.isin(np.arange(SHADES), [shade_of(colour), *alike])
-
-
-def _shares(shades: Shades) -> Vector:
-    return np.bincount(shades.ravel(), minlength=SHADES) / max(shades.size, 1)
-
-
-def _shades(image: Image) -> Shades:
-    return shades_of(np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2HSV)), np.ones(image.shape[:2], bool))
+    alike = [shade for hue, shade in SHADE.items() if confusable(colour, hue) and common[shade] < _RARE]
+    return np.isin(np.arange(SHADES), [SHADE[colour], *alike])
 
 
 def _rested(was: Mask, now: Mask) -> bool:

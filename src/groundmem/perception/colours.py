@@ -37,6 +37,7 @@ _CONFUSABLE = 65
 Shades = NDArray[np.uint8]
 """0 for the backdrop, `NEUTRAL` for white, grey or black, and then one for each of the `HUES`."""
 NEUTRAL = 1
+SHADE = {colour: number for number, colour in enumerate(HUES, NEUTRAL + 1)}
 SHADES = NEUTRAL + 1 + len(HUES)
 
 _PALE, _DULL = 60, 30
@@ -52,11 +53,27 @@ def confusable(first: Colour, second: Colour) -> bool:
     return bool(_apart(np.array(HUES[first][0]), HUES[second][0]) < _CONFUSABLE)
 
 
+def shades_of(hsv: Image, mask: Mask) -> Shades:
+    """A shade for each pixel of the mask, and 0 elsewhere."""
+    hue, saturation, brightness = cv2.split(hsv)
+    tinted = (saturation >= _PALE) & (cv2.multiply(saturation, brightness, scale=1 / 255) >= _DULL)
+    return np.asarray(cv2.max(cv2.LUT(hue, _shade_of_hue()) * tinted, mask.view(np.uint8)) * mask, np.uint8)
+
+
+def shades_in(image: Image, vivid: bool = False) -> Shades:
+    """A shade for each pixel of an RGB image. With `vivid`, those whose colour is not plain have 0."""
+    hsv = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2HSV), np.uint8)
+    return shades_of(hsv, hsv[..., 1] >= (_VIVID if vivid else 0))
+
+
 def coloured(image: Image, colour: Colour) -> Mask:
     """The pixels of an RGB image that plainly have this colour."""
-    hue, saturation, brightness = cv2.split(cv2.cvtColor(image, cv2.COLOR_RGB2HSV))
-    middle, width = HUES[colour]
-    return (_apart(hue.astype(float) * 2, middle) <= width) & (saturation > _VIVID) & (brightness > 40)
+    return np.asarray(shades_in(image, vivid=True) == SHADE[colour])
+
+
+def shares(shades: Shades) -> Vector:
+    """For each shade, the share of these pixels that has it."""
+    return np.bincount(shades.ravel(), minlength=SHADES) / max(shades.size, 1)
 
 
 def colour_strength(hsv: Image, colour: str) -> float:
@@ -70,38 +87,13 @@ def colour_strength(hsv: Image, colour: str) -> float:
     vividness = (saturation / _VIVID).clip(0, 1)
     # Lamps shift the hue of a pale thing most, and give a white one a warm tint.
     leeway, tint = _LEEWAY * (5 - 4 * vividness), 50 if colour in ("red", "orange", "yellow") else 10
-    return float(
-        (
-            vividness * (_apart(hue * 2, middle) <= width + leeway) * (saturation > tint) * (brightness > 15)
-        ).mean()
-    )
-
-
-def colour_shares(image: Image) -> Vector:
-    """For each of the `HUES`, the share of an RGB image that plainly has it."""
-    sample = np.ascontiguousarray(image[::3, ::3])
-    return np.array([coloured(sample, colour).mean() for colour in HUES])
-
-
-def shade_of(colour: Colour) -> int:
-    """Its number among the `Shades`."""
-    return NEUTRAL + 1 + list(HUES).index(colour)
-
-
-def _apart(hues: Vector, hue: Vector | float) -> Vector:
-    return np.abs((hues - hue + 180) % 360 - 180)
+    fitting = (_apart(hue * 2, middle) <= width + leeway) & (saturation > tint) & (brightness > 15)
+    return float((vividness * fitting).mean())
 
 
 def hsv_of(image: Image) -> Image:
     """The image in HSV, without the camera's noise."""
     return np.asarray(cv2.cvtColor(cv2.medianBlur(image, 3), cv2.COLOR_RGB2HSV), np.uint8)
-
-
-def shades_of(hsv: Image, mask: Mask) -> Shades:
-    """A shade for each pixel of the mask, and 0 elsewhere."""
-    hue, saturation, brightness = cv2.split(hsv)
-    vivid = (saturation >= _PALE) & (cv2.multiply(saturation, brightness, scale=1 / 255) >= _DULL)
-    return np.asarray(cv2.max(cv2.LUT(hue, _shade_of_hue()) * vivid, mask.view(np.uint8)) * mask, np.uint8)
 
 
 def only_shaded(hsv: Image, before: Image) -> Mask:
@@ -118,3 +110,7 @@ def _shade_of_hue() -> Shades:
     middles, widths = np.array(list(HUES.values())).T
     outside = _apart(2 * np.arange(256.0)[:, None], middles) - widths
     return np.asarray(NEUTRAL + 1 + outside.argmin(axis=1), np.uint8)
+
+
+def _apart(hues: Vector, hue: Vector | float) -> Vector:
+    return np.abs((hues - hue + 180) % 360 - 180)

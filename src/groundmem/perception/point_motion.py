@@ -1,6 +1,7 @@
 """What moved with the hand, from points tracked in each view."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import cv2
@@ -8,7 +9,7 @@ import numpy as np
 
 from groundmem.frame import Image, Vector
 from groundmem.models.tracker import Points, Tracker
-from groundmem.perception.blobs import difference, distances, grown, opened, spread, unpadded
+from groundmem.perception.blobs import SLIGHT, difference, distances, grown, opened, unpadded
 from groundmem.scene_object import Box
 
 COHERENT = 3
@@ -97,7 +98,8 @@ def _outline_stays(views: Sequence[Image], inside: np.ndarray) -> bool:
         for view in (views[0], views[-1])
     )
     edges = np.minimum(first, last) > 40
-    plain = opened(inside & ~edges & (spread(views) < 20)).view(np.uint8)
+    steady = difference(reduce(np.maximum, views), reduce(np.minimum, views)) < SLIGHT
+    plain = opened(inside & ~edges & steady).view(np.uint8)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(plain, connectivity=4)
     areas = stats[1:, cv2.CC_STAT_AREA]
     if not len(areas) or areas.max() < 0.1 * inside.sum():

@@ -224,9 +224,8 @@ class Scene:
         found = self.objects.locate(name) if name and self.objects and self.objects.is_current(name) else None
         if found is None or found.sight == "gone" or self.background is None:
             return None
-        reach = ((found.box[2] - found.box[0]) / 2 if found.box else _DEFAULT_REACH) * self.background.shape[
-            1
-        ]
+        share = (found.box[2] - found.box[0]) / 2 if found.box else _DEFAULT_REACH
+        reach = share * self.background.shape[1]
         height = found.position[2] if found.position else 0.0
         return self._at_pixel(np.array(found.pixel), np.full(2, reach), height, found.time)
 

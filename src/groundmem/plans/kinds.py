@@ -42,7 +42,7 @@ def _shipped(path: str) -> str:
 
 
 def _fixture(name: str, verifier: str, need: Need, evidence: str) -> Kind:
-    return Kind(name, _shipped(f"fixtures.{verifier}"), needs=(need,), evidence=evidence, goal="change")
+    return Kind(name, _shipped(f"fixtures:{verifier}"), needs=(need,), evidence=evidence, goal="change")
 
 
 _AT_TARGET: tuple[Need, ...] = ("target", "hand position")
@@ -100,14 +100,14 @@ _ALL = (
     ),
     Kind("pass", _shipped("passing:PassVerifier"), needs=_MOVING, evidence="it is seen to cross the target"),
     Kind("arrival", _shipped("passing:ArrivalVerifier"), needs=_MOVING, evidence="its speed and its path"),
-    _fixture("open", "opening:OpenVerifier", "hand path", _SWUNG),
-    _fixture("close", "opening:CloseVerifier", "hand path", _SHUT),
-    _fixture("turn_on", "switching:TurnOnVerifier", "hand orientation", _SWITCHED),
-    _fixture("turn_off", "switching:TurnOffVerifier", "hand orientation", _SWITCHED),
-    _fixture("pour", "pouring:PourVerifier", "hand orientation", _TIPPED),
+    _fixture("open", "OpenVerifier", "hand path", _SWUNG),
+    _fixture("close", "CloseVerifier", "hand path", _SHUT),
+    _fixture("turn_on", "TurnOnVerifier", "hand orientation", _SWITCHED),
+    _fixture("turn_off", "TurnOffVerifier", "hand orientation", _SWITCHED),
+    _fixture("pour", "PourVerifier", "hand orientation", _TIPPED),
     Kind(
         "handover",
-        _shipped("handover:HandoverVerifier"),
+        _shipped("grasp:HandoverVerifier"),
         "release",
         retry_from="grasp",
         needs=("two hands",),

@@ -1,6 +1,7 @@
-"""Was the object picked up? Lift and load, together with what the cameras saw move."""
+"""Was the object picked up, or taken over? Lift and load, together with what the cameras saw move."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from math import dist
 
@@ -24,6 +25,8 @@ _SLACK = 0.02
 """Of the gripper's range. A grip stops the fingers further than this from their command."""
 _FRONT_MOTION = 0.008
 """Of the image's width."""
+_APART, _BORNE = 0.3, 0.6
+"""Metres between two hands that cannot both hold one thing, and seconds for which one must bear it alone."""
 
 
 def loaded(frame: Frame, gripper: Gripper) -> bool | None:
@@ -182,3 +185,35 @@ class RememberedGraspVerifier:
             reason = f"the hand took {held.name}, and the {name} is {meant.name}"
             return Verdict("failed", reason, verdict.evidence, wrong_object=True)
         return replace(verdict, reason=f"the {name} moves with the hand")
+
+
+class HandoverVerifier:
+    """Asked once the giving hand has let go.
+
+    The receiving fingers must stay loaded. Where they cannot tell, it is judged as a grasp.
+    """
+
+    def judge(self, attempt: Attempt) -> Verdict:
+        receiver = [
+            frame.swapped() for frame in attempt.after if frame.other and frame.other.opening is not None
+        ]
+        if not receiver or not attempt.settled:
+            return Verdict("unknown", "the other hand has not been seen with it")
+        robot, first, last = attempt.robot.swapped, receiver[0], receiver[-1]
+        evidence, load = (attempt.before[-1], attempt.after[-1]), loaded(last, robot.gripper)
+        if load is False or (first.opening or 0) > robot.gripper.open_above:
+            return Verdict("failed", "the other hand does not hold it", evidence)
+        giver = first.swapped().position
+        if giver is not None and first.position is not None and dist(giver, first.position) > _APART:
+            return Verdict("failed", "it was let go far from the other hand", evidence)
+        if load and (attempt.final or attempt.elapsed >= _BORNE):
+            return Verdict("achieved", "the other hand holds it alone", evidence)
+        scene = copy(attempt.scene)
+        scene.robot = robot
+        if (
+            not load
+            and GraspVerifier().judge(replace(attempt, scene=scene, before=(), after=receiver)).outcome
+            == "achieved"
+        ):
+            return Verdict("achieved", "it rides with the other hand", evidence)
+        return Verdict("unknown", "nothing shows that the other hand holds it", evidence)

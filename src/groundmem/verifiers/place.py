@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from groundmem.frame import Frame, Vector, filmed
-from groundmem.perception.blobs import spread
+from groundmem.perception.blobs import SLIGHT, difference
 from groundmem.perception.camera_health import repeats
 from groundmem.perception.changes import ObjectChange
 from groundmem.scene_object import SceneObject
@@ -118,7 +118,7 @@ def _by_sight(attempt: Attempt, target: SceneObject) -> _Belief:
     if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
         return _Belief(None, "the scene camera gave too few usable images")
     now = since[-1]
-    if spread([scene.image(carry[-1]), scene.image(now)]).max() < 20:
+    if difference(scene.image(carry[-1]), scene.image(now)).max() < SLIGHT:
         return _Belief(None, "the scene camera's image does not change")
     # A camera may freeze while the object falls. That shows only once the arm has moved on.
     same = repeats(scene.image(since[0]), scene.image(now))

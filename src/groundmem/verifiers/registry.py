@@ -1,7 +1,6 @@
 """Which verifier judges which kind of subgoal."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from math import log, tanh
 from pkgutil import resolve_name
@@ -19,9 +18,6 @@ from groundmem.verifiers.by_name import GoalVerifier, has_carried_far
 from groundmem.verifiers.grasp import by_fingers
 from groundmem.verifiers.learned.verifier import LearnedVerifier
 from groundmem.verifiers.vlm import VlmVerifier
-
-Verify = Literal["evidence", "attempts", "proprioception"] | Mapping[str, Verifier]
-"""A set by name, or your own verifiers by subgoal kind, laid over the default."""
 
 GOAL_CHECK = "goal check"
 """Beside the kinds, the key of the verifier for subgoals that are open when an episode ends."""
@@ -42,18 +38,9 @@ _Cue = LearnedVerifier | VlmVerifier
 
 @dataclass(frozen=True)
 class Cascade:
-    """Verifiers that are asked in turn, the cheapest first. Their log-odds are added."""
+    """Verifiers that the progress loop asks in turn, the cheapest first. Their log-odds are added."""
 
     verifiers: tuple[Verifier, ...]
-
-    def judge(self, attempt: Attempt) -> Verdict:
-        """It waits for each answer. The progress loop asks them itself, and does not."""
-        heard: list[tuple[Verifier, Verdict]] = []
-        for place, verifier in enumerate(self.verifiers):
-            if self.needs(place, attempt, heard):
-                answer = verifier.judge(attempt)
-                heard.append((verifier, answer.result() if isinstance(answer, Future) else answer))
-        return combined(attempt, heard)
 
     def needs(self, place: int, attempt: Attempt, heard: Heard) -> bool:
         """Whether the verifier at this place, with those after it, could now change the verdict."""
@@ -68,6 +55,10 @@ class Cascade:
         least, most = (answer_for(_probability(_votes(heard) + shift)) for shift in (-reach, reach))
         may_check = isinstance(verifier, VlmVerifier) and bool(so_far.unchecked)
         return least != most or may_check
+
+
+Verify = Literal["evidence", "attempts", "proprioception"] | Mapping[str, Verifier | Cascade]
+"""A set by name, or your own verifiers by subgoal kind, laid over the default."""
 
 
 def combined(attempt: Attempt, heard: Heard) -> Verdict:
@@ -146,12 +137,12 @@ def _probability(log_odds: float) -> float:
     return round((1 + tanh(log_odds / 2)) / 2, 9)  # Or a threshold's own log-odds might fall short of it.
 
 
-def backed_by(*costly: Verifier) -> dict[str, Verifier]:
+def backed_by(*costly: Verifier) -> dict[str, Cascade]:
     """For `verify=`: these add their evidence to the default's on grasps, placements and goal checks.
 
     A `VlmVerifier` among them also gets the steps that would otherwise wait for a person.
     """
-    default, vlms = choose("evidence"), [one for one in costly if isinstance(one, VlmVerifier)]
+    default, vlms = _defaults(), [one for one in costly if isinstance(one, VlmVerifier)]
     at_end = [one for one in costly if isinstance(one, LearnedVerifier) and one.head.topics]
     backers: dict[str, Sequence[Verifier]] = {GOAL_CHECK: [*at_end, *vlms], OTHER.name: vlms}
     backers |= {GRASP.name: costly, PLACE.name: costly}
@@ -165,13 +156,13 @@ def default_detector(robot: Robot, verify: Verify) -> Detector | None:
     return load_detector(robot.detector) if used and robot.cameras else None
 
 
-def choose(verify: Verify) -> dict[str, Verifier]:
+def choose(verify: Verify) -> dict[str, Verifier | Cascade]:
     """The verifier of each kind."""
     if not isinstance(verify, Mapping) and verify not in _SETS:
         raise PlanError(f"verify is one of {', '.join(_SETS)}, or verifiers by kind; not {verify!r}.")
-    default = {name: resolve_name(kind.verifier)() for name, kind in KINDS.items() if kind.verifier}
-    return {
-        **default,
-        GOAL_CHECK: GoalVerifier(),
-        **(verify if isinstance(verify, Mapping) else _SETS[verify]),
-    }
+    return {**_defaults(), **(verify if isinstance(verify, Mapping) else _SETS[verify])}
+
+
+def _defaults() -> dict[str, Verifier]:
+    by_kind = {name: resolve_name(kind.verifier)() for name, kind in KINDS.items() if kind.verifier}
+    return by_kind | {GOAL_CHECK: GoalVerifier()}

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from groundmem.frame import Image, Vector
 from groundmem.perception.blobs import Mask, Slices, corner_of, grown, paint, window
-from groundmem.perception.colours import HUES, NEUTRAL, SHADES
+from groundmem.perception.colours import HUES, NEUTRAL, shares
 from groundmem.perception.objects.backdrop import Foreground
 from groundmem.reference import Deed
 from groundmem.scene_object import Box, Sight
@@ -43,9 +43,8 @@ class Outline:
         left, top, width, height = cv2.boundingRect(pixels.view(np.uint8))
         mask = np.zeros((height + 2 * _RIM, width + 2 * _RIM), bool)
         mask[_RIM:-_RIM, _RIM:-_RIM] = pixels[top : top + height, left : left + width]
-        shades = seen.shades[near][pixels]
         brightness = cv2.mean(seen.hsv[near], pixels.view(np.uint8))[2]
-        outline = cls(mask, np.bincount(shades, minlength=SHADES) / shades.size, brightness)
+        outline = cls(mask, shares(seen.shades[near][pixels]), brightness)
         return outline, corner_of(near) + (left - _RIM, top - _RIM) + outline.middle  # noqa: RUF005
 
     @cached_property

@@ -1,14 +1,15 @@
-"""The kitchen's MuJoCo model: what can stand on the table, and how it looks. Lengths are in metres."""
+"""The kitchen's MuJoCo model: what can stand on the table. Lengths are in metres."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import mujoco
+import numpy as np
 
 from groundmem.frame import Vector
 from groundmem.sim.base import load_model
-from groundmem.sim.kitchen import shapes, textures
+from groundmem.sim.kitchen import looks
 from groundmem.sim.rendering import painted
 
 
@@ -16,21 +17,19 @@ from groundmem.sim.rendering import painted
 class Item:
     """Something to pick up. It collides as a box, so that it never rolls away."""
 
-    shape: Callable[[], Vector]
-    texture: Callable[[], Vector]
+    look: Callable[[], looks.Look]
     half_size: tuple[float, float, float]
     radius: float
     """The room that it and the open fingers around it need on the table."""
     details: str = ""
-    """MuJoCo geoms besides the shape."""
+    """MuJoCo geoms besides its surface."""
 
 
 @dataclass(frozen=True)
 class Receptacle:
     """Somewhere to put an item. It is fixed to the table."""
 
-    shape: Callable[[], Vector]
-    texture: Callable[[], Vector]
+    look: Callable[[], looks.Look]
     preposition: str
     radius: float
     """An item is at the place if its centre is this near the place's."""
@@ -59,17 +58,17 @@ _HANDLES = "".join(
 )
 
 ITEMS = {
-    "banana": Item(shapes.banana, textures.banana, (0.05, 0.018, 0.017), 0.08),
-    "apple": Item(shapes.apple, textures.apple, (0.029, 0.029, 0.028), 0.055, _STALK),
-    "soda can": Item(shapes.can, textures.can, (0.027, 0.027, 0.048), 0.055),
-    "sponge": Item(shapes.sponge, textures.sponge, (0.048, 0.029, 0.017), 0.06),
-    "carrot": Item(shapes.carrot, textures.carrot, (0.05, 0.014, 0.016), 0.08, _LEAVES),
+    "banana": Item(looks.banana, (0.05, 0.018, 0.017), 0.08),
+    "apple": Item(looks.apple, (0.029, 0.029, 0.028), 0.055, _STALK),
+    "soda can": Item(looks.can, (0.027, 0.027, 0.048), 0.055),
+    "sponge": Item(looks.sponge, (0.048, 0.029, 0.017), 0.06),
+    "carrot": Item(looks.carrot, (0.05, 0.014, 0.016), 0.08, _LEAVES),
 }
 PLACES = {
-    "plate": Receptacle(shapes.plate, textures.plate, "on", 0.1),
-    "bowl": Receptacle(shapes.bowl, textures.bowl, "in", 0.085, _wall(0.078, 0.07, 0.25)),
-    "pot": Receptacle(shapes.pot, textures.pot, "in", 0.083, _wall(0.082, 0.07, 0) + _HANDLES),
-    "cloth": Receptacle(shapes.cloth, textures.cloth, "on", 0.09),
+    "plate": Receptacle(looks.plate, "on", 0.1),
+    "bowl": Receptacle(looks.bowl, "in", 0.085, _wall(0.078, 0.07, 0.25)),
+    "pot": Receptacle(looks.pot, "in", 0.083, _wall(0.082, 0.07, 0) + _HANDLES),
+    "cloth": Receptacle(looks.cloth, "on", 0.09),
 }
 OBJECTS: dict[str, Item | Receptacle] = {**ITEMS, **PLACES}
 FLOOR = 0.005
@@ -84,13 +83,25 @@ def build(poses: Mapping[str, Vector]) -> mujoco.MjModel:
 
 @cache
 def _assets_xml() -> str:
-    size = textures.SIZE
+    size = looks.SIZE
     return "".join(
         f'<texture name="{name}" type="2d" builtin="flat" width="{size}" height="{size}"/>'
         f'<material name="{name}" texture="{name}" specular="0.3" shininess="0.4"/>'
-        + shapes.mesh_xml(name, thing.shape())
+        + _mesh_xml(name, thing.look().surface)
         for name, thing in OBJECTS.items()
     )
+
+
+def _mesh_xml(name: str, grid: Vector) -> str:
+    """A MuJoCo mesh of a grid."""
+    rows, columns, _ = grid.shape
+    index = np.arange(rows * columns).reshape(rows, columns)
+    corners = index[:-1, :-1], index[1:, :-1], index[1:, 1:], index[:-1, 1:]
+    faces = np.stack([corners[corner] for corner in (0, 1, 2, 0, 2, 3)], axis=-1)
+    # Half a pixel or so inside the texture's edges, where it would wrap around.
+    texture = np.stack(np.meshgrid(np.linspace(0.005, 0.995, columns), np.linspace(0.005, 0.995, rows)), -1)
+    vertex, face, texcoord = (" ".join(f"{n:.6g}" for n in part.ravel()) for part in (grid, faces, texture))
+    return f'<mesh name="{name}" inertia="shell" vertex="{vertex}" face="{face}" texcoord="{texcoord}"/>'
 
 
 def _body(name: str, x: float, y: float, yaw: float) -> str:
@@ -107,8 +118,8 @@ def _body(name: str, x: float, y: float, yaw: float) -> str:
 
 def pictures() -> dict[str, Vector]:
     """The kitchen's textures, by name."""
-    own = {name: thing.texture() for name, thing in OBJECTS.items()}
-    return own | {"wood": textures.table(), "tiles": textures.tiles()}
+    own = {name: thing.look().texture for name, thing in OBJECTS.items()}
+    return own | {"wood": looks.table(), "tiles": looks.tiles()}
 
 
 def assets() -> mujoco.MjModel:

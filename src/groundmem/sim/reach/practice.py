@@ -98,56 +98,40 @@ def practise(
     return {arm: _corrected(env, seed, arm, memory, corrections) for arm in env.arms}
 
 
-def unaided(env: Reach, seed: int, shifts: Mapping[str, Vector] | None = None) -> dict[str, TurnResult]:
-    """Each arm's turn with no memory, or with one fixed x, y, z correction for each arm."""
-    return {arm: _shifted(env, seed, arm, shifts[arm] if shifts else np.zeros(3)) for arm in env.arms}
+def unaided(env: Reach, seed: int) -> dict[str, TurnResult]:
+    """Play each arm's turn with no memory."""
+    return {arm: play_turn(env, seed, arm, ReachStandIn().infer) for arm in env.arms}
+
+
+def play_turn(
+    env: Reach,
+    seed: int,
+    arm: str,
+    infer: Callable[[Observation], Mapping[str, Any]],
+    observe: Callable[[Observation, int], None] = lambda *_: None,
+) -> TurnResult:
+    """Play one arm's rounds. `observe` is given each observation, and how many rounds are over."""
+    observation, info = env.reset(seed=seed, options={"arm": arm})
+    rounds, success, out_of_rounds = 0, False, False
+    observe(observation, rounds)
+    while not (success or out_of_rounds):
+        observation, _, success, out_of_rounds, _ = env.step(infer(observation)["actions"][0])
+        rounds += 1
+        observe(observation, rounds)
+    return TurnResult(success, rounds, info["start"])
 
 
 def _corrected(env: Reach, seed: int, arm: str, memory: Memory, corrections: Corrections) -> TurnResult:
     rangefinder = Rangefinder()
-    agent = Agent(
-        ReachStandIn(),
-        _ROBOT,
-        memory,
-        verify={"reach": rangefinder},
-        tags={"arm": arm},
-        corrections=corrections,
-    )
+    verify, tags = {"reach": rangefinder}, {"arm": arm}
 
-    def watch(observation: Observation, time: int) -> None:
-        if time == 0:
+    def observe(observation: Observation, rounds: int) -> None:
+        if rounds == 0:
             agent.reset(Plan(observation["prompt"], (Subgoal("reach", observation["prompt"]),)))
         rangefinder.distance = float(observation["distance"][0])
-        agent.observe(observation, time)
+        agent.observe(observation, rounds)
 
-    with agent:
-        score = _turn(
-            env, seed, arm, lambda observation, time: agent.infer(observation, time)["actions"][0], watch
-        )
+    with Agent(ReachStandIn(), _ROBOT, memory, verify=verify, tags=tags, corrections=corrections) as agent:
+        result = play_turn(env, seed, arm, agent.infer, observe)
         agent.finish()
-    return score
-
-
-def _shifted(env: Reach, seed: int, arm: str, shift: Vector) -> TurnResult:
-    def act(observation: Observation, _: int) -> Any:
-        hidden = {**observation, "hand": observation["hand"] - shift}
-        return ReachStandIn().infer(hidden)["actions"][0] + np.append(shift, 0)
-
-    return _turn(env, seed, arm, act, lambda *_: None)
-
-
-def _turn(
-    env: Reach,
-    seed: int,
-    arm: str,
-    act: Callable[[Observation, int], Any],
-    watch: Callable[[Observation, int], None],
-) -> TurnResult:
-    observation, info = env.reset(seed=seed, options={"arm": arm})
-    rounds, success, out_of_rounds = 0, False, False
-    watch(observation, rounds)
-    while not (success or out_of_rounds):
-        observation, _, success, out_of_rounds, _ = env.step(act(observation, rounds))
-        rounds += 1
-        watch(observation, rounds)
-    return TurnResult(success, rounds, info["start"])
+    return result

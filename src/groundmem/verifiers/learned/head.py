@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,19 +23,10 @@ class VerifierError(Error):
     """A learned verifier, or its events, cannot be used."""
 
 
-class _Label(Record, frozen=True):
-    version: int
-    encoder: str
-    delay: float
-    topics: tuple[str, ...] = ()
-    tentative: bool = False
-
-
-@dataclass(frozen=True)
-class Head:
+class Head(Record, frozen=True):
     """Turns a clip's features into the belief that its attempt was achieved."""
 
-    weights: Mapping[str, Weights]
+    weights: dict[str, Any]
     """`0.weight`, `0.bias` and so on, for three linear layers with ReLU between them."""
     encoder: str
     delay: float
@@ -69,7 +60,7 @@ class Head:
         """Write the weights as safetensors, with the encoder's name and the delay."""
         label = {"version": str(VERSION), "encoder": self.encoder, "delay": repr(self.delay)}
         label |= {"topics": json.dumps(self.topics), "tentative": json.dumps(self.tentative)}
-        Path(path).write_bytes(require("safetensors.numpy", "vision").save(dict(self.weights), label))
+        Path(path).write_bytes(require("safetensors.numpy", "vision").save(self.weights, label))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Head":
@@ -83,10 +74,11 @@ class Head:
         except (OSError, safetensors.SafetensorError, TypeError, ValueError, KeyError) as cause:
             raise VerifierError(f"{path} is no file of `groundmem verifier train`: {cause}") from cause
         check_version(label, VERSION, path, VerifierError)
-        known = convert(label, _Label, path, VerifierError)
-        if not _is_whole(weights) or not 0 < known.delay < np.inf:
+        del label["version"]
+        head = convert(label | {"weights": weights}, cls, path, VerifierError)
+        if not _is_whole(weights) or not 0 < head.delay < np.inf:
             raise VerifierError(f"{path} is damaged: it does not hold the three layers of a head.")
-        return cls(weights, known.encoder, known.delay, known.topics, known.tentative)
+        return head
 
 
 def _is_whole(weights: Mapping[str, Weights]) -> bool:
