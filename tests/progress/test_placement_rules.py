@@ -135,6 +135,14 @@ def test_a_cube_that_may_rest_on_a_containers_rim_is_not_confirmed(where, y, unc
     assert (event.verdict, event.unchecked) == ("achieved", unchecked)
 
 
+@pytest.mark.parametrize(("lands", "unchecked"), [((0.055, 0, 0.045), ("target",)), ((-0.035, 0, 0), ())])
+def test_a_cube_that_slipped_over_the_middle_may_have_bounced_onto_the_near_rim(lands, unchecked):
+    table = Table().move((0, 0, 0.12)).wait(2)
+    table.opening, table.cubes = 0.0, [lands]
+    event = table.wait(2).move((-0.1, -0.2, 0.25)).wait(60).event()
+    assert (event.verdict, event.unchecked) == ("achieved", unchecked)
+
+
 def test_a_cube_that_turned_up_during_the_carry_is_not_the_carried_one():
     table = Table().move((0, -0.1, 0.12))
     table.cubes.append((0, 0.16, 0))

@@ -135,7 +135,7 @@ def _by_sight(attempt: Attempt, target: SceneObject) -> _Belief:
         if offset <= 1:
             furthest = max([offset, *others])
             on_rim = furthest > _MIDDLE and _is_irreversible(attempt, target)
-            doubt = ", or in line with it" if furthest > 1 else ", or on its rim" if on_rim else ""
+            doubt = ", or on its rim" if on_rim else ", or in line with it" if furthest > 1 else ""
             return _Belief(1.0, f"the object rests at the {name}", doubt)
         if same and not (_waited_long(attempt) or attempt.final):
             return _Belief(None, "no new image has come")
@@ -267,5 +267,7 @@ def _offsets(attempt: Attempt, target: SceneObject, pixel: Vector) -> list[float
     low = min(target.radii(at(taken_at)), target.radii(at(level)))
     # An object on the near rim shows in front of the inside, but lies under where it was let go.
     line = np.array([at(height) for height in np.linspace(taken_at, level + target.radius, 8)])
-    nearest = (line[np.hypot(*(line - landing).T[:2]).argmin()] for landing in _landings(attempt, target))
-    return [max(low, target.radii(point)) for point in nearest] or [low]
+    nearest = [line[np.hypot(*(line - landing).T[:2]).argmin()] for landing in _landings(attempt, target)]
+    offsets = [max(low, target.radii(point)) for point in nearest] or [low]
+    # What slipped has flown and bounced, so the hand does not rule the rim out.
+    return [*offsets, target.radii(line[-1])] if attempt.dropped else offsets
