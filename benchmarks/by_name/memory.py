@@ -7,6 +7,7 @@ Each episode is a sample recording's front camera at every fourth frame, judged 
 
 import logging
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +37,8 @@ def main():
             assert agent.events[-1].goal_check
             if number % 10 == 0:
                 levels[number] = resident_mb()
-                print(number, levels[number], flush=True)
-    save("by-name-memory.json", levels)
+                print(number, levels[number], f"{time.process_time():.0f} s", flush=True)
+                save("by-name-memory.json", levels)
 
 
 if __name__ == "__main__":
