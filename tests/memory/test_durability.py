@@ -188,7 +188,7 @@ def test_a_queued_write_that_postgres_itself_refuses_is_set_aside(server):
 
 
 def test_a_server_that_hangs_counts_as_away(server, monkeypatch):
-    monkeypatch.setattr(postgres, "ROBOT_PATIENCE", 2.0)
+    monkeypatch.setattr(postgres.Postgres, "patience", 2.0)
     flowing = threading.Event()
     flowing.set()
 

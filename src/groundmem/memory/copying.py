@@ -13,8 +13,9 @@ import numpy as np
 
 from groundmem.errors import StoreError
 from groundmem.memory import database, words
-from groundmem.memory.database import Backend, Header, Session, format_of, later_columns, marks, pack, paged
+from groundmem.memory.database import Header, Session, format_of, later_columns, marks, pack, paged
 from groundmem.memory.storage import is_address
+from groundmem.memory.storage.backend import Backend
 from groundmem.memory.storage.sqlite import SQLite
 from groundmem.memory.tables import trials, writes
 from groundmem.memory.tables.adding import attach, insert

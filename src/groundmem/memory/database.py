@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence, Set
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -73,51 +73,6 @@ class Searchable(Protocol):
 
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
         """The `seq` of the most similar memories that pass the gate, and of any too close to tell apart."""
-
-
-class Backend(Protocol):
-    """A database that holds a store."""
-
-    name: str
-    """For messages. It holds no password."""
-    header: "Header"
-    """As it was on opening."""
-    patience: float
-    """Seconds that a write which can be put off waits for the store."""
-
-    @property
-    def trouble(self) -> UnavailableError | None:
-        """Why writes go to the outbox, while they do."""
-
-    def reading(self) -> AbstractContextManager[Session]:
-        """One consistent view, which never waits for a writer."""
-
-    def searching(self) -> AbstractContextManager[tuple[Session, Searchable]]:
-        """One consistent view, with an index that is up to date."""
-
-    def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
-        """All or nothing, and durable on exit."""
-
-    def submit(self, write: str, *arguments: Any) -> Any:
-        """Do one of `writes.WRITES` and return its result, or put it in the outbox and return None."""
-
-    def deliver(self) -> None:
-        """Send what waits in the outbox, if the database takes writes again."""
-
-    def checkpoint(self) -> None:
-        """Copy the write-ahead log into the store's file."""
-
-    def reindex(self) -> None:
-        """Make search fast again after many rows have come or gone."""
-
-    def discard_index(self, session: Session) -> None:
-        """Call this before rows go or keys change. It keeps other writers out until the session ends."""
-
-    def faults(self) -> list[str]:
-        """What is wrong with the parts that only this back end has."""
-
-    def close(self) -> None:
-        """Send what waits if that can be done soon, and let go of the database."""
 
 
 class Header(NamedTuple):

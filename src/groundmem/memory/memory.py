@@ -34,9 +34,8 @@ from groundmem.memory.search import history
 from groundmem.memory.search.searcher import MAX_FOUND, Finder, Searcher, key_of, sentence_encoder
 from groundmem.memory.storage import connect
 from groundmem.memory.storage.write_queue import WriteQueue
-from groundmem.memory.tables import adding, attempts, entries, trials
+from groundmem.memory.tables import adding, attempts, cards, entries, trials
 from groundmem.memory.tables.adding import make_batch
-from groundmem.memory.tables.cards import Cards
 from groundmem.models.encoder import Encoder
 
 MAX_SHORTLIST = 10_000
@@ -86,8 +85,7 @@ class Memory:
                 self.backend.reindex()
             self._searcher = Searcher(self.backend, writable=not self.read_only)
             stack.callback(self._searcher.close)
-            self._cards = Cards(self.backend, keep_cards, writable=not self.read_only)
-            self.writes = WriteQueue(self.backend, routine=self._cards.flush)
+            self.writes = WriteQueue(self.backend, keep_cards, writable=not self.read_only)
             """For writes that should not keep a robot waiting."""
             stack.callback(self.writes.close)
             self._close = weakref.finalize(self, stack.pop_all().close)
@@ -124,7 +122,7 @@ class Memory:
 
     def __iter__(self) -> Iterator[Entry]:
         """Every memory, in the order added."""
-        return chain.from_iterable(entries.pages(self.backend))
+        return chain.from_iterable(upkeep.pages(self.backend))
 
     def add(
         self,
@@ -237,7 +235,7 @@ class Memory:
         state, key = (None if vector is None else vector.copy() for vector in (state, key))
         asked = checks.new_id(), now, found.candidates, chosen, reason, goal, episode, gates.describe(tags)
         decision = Decision(*asked, state, key, None, None, scoring.weights, refused, found.fault)
-        self._cards.add(decision)
+        self.writes.cards.append(decision)
         return decision
 
     def feedback(
@@ -265,7 +263,7 @@ class Memory:
             None if shown is None else [checks.name("An id in `shown`", id) for id in shown],
         )
         if not self.read_only:
-            self._cards.flush()
+            self.writes.flush_cards()
             self._submit("feedback", *arguments)
 
     def search(
@@ -435,11 +433,18 @@ class Memory:
 
     def add_card(self, decision: Decision) -> None:
         """Keep the card of a decision that was made just now, without `recall`. It waits for no write."""
-        self._cards.add(replace(decision, time=self._now()))
+        self.writes.cards.append(replace(decision, time=self._now()))
 
     def card(self, id: str) -> Decision:
         """The decision with this id, with its outcome if that is known."""
-        return self._cards.get(_id(id))
+        self.writes.flush_cards()
+        for waiting in self.writes.cards.copy():
+            if waiting.id == id:
+                return cards.from_row(*cards.to_row(waiting))
+        with self.backend.reading() as session:
+            for card in cards.select(session, "WHERE id = ?", _id(id)):
+                return card
+        raise cards.missing(id)
 
     def cards(
         self,
@@ -454,7 +459,10 @@ class Memory:
         passing = filters.during(since, until)
         if episode is not None:
             passing &= Filter("cards.episode = ?", (_id(episode),))
-        return self._cards.newest(passing, *checks.page(limit, offset))
+        self.writes.flush_cards()
+        with self.backend.reading() as session:
+            clauses = f"WHERE {passing.sql} ORDER BY seq DESC LIMIT ? OFFSET ?"
+            return cards.select(session, clauses, *passing.parameters, *checks.page(limit, offset))
 
     def rewrite(self, id: str, lesson: str) -> None:
         """Replace a memory's lesson."""
@@ -473,12 +481,12 @@ class Memory:
 
     def relabel(self, id: str, success: bool | None) -> None:
         """Give an episode a person's label. It overrides the measured outcome, which is kept."""
-        self._cards.flush()
+        self.writes.flush_cards()
         self._submit("relabel", checks.name("The id", id), checks.flag("success", success), self._now())
 
     def unlabel(self, id: str) -> None:
         """Take back a person's label, if there is one. The measured outcome stands again."""
-        self._cards.flush()
+        self.writes.flush_cards()
         self._submit("unlabel", checks.name("The id", id))
 
     def correct_verdict(self, episode: str, number: int, verdict: Answer) -> None:
@@ -513,7 +521,7 @@ class Memory:
     def merge(self, other: "Memory") -> int:
         """Add the memories, cards and outcomes of `other` that this store lacks; return how many memories."""
         self.require_writable()
-        other._cards.flush()
+        other.writes.flush_cards()
         added = copying.merge(other.backend, self.backend)
         self._encoder = self._encoder or other._encoder
         return added

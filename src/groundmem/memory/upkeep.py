@@ -1,7 +1,7 @@
 """Looking after a store: counts, the check for damage, new keys, pruning and repair."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from groundmem.errors import StoreError
 from groundmem.memory import copying, filters
-from groundmem.memory.database import Backend, Filter, Header, Session, count_rows, paged
+from groundmem.memory.database import PAGE, Filter, Header, Session, count_rows, paged
 from groundmem.memory.records import Entry
+from groundmem.memory.storage.backend import Backend
 from groundmem.memory.tables import adding, entries, trials
 from groundmem.memory.tables.adding import check_keys
 
@@ -39,6 +40,18 @@ Encode = Callable[[list[Entry]], Sequence[Any]]
 ENCODED_AT_ONCE = 64
 _SAME_ENCODER = 0.9
 """The mean cosine of one encoder's keys for the same pictures. A stored picture is compressed."""
+
+
+def pages(backend: Backend, size: int = PAGE) -> Iterator[list[Entry]]:
+    """Every memory. No transaction stays open between pages, however long the caller takes over one."""
+    after = 0
+    while True:
+        with backend.reading() as session:
+            page = entries.select(session, "WHERE seq > ? ORDER BY seq LIMIT ?", after, size)
+        if not page:
+            return
+        yield list(page.values())
+        after = max(page)
 
 
 def stats(backend: Backend) -> dict[str, Any]:
@@ -104,7 +117,7 @@ def reembed(backend: Backend, encoder: str, encode: Encode) -> None:
                     raise StoreError(f"Memory {entry.id} got no key and has no state. Nothing was changed.")
                 sizes[entry.id] = 0 if key is None else scratch.write(key.tobytes())
 
-        for page in entries.pages(backend, ENCODED_AT_ONCE):
+        for page in pages(backend, ENCODED_AT_ONCE):
             stage(page)
         with backend.writing() as session:
             backend.discard_index(session)

@@ -12,10 +12,11 @@ import numpy as np
 
 from groundmem.errors import StoreError
 from groundmem.memory import filters, words
-from groundmem.memory.database import Backend, Session, marks
+from groundmem.memory.database import Session, marks
 from groundmem.memory.index.columns import Block, Codes, Columns, Probe
 from groundmem.memory.index.scan import kth_best
 from groundmem.memory.records import Floats
+from groundmem.memory.storage.backend import Backend
 from groundmem.models.minilm import MiniLM
 
 MIN_COSINE = 0.3

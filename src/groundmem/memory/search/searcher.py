@@ -18,12 +18,13 @@ from groundmem.errors import Error, MissingExtraError, StoreError
 from groundmem.frame import to_rgb
 from groundmem.images import decode_image
 from groundmem.memory import checks, copying, filters, gates, words
-from groundmem.memory.database import Backend, Filter, Session
+from groundmem.memory.database import Filter, Session
 from groundmem.memory.filters import Where
 from groundmem.memory.gates import Gate, Query
 from groundmem.memory.records import Floats, Match
 from groundmem.memory.search.meanings import Meanings
 from groundmem.memory.storage import connect
+from groundmem.memory.storage.backend import Backend
 from groundmem.memory.tables import schema
 from groundmem.models.dinov2 import Dinov2
 from groundmem.models.encoder import Encoder

@@ -5,7 +5,7 @@ import re
 
 from groundmem.errors import StoreError, require
 from groundmem.memory import checks
-from groundmem.memory.database import Backend
+from groundmem.memory.storage.backend import Backend
 from groundmem.memory.storage.sqlite import SQLite
 
 _ADDRESS = re.compile(r"(?i)^\s*[a-z][a-z0-9+:]+:/|(?:^|[\s;])(?:host|hostaddr|dbname|password)\s*=")

@@ -11,17 +11,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import Header, Searchable, Session, UnavailableError, is_impatient
+from groundmem.memory import checks
+from groundmem.memory.database import Header, Searchable, Session, is_impatient
 from groundmem.memory.index.index import Index, discard_saved, index_faults
-from groundmem.memory.storage.outbox import Outbox, Writer
+from groundmem.memory.storage.backend import Backend
+from groundmem.memory.storage.outbox import Outbox
 from groundmem.memory.storage.sqlite_file import BUSY_SECONDS, SQLiteFile, gone
 from groundmem.memory.tables import schema
+from groundmem.memory.tables.writes import Write
 
 log = logging.getLogger(__name__)
 
 APPLICATION_ID = int.from_bytes(b"gmem", "big")
-_DELIVERY_WAIT, _SAVE_WAIT = 0.05, 1.0
-"""Seconds that the outbox, and an index that is to be saved, wait for another writer."""
+_SAVE_WAIT = 1.0
+"""Seconds that an index which is to be saved waits for another writer."""
 
 
 class _Opened(NamedTuple):
@@ -29,10 +32,10 @@ class _Opened(NamedTuple):
     vectors: Index
 
 
-class SQLite:
-    """A `Backend` on whichever store is at a path. Its outbox lies beside that file."""
+class SQLite(Backend):
+    """Whichever store is at a path. Its outbox lies beside that file."""
 
-    patience = 0.25
+    patience, background_patience = 0.25, 0.05
 
     def __init__(self, location: str, *, read_only: bool, seed: int) -> None:
         self.name, self._read_only, self._seed = location, read_only, seed
@@ -44,13 +47,12 @@ class SQLite:
         self._searching, self._reindexing = threading.Lock(), threading.Lock()
         self._closed = self._warm = False
         with ExitStack() as undo:
-            self._opened, self.header = self._open(path, None if read_only else _create)
+            self._opened, header = self._open(path, None if read_only else _create)
             file = self._opened.file
             undo.callback(file.close)
-            self._may_save = not (read_only or self.header.frozen) and os.access(path, os.W_OK)
-            outbox = Outbox(Path(f"{file.path}-outbox"), read_only=not self._may_save)
-            self._writer = Writer(self.writing, outbox, self.header)
-            self._writer.resume(self.patience)
+            self._may_save = not (read_only or header.frozen) and os.access(path, os.W_OK)
+            super().__init__(Outbox(Path(f"{file.path}-outbox"), read_only=not self._may_save), header)
+            self._resume()
             undo.pop_all()
 
     @property
@@ -58,17 +60,10 @@ class SQLite:
         """The file that is at the store's path now."""
         return self._current().file
 
-    @property
-    def trouble(self) -> UnavailableError | None:
-        return self._writer.trouble
-
     def reading(self) -> AbstractContextManager[Session]:
-        if not is_impatient():
-            self._deliver_at_once()  # so that a caller reads its own writes
+        if self.trouble and not is_impatient():
+            self.deliver(0)  # so that a caller reads its own writes
         return self.file.reading()
-
-    def writing(self, patience: float | None = None) -> AbstractContextManager[Session]:
-        return self.file.writing(patience)
 
     @contextmanager
     def searching(self) -> Iterator[tuple[Session, Searchable]]:
@@ -79,15 +74,18 @@ class SQLite:
             index.catch_up(session)
             yield session, index
 
-    def submit(self, write: str, *arguments: Any) -> Any:
-        if not (is_impatient() or write == "cards"):
-            return self._writer.write(write, arguments, BUSY_SECONDS)
-        self._deliver_at_once()
-        return self._writer.write_or_defer(write, arguments, self.patience)
+    def submit(self, name: str, *arguments: Any) -> Any:
+        """A caller who can wait does so, and gets an error in the end."""
+        if not (is_impatient() or name == "cards"):
+            self._send_waiting(BUSY_SECONDS)
+            return self._send(Write(checks.new_id(), name, arguments), BUSY_SECONDS)
+        if self.trouble:
+            self.deliver(0)
+        return super().submit(name, *arguments)
 
-    def deliver(self) -> None:
+    def deliver(self, patience: float) -> None:
         with self._delivering:
-            self._writer.deliver(_DELIVERY_WAIT)
+            super().deliver(patience)
 
     def checkpoint(self) -> None:
         with suppress(StoreError):
@@ -122,10 +120,10 @@ class SQLite:
         with self.reading() as session:
             found = [line for (line,) in session.query("PRAGMA integrity_check(10)") if line != "ok"]
             faults = [f"SQLite reports: {line}" for line in found] or index_faults(session)
-        return faults + self._writer.outbox.faults()
+        return faults + super().faults()
 
     def close(self) -> None:
-        self._writer.close(self.patience)
+        super().close()
         with self._opening:
             self._closed = True
             self._opened.file.close()
@@ -133,10 +131,8 @@ class SQLite:
         if self._scratch:
             self._scratch.cleanup()
 
-    def _deliver_at_once(self) -> None:
-        if self._writer.trouble:
-            with self._delivering:
-                self._writer.deliver(0)
+    def _transaction(self, patience: float) -> AbstractContextManager[Session]:
+        return self.file.writing(min(patience, BUSY_SECONDS))
 
     def _current(self) -> _Opened:
         """The store that is at the path now, which need not be the one that was opened."""

@@ -133,9 +133,9 @@ class SQLiteFile:
         return self._connection("BEGIN")
 
     @contextmanager
-    def writing(self, patience: float | None = None) -> Iterator[SQLiteConnection]:
+    def writing(self, patience: float = BUSY_SECONDS) -> Iterator[SQLiteConnection]:
         """A transaction that commits on exit. It waits `patience` seconds for other writers."""
-        with self._exclusive(BUSY_SECONDS if patience is None else patience) as connection:
+        with self._exclusive(patience) as connection:
             yield connection
         self._require_in_place()
         self._logged = self._durable

@@ -7,6 +7,7 @@ outbox, on disk. Only if that fails too, as on a full disk, does the function st
 import logging
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future
@@ -15,18 +16,20 @@ from time import monotonic
 
 from groundmem.errors import StoreError
 from groundmem.memory.database import (
-    Backend,
     DatabaseError,
     UnavailableError,
     impatient,
     require_same_process,
 )
+from groundmem.memory.records import Decision
+from groundmem.memory.storage.backend import Backend
+from groundmem.memory.tables.cards import to_row
 
 log = logging.getLogger("groundmem")
 
 MAX_WAITING = 64
 """Writes. An episode keeps its frames in memory until it is on disk."""
-_MAX_TRIES = 5
+_MAX_CARDS, _MAX_TRIES = 10_000, 5
 _TICK, _RETRY = 0.2, 2.0
 """Seconds between rounds, and before a write that failed is run again."""
 _DELIVERY, _DELIVERY_RETRY = 0.5, 10.0
@@ -52,13 +55,17 @@ class WriteQueue:
     """Runs writes on a thread of its own, and delivers the outbox on another. No write blocks another.
 
     Args:
-        routine: A write that is run in every round, and does nothing when it has nothing to write.
+        keep_cards: How many decision cards the store keeps, or None for all.
+        writable: If not, the latest cards stay here.
     """
 
-    def __init__(self, backend: Backend, routine: Callable[[], object]) -> None:
-        self._backend, self._routine, self._waiting = backend, _Job(routine, None), list[_Job]()
+    def __init__(self, backend: Backend, keep_cards: int | None, writable: bool) -> None:
+        self._backend, self._keep_cards, self._writable = backend, keep_cards, writable
+        self.cards: deque[Decision] = deque(maxlen=_MAX_CARDS)
+        """New ones wait here to be packed and written, so that a recall does neither."""
+        self._routine, self._waiting = _Job(self.flush_cards, None), list[_Job]()
         self._wake, self._closed, self._turn = threading.Event(), threading.Event(), threading.RLock()
-        self._pid = os.getpid()
+        self._flushing, self._pid = threading.Lock(), os.getpid()
         threading.Thread(target=self._keep_writing, name="groundmem-writes", daemon=True).start()
         threading.Thread(target=self._keep_delivering, name="groundmem-outbox", daemon=True).start()
 
@@ -88,6 +95,16 @@ class WriteQueue:
         futures.wait([self.submit(lambda: None)], max(0.0, deadline - monotonic()))
         return sum(job in self._waiting for job in waiting)
 
+    def flush_cards(self) -> None:
+        """Write all the cards that are here."""
+        with self._flushing:
+            if self._writable and (decisions := [self.cards.popleft() for _ in range(len(self.cards))]):
+                try:
+                    self._backend.submit("cards", list(map(to_row, decisions)), self._keep_cards)
+                except UnavailableError:
+                    self.cards.extendleft(reversed(decisions))
+                    raise
+
     def close(self) -> None:
         """Give every write a last try, even one whose `after` is not done."""
         self._closed.set()
@@ -106,7 +123,7 @@ class WriteQueue:
         pause = _DELIVERY
         while not self._closed.wait(pause):
             try:
-                self._backend.deliver()
+                self._backend.deliver(self._backend.background_patience)
                 pause = _DELIVERY
             except StoreError as error:
                 if not self._closed.is_set():

@@ -1,16 +1,11 @@
-"""Decision cards: how they are stored, and the buffer that keeps their writing out of a recall."""
+"""The table `cards`: a row for each decision."""
 
-import threading
-from collections import deque
 from typing import Any
 
 from groundmem.errors import StoreError
 from groundmem.memory.database import (
     DAMAGE,
-    Backend,
-    Filter,
     Session,
-    UnavailableError,
     damaged,
     pack,
     unpack,
@@ -20,8 +15,6 @@ from groundmem.memory.tables.entries import as_outcome
 
 CardRow = tuple[str, float, str | None, bytes]
 """id, time, episode, body."""
-
-MAX_WAITING = 10_000
 
 
 def to_row(decision: Decision) -> CardRow:
@@ -60,47 +53,3 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:
 def missing(id: object) -> StoreError:
     """The error for an unknown decision."""
     return StoreError(f"There is no decision {id!r}. If it is an old one, `keep_cards` has dropped its card.")
-
-
-class Cards:
-    """A store's cards. New ones wait here to be packed and written. Those of a read-only store stay here."""
-
-    def __init__(self, backend: Backend, keep: int | None, writable: bool) -> None:
-        self._waiting: deque[Decision] = deque(maxlen=MAX_WAITING)
-        self._backend = backend
-        self._keep, self._writable = keep, writable
-        self._flushing = threading.Lock()
-
-    def add(self, decision: Decision) -> None:
-        """Keep a card until the next `flush`."""
-        self._waiting.append(decision)
-
-    def get(self, id: str) -> Decision:
-        """A card from the database, or from here, as the database would give it."""
-        self.flush()
-        for waiting in self._waiting.copy():
-            if waiting.id == id:
-                return from_row(*to_row(waiting))
-        with self._backend.reading() as session:
-            for card in select(session, "WHERE id = ?", id):
-                return card
-        raise missing(id)
-
-    def newest(self, passing: Filter, limit: int, offset: int) -> list[Decision]:
-        """A page of the stored cards that pass."""
-        self.flush()
-        with self._backend.reading() as session:
-            clauses = f"WHERE {passing.sql} ORDER BY seq DESC LIMIT ? OFFSET ?"
-            return select(session, clauses, *passing.parameters, limit, offset)
-
-    def flush(self) -> None:
-        """Write all that are here."""
-        with self._flushing:
-            if not (self._writable and self._waiting):
-                return
-            decisions = [self._waiting.popleft() for _ in range(len(self._waiting))]
-            try:
-                self._backend.submit("cards", list(map(to_row, decisions)), self._keep)
-            except UnavailableError:
-                self._waiting.extendleft(reversed(decisions))
-                raise

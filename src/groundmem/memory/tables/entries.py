@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import DAMAGE, PAGE, Backend, Session, damaged, later_columns, marks
+from groundmem.memory.database import DAMAGE, PAGE, Session, damaged, later_columns, marks
 from groundmem.memory.records import Entry, Share, Source, Tag
 
 _COLUMNS = "id, time, success, source, utility, risk, lesson, tags, data, has_trace, retired, superseded_by"
@@ -66,18 +66,6 @@ def at(session: Session, seqs: Sequence[int]) -> list[Entry]:
     for some in (seqs[start : start + PAGE] for start in range(0, len(seqs), PAGE)):
         found |= select(session, f"WHERE seq IN ({marks(len(some))})", *some)
     return [found[seq] for seq in seqs]
-
-
-def pages(backend: Backend, size: int = PAGE) -> Iterator[list[Entry]]:
-    """No transaction stays open between pages, however long the caller takes over one."""
-    after = 0
-    while True:
-        with backend.reading() as session:
-            page = select(session, "WHERE seq > ? ORDER BY seq LIMIT ?", after, size)
-        if not page:
-            return
-        yield list(page.values())
-        after = max(page)
 
 
 def attached(session: Session, id: str, table: str, column: str) -> list[Any]:

@@ -132,7 +132,7 @@ def is_outdated(session: Session, name: str) -> bool:
 def migrate(writing: AbstractContextManager[Session], name: str) -> None:
     """Every step and the new number commit together, so a crash leaves the old format whole."""
     with writing as session:
-        # Read again under the writer's lock, since another process may have just done it.
+        session.take_turn("learning")  # The format is read again, since another process may have been first.
         for step in MIGRATIONS[read_format(session, name, len(MIGRATIONS) + 1) - 1 :]:
             step(session)
         session.query("UPDATE store SET format = ?", len(MIGRATIONS) + 1)
