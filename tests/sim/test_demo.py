@@ -15,7 +15,7 @@ from groundmem.study import Result, Trial
 def test_the_demo_reports_every_arm_and_writes_a_video(cli, tmp_path):
     out = tmp_path / "new folder" / "arms.mp4"
     done = cli("demo", "--episodes", 1, "--seed", 1004, "--faults", 0, "--workers", 1, "--out", out, "--json")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (done.returncode, re.sub(r"\d+ of \d+ \w+\n", "", done.stderr)) == (0, "")
     rows = {(row["task"], row["arm"]): row for row in json.loads(done.stdout)["results"]}
     assert list(rows) == [(task, arm) for task in TASKS for arm in experiment.ARMS]
     for task in TASKS:  # With no faults, any pointer keeps count.

@@ -4,12 +4,20 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
 
+from groundmem.cli.options import Json
+from groundmem.cli.terminal import Meter
 from groundmem.errors import LogError
+from groundmem.logs.video import write_video
+from groundmem.study import Result, Study, run
 
 if TYPE_CHECKING:
     from groundmem.sim.experiment import Tally
@@ -32,18 +40,13 @@ def demo(
     faults: Annotated[float, typer.Option(min=0, max=1, help="The share of attempts with a fault.")] = 0.25,
     seed: Annotated[int, typer.Option(min=0, help="The first seed.")] = 1000,
     workers: Annotated[int, typer.Option(min=1, help="Processes.")] = min(os.cpu_count() or 1, 8),
-    as_json: Annotated[bool, typer.Option("--json", help="Print only JSON.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Watch a simulated arm keep count and learn from its misses, with and without groundmem."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from groundmem.logs.video import write_video
     from groundmem.sim import Faults, experiment, film, gl
     from groundmem.sim.base import RATE
     from groundmem.sim.experiment import tally
     from groundmem.sim.reach import practice
-    from groundmem.study import run
 
     # What can be wrong should show before the episodes, not after them.
     study = experiment.design(range(seed, seed + episodes), faults)
@@ -52,17 +55,15 @@ def demo(
     out.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=out.parent).close()
 
-    with Progress(console=Console(stderr=True), disable=as_json) as progress:
-        bar = progress.add_task("Running episodes", total=len(study.trials()))
-        results = run(study, workers=workers, watch=lambda _: progress.advance(bar))
-        tallies = tally(results)
-        trials = experiment.showcase(study, results)
-        shown = {experiment.ARMS[trial.arm]: list(experiment.play(trial)) for trial in trials}
-        frames = progress.track(film.frames(shown), film.length(shown), description="Filming one seed")
-        write_video(out, frames, RATE)
-        reaching = practice.design(study.seeds)
-        bar = progress.add_task("Learning to reach", total=len(reaching.trials()))
-        stages = practice.stages(run(reaching, workers=workers, watch=lambda _: progress.advance(bar)))
+    def results_of(study: Study) -> Sequence[Result]:
+        with Meter(len(study.trials()), "trials") as meter:
+            return run(study, workers=workers, watch=lambda _: meter.advance())
+
+    results = results_of(study)
+    tallies, trials = tally(results), experiment.showcase(study, results)
+    shown = {experiment.ARMS[trial.arm]: list(experiment.play(trial)) for trial in trials}
+    write_video(out, Meter(film.length(shown), "frames").each(film.frames(shown)), RATE)
+    stages = practice.stages(results_of(practice.design(study.seeds)))
 
     video = {"path": str(out), "task": trials[0].task, "seed": trials[0].seed}
     if as_json:
@@ -76,10 +77,6 @@ def demo(
 
 
 def _print_table(tallies: "list[Tally]", faults: float) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     from groundmem.sim.experiment import ARMS
 
     table = Table("", *dict.fromkeys(row.task for row in tallies), box=box.SIMPLE_HEAD)
@@ -94,10 +91,6 @@ def _print_table(tallies: "list[Tally]", faults: float) -> None:
 
 
 def _print_learning_curve(stages: "list[Stage]", cameras: int) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     table = Table("Episodes", "No memory", "Recalled corrections", box=box.SIMPLE_HEAD)
     for (first, last), none, recalled in stages:
         bar = "\N{FULL BLOCK}" * round(30 * recalled)

@@ -8,7 +8,7 @@ import typer
 
 from groundmem import distill
 from groundmem.cli import study
-from groundmem.cli.options import Json, parse_where
+from groundmem.cli.options import Json, Where, parse_where
 from groundmem.cli.terminal import print_lines, tell
 from groundmem.distill.experiment import prepare
 from groundmem.distill.settings import STUDENTS
@@ -24,7 +24,7 @@ app = typer.Typer(no_args_is_help=True, help="Test whether experience belongs in
 def export(
     store: Annotated[str, typer.Argument(help="A store with episodes of a VLM policy's rounds.")],
     out: Annotated[Path, typer.Option(help="A new folder for the pool.")] = Path("pool"),
-    where: Annotated[list[str] | None, typer.Option(help="TAG=VALUE. Repeatable.")] = None,
+    where: Where = None,
     as_json: Json = False,
 ) -> None:
     """Write a store's rounds as a pool that is pinned by its hash."""

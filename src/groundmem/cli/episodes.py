@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from inspect import Signature, signature
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,9 +16,8 @@ from groundmem.curate.tracking import Replay
 from groundmem.curate.videos import Videos
 from groundmem.errors import Error
 from groundmem.logs.reading import Log, OnError
-from groundmem.plans import Plan, Planner
+from groundmem.plans import Planner
 from groundmem.robot import Robot, load_robot
-from groundmem.verifiers.registry import Verify
 
 
 @contextmanager
@@ -36,47 +35,31 @@ def reporting() -> Iterator[OnError]:
 
 
 @dataclass(frozen=True)
-class TaskFlags:
+class TaskFlags(options.GoalFlags):
     """Which episodes are read, and what they are judged against."""
 
     robot: options.OptionalRobot = None
     episodes: options.Episodes = None
-    instruction: options.Instruction = None
-    plan: options.PlanFile = None
-    target: options.Targets = None
 
     def task(self, log: Log, planner: Planner | None = None) -> Task:
         """Without a robot, the log is calibrated first."""
-        wanted = Plan.load(self.plan) if self.plan else self.instruction
-        targets = options.parse_targets(self.target)
+        goal, targets = self.goal(), self.targets()
         robot = _calibrated(log) if self.robot is None else load_robot(self.robot)
-        return Task(robot, wanted, targets, planner)
+        return Task(robot, goal, targets, planner)
 
 
 @dataclass(frozen=True)
-class JudgeFlags(TaskFlags):
+class JudgeFlags(options.ModelFlags, TaskFlags):
     """Those, and who judges."""
 
-    planner: options.PlannerUrl = None
-    planner_model: options.PlannerModel = None
-    planner_sees: options.PlannerSees = False
-    every: options.Every = 1
-    verify: options.VerifyMode = "evidence"
-    verifier: options.VerifierFile = None
-    verifier_vlm: options.VerifierVlm = None
-    verifier_vlm_model: options.VerifierVlmModel = None
-    examples: options.ExamplesLog = None
+    every: Annotated[int, typer.Option(min=1, help="Use one frame in so many, as a sparse client would.")] = 1
 
     def __post_init__(self) -> None:
         self.verifiers()  # One error now, not one for each episode.
 
-    def verifiers(self) -> Verify:
-        """What `verify=` takes, with its models loaded."""
-        return options.parse_verifiers(self.verify, self.verifier, self.verifier_vlm, self.verifier_vlm_model)
-
     def replay(self, log: Log, memory: str | None, videos: Videos | None = None) -> Replay:
         """What judges this log's episodes."""
-        task = self.task(log, options.parse_planner(self.planner, self.planner_model, self.planner_sees))
+        task = self.task(log, self.llm_planner())
         return Replay(task, self.every, self.verifiers, videos, memory, self.examples)
 
 

@@ -1,6 +1,7 @@
 """Options that several commands share, so that like things have like names."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ import typer
 
 from groundmem.errors import PlanError, StoreError
 from groundmem.models.chat import Chat
+from groundmem.plans import Plan
 from groundmem.plans.planner import MAX_TOKENS, LlmPlanner
 from groundmem.robot import Target, presets
 from groundmem.verifiers import LearnedVerifier, VlmVerifier, backed_by
@@ -19,75 +21,93 @@ Log = Annotated[
         help="An episode folder, LeRobot or RLDS dataset, bag, HDF5 file, a folder of them, or hf://owner/dataset."
     ),
 ]
-Episodes = Annotated[
-    str | None, typer.Option("--episodes", help="Only these episodes, counted from 0, as in 0-9,15,40-.")
-]
-RobotName = Annotated[
-    str, typer.Option("--robot", help=f"A profile's file, or a preset: {', '.join(presets())}.")
-]
+Episodes = Annotated[str | None, typer.Option(help="Only these episodes, counted from 0, as in 0-9,15,40-.")]
 OptionalRobot = Annotated[
     str | None,
     typer.Option(
-        "--robot",
-        help=f"A profile's file, or a preset: {', '.join(presets())}. By default the log is calibrated.",
+        help=f"A profile's file, or a preset: {', '.join(presets())}. By default the log is calibrated."
     ),
 ]
-Instruction = Annotated[
-    str | None, typer.Option("--instruction", help="The task, in place of the one that comes.")
-]
-PlanFile = Annotated[Path | None, typer.Option("--plan", help="A plan's file, in place of any instruction.")]
-Targets = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--target", help="NAME=x,y,z in metres, NAME=x,y in pixels, or NAME=picture.png. Repeatable."
-    ),
-]
+Instruction = Annotated[str | None, typer.Option(help="The task, in place of the one that comes.")]
 PlannerUrl = Annotated[
-    str | None,
-    typer.Option("--planner", help="An OpenAI-compatible server that plans what the grammar refuses."),
+    str | None, typer.Option(help="An OpenAI-compatible server that plans what the grammar refuses.")
 ]
-PlannerModel = Annotated[str | None, typer.Option("--planner-model", help="Its model, if it serves several.")]
-PlannerSees = Annotated[bool, typer.Option("--planner-sees", help="Show the planner the first image.")]
-VerifyMode = Annotated[
-    Literal["evidence", "attempts", "proprioception"],
-    typer.Option("--verify", help="What moves the pointer."),
-]
-VerifierFile = Annotated[
-    Path | None,
-    typer.Option("--verifier", help="Weights from `verifier train`, as one more cue for each verdict."),
-]
-VerifierVlm = Annotated[
-    str | None,
-    typer.Option("--verifier-vlm", help="An OpenAI-compatible server, as one more cue for each verdict."),
-]
-VerifierVlmModel = Annotated[
-    str | None, typer.Option("--verifier-vlm-model", help="Its model, if it serves several.")
-]
+ServedModel = Annotated[str | None, typer.Option(help="Its model, if it serves several.")]
 ExamplesLog = Annotated[
     Path | None,
-    typer.Option(
-        "--examples", help="A log of episodes that succeeded, such as demonstrations, to teach the judge."
-    ),
+    typer.Option(help="A log of episodes that succeeded, such as demonstrations, to teach the judge."),
 ]
-Every = Annotated[
-    int, typer.Option("--every", min=1, help="Use one frame in so many, as a sparse client would.")
-]
-Workers = Annotated[int, typer.Option("--workers", min=1, max=256, help="Processes that share the episodes.")]
+Workers = Annotated[int, typer.Option(min=1, max=256, help="Processes that share the episodes.")]
+Where = Annotated[list[str] | None, typer.Option(help="TAG=VALUE. Repeatable.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 
 
-def parse_targets(options: list[str] | None) -> dict[str, Target]:
-    """By name, from options such as `bin=0.1,0.2,0` and `bin=bin.png`."""
-    targets = {}
-    for option in options or []:
-        name, _, where = option.partition("=")
-        if not name or not where:
-            raise PlanError(f"--target takes NAME=x,y,z or NAME=x,y or NAME=picture.png, not {option!r}.")
-        try:
-            targets[name] = Target.of([float(number) for number in where.split(",")])
-        except ValueError:
-            targets[name] = Target(picture=where)
-    return targets
+@dataclass(frozen=True)
+class GoalFlags:
+    """What is to be done, in place of what a log or a client says."""
+
+    instruction: Instruction = None
+    plan: Annotated[Path | None, typer.Option(help="A plan's file, in place of any instruction.")] = None
+    target: Annotated[
+        list[str] | None,
+        typer.Option(help="NAME=x,y,z in metres, NAME=x,y in pixels, or NAME=picture.png. Repeatable."),
+    ] = None
+
+    def goal(self) -> Plan | str | None:
+        """The plan, or else the instruction."""
+        return Plan.load(self.plan) if self.plan else self.instruction
+
+    def targets(self) -> dict[str, Target]:
+        """By name, from options such as `bin=0.1,0.2,0` and `bin=bin.png`."""
+        targets = {}
+        for option in self.target or []:
+            name, _, where = option.partition("=")
+            if not name or not where:
+                raise PlanError(f"--target takes NAME=x,y,z or NAME=x,y or NAME=picture.png, not {option!r}.")
+            try:
+                targets[name] = Target.of([float(number) for number in where.split(",")])
+            except ValueError:
+                targets[name] = Target(picture=where)
+        return targets
+
+
+@dataclass(frozen=True)
+class ModelFlags(GoalFlags):
+    """Those, and who plans and judges."""
+
+    planner: PlannerUrl = None
+    planner_model: ServedModel = None
+    planner_sees: Annotated[
+        bool, typer.Option("--planner-sees", help="Show the planner the first image.")
+    ] = False
+    verify: Annotated[
+        Literal["evidence", "attempts", "proprioception"], typer.Option(help="What moves the pointer.")
+    ] = "evidence"
+    verifier: Annotated[
+        Path | None, typer.Option(help="Weights from `verifier train`, as one more cue for each verdict.")
+    ] = None
+    verifier_vlm: Annotated[
+        str | None, typer.Option(help="An OpenAI-compatible server, as one more cue for each verdict.")
+    ] = None
+    verifier_vlm_model: ServedModel = None
+    examples: ExamplesLog = None
+
+    def llm_planner(self) -> LlmPlanner | None:
+        """What `planner=` takes."""
+        return parse_planner(self.planner, self.planner_model, self.planner_sees)
+
+    def verifiers(self) -> Verify:
+        """What `verify=` takes: the named set, backed by the learned verifier and then the VLM if given."""
+        weights, url, model = self.verifier, self.verifier_vlm, self.verifier_vlm_model
+        if model and not url:
+            raise PlanError("--verifier-vlm-model names a model on a server. Add --verifier-vlm URL.")
+        if not (weights or url):
+            return self.verify
+        if self.verify != "evidence":
+            flag = "--verifier" if weights else "--verifier-vlm"
+            raise PlanError(f"{flag} backs up the evidence, so it cannot go with --verify {self.verify}.")
+        learned = [LearnedVerifier.load(weights)] if weights else []
+        return backed_by(*learned, *([VlmVerifier(Chat(url, model))] if url else []))
 
 
 def parse_planner(url: str | None, model: str | None, sees: bool) -> LlmPlanner | None:
@@ -95,19 +115,6 @@ def parse_planner(url: str | None, model: str | None, sees: bool) -> LlmPlanner 
     if url is None and (model or sees):
         raise PlanError("A planner's model or image needs its server too. Add --planner URL.")
     return None if url is None else LlmPlanner(Chat(url, model, max_tokens=MAX_TOKENS), sees=sees)
-
-
-def parse_verifiers(verify: Verify, weights: Path | None, url: str | None, model: str | None) -> Verify:
-    """What `verify=` takes: the named set, backed by the learned verifier and then the VLM if given."""
-    if model and not url:
-        raise PlanError("--verifier-vlm-model names a model on a server. Add --verifier-vlm URL.")
-    if not (weights or url):
-        return verify
-    if verify != "evidence":
-        flag = "--verifier" if weights else "--verifier-vlm"
-        raise PlanError(f"{flag} backs up the evidence, so it cannot go with --verify {verify}.")
-    learned = [LearnedVerifier.load(weights)] if weights else []
-    return backed_by(*learned, *([VlmVerifier(Chat(url, model))] if url else []))
 
 
 def parse_where(options: list[str] | None) -> dict[str, set[Any]]:

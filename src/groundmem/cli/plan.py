@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from groundmem.cli.options import Json, PlannerModel, PlannerUrl, parse_planner
+from groundmem.cli.options import Json, PlannerUrl, ServedModel, parse_planner
 from groundmem.cli.terminal import plain, print_lines
 from groundmem.errors import PlanError
 from groundmem.images import decode_image
@@ -24,7 +24,7 @@ def plan(
     ] = None,
     times: Annotated[int, typer.Option(help="How often to do the instruction.")] = 1,
     planner: PlannerUrl = None,
-    planner_model: PlannerModel = None,
+    planner_model: ServedModel = None,
     image: Annotated[
         Path | None, typer.Option(exists=True, dir_okay=False, help="A picture to show the planner.")
     ] = None,

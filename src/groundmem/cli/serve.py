@@ -10,23 +10,8 @@ import typer
 from msgspec.structs import replace
 
 from groundmem.cli.calibrate import print_findings
-from groundmem.cli.options import (
-    ExamplesLog,
-    Instruction,
-    Json,
-    PlanFile,
-    PlannerModel,
-    PlannerSees,
-    PlannerUrl,
-    Targets,
-    VerifierFile,
-    VerifierVlm,
-    VerifierVlmModel,
-    VerifyMode,
-    parse_planner,
-    parse_targets,
-    parse_verifiers,
-)
+from groundmem.cli.episodes import with_flags
+from groundmem.cli.options import Json, ModelFlags
 from groundmem.corrections.settings import Corrections
 from groundmem.curate import Calibration, calibrate
 from groundmem.curate.calibration.live import Recordings
@@ -34,7 +19,6 @@ from groundmem.errors import Error
 from groundmem.lessons.settings import Lessons
 from groundmem.models.chat import Chat
 from groundmem.models.dinov2 import Dinov2
-from groundmem.plans import Plan
 from groundmem.robot import load_robot, presets
 from groundmem.serve import Proxy, Settings, log
 from groundmem.serve.settings import PROTOCOLS
@@ -45,8 +29,10 @@ def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **more)
 
 
+@with_flags
 def serve(
     upstream: Annotated[str, typer.Option(help="The policy server, as ws://, tcp:// or http://HOST:PORT.")],
+    flags: ModelFlags,
     robot: Annotated[
         str | None,
         typer.Option(
@@ -55,22 +41,11 @@ def serve(
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="Where clients connect.")] = 8001,
     memory: Annotated[str | None, typer.Option(help="A store's file or postgresql:// URL.")] = None,
-    instruction: Instruction = None,
-    plan: PlanFile = None,
-    planner: PlannerUrl = None,
-    planner_model: PlannerModel = None,
-    planner_sees: PlannerSees = False,
-    target: Targets = None,
     times: Annotated[int, typer.Option(help="How often to do the instruction.")] = 1,
     mode: Annotated[
         Literal["subgoal", "sentence", "repeat"] | None,
         typer.Option(help="Tell the policy its subgoal, or a whole sentence, or leave its prompt alone."),
     ] = None,
-    examples: ExamplesLog = None,
-    verify: VerifyMode = "evidence",
-    verifier: VerifierFile = None,
-    verifier_vlm: VerifierVlm = None,
-    verifier_vlm_model: VerifierVlmModel = None,
     shadow: Annotated[bool, typer.Option("--shadow", help="Log verdicts and change nothing.")] = False,
     encoder: Annotated[
         str | None, _option("Learning", "A DINOv2 to key episodes by their first image.")
@@ -137,24 +112,24 @@ def serve(
         raise Error("--corrections, --checkpoint and --calibration go together. Give all three, or none.")
     if memory is None and (corrections or steer or encoder or vlm or lessons_key):
         raise Error("Lessons, corrections and steering are kept in a store. Add --memory.")
-    if robot is None and examples is None:
+    if robot is None and flags.examples is None:
         raise Error("Give the robot's profile with --robot, or demonstrations to calibrate with --examples.")
-    recordings = None if robot else Recordings(_calibrated(examples), stride is not None)
+    recordings = None if robot else Recordings(_calibrated(flags.examples), stride is not None)
     profile = recordings.robot if recordings else load_robot(str(robot))
     prompt = replace(profile.prompt, mode=mode or profile.prompt.mode)
     scheme = PROTOCOLS.get(protocol, PROTOCOLS["openpi"]).schemes[0]
     settings = Settings(
         upstream if "://" in upstream else f"{scheme}://{upstream}",
         replace(profile, prompt=prompt, stride=stride or profile.stride),
-        instruction=Plan.load(plan) if plan else instruction,
-        targets=parse_targets(target),
+        instruction=flags.goal(),
+        targets=flags.targets(),
         times=times,
         shadow=shadow or bool(recordings and profile.action is None),
         agent={
-            "examples": examples,
+            "examples": flags.examples,
             "wait": wait,
-            "verify": parse_verifiers(verify, verifier, verifier_vlm, verifier_vlm_model),
-            "planner": parse_planner(planner, planner_model, planner_sees),
+            "verify": flags.verifiers(),
+            "planner": flags.llm_planner(),
             "lessons": _lessons(encoder, vlm, vlm_model, lessons_key),
             "corrections": Corrections(checkpoint or "", calibration or "") if corrections else None,
             "steering": Steering(samples, checkpoint or Steering.checkpoint, stateless=stateless)

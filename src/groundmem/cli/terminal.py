@@ -2,11 +2,14 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
+
+T = TypeVar("T")
 
 _LINE_EVERY = 10
 """Seconds between lines, where standard error is no terminal."""
@@ -63,6 +66,13 @@ class Meter:
         if not self._live and time.monotonic() - self._last_line > _LINE_EVERY:
             self._last_line = time.monotonic()
             print(f"{self._done} of {self._total} {self._things}", file=sys.stderr)
+
+    def each(self, things: Iterable[T]) -> Iterator[T]:
+        """The things, each counted once the next is asked for."""
+        with self:
+            for thing in things:
+                yield thing
+                self.advance()
 
     @contextmanager
     def step(self) -> Iterator[None]:

@@ -3,23 +3,28 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
+import numpy as np
 import typer
 from msgspec.structs import replace
 from rich.console import Console
-from rich.progress import Progress, track
 from rich.table import Table
 
 from groundmem.cli.episodes import TaskFlags
 from groundmem.cli.options import ExamplesLog, Instruction, Json, OptionalRobot
+from groundmem.cli.terminal import Meter
+from groundmem.curate import Task, clips
+from groundmem.logs import find_log, read_log
+from groundmem.memory import Memory
+from groundmem.models.chat import Chat
 from groundmem.models.siglip import DEFAULT, Siglip
+from groundmem.robot import load_robot
+from groundmem.verifiers import VlmVerifier
 from groundmem.verifiers.before_after import DELAY
-
-if TYPE_CHECKING:
-    from groundmem.verifiers.learned.examples import Events
-    from groundmem.verifiers.learned.fitting import Confusion
-    from groundmem.verifiers.learned.head import Weights
+from groundmem.verifiers.learned.examples import Events
+from groundmem.verifiers.learned.fitting import Confusion, confusion, fit, held_out, learned_verdicts
+from groundmem.verifiers.learned.head import Head, VerifierError, Weights
 
 app = typer.Typer(no_args_is_help=True, help="Collect events, train the learned verifier, and measure it.")
 
@@ -49,7 +54,7 @@ def collect(
     )
     labels = [
         example.achieved
-        for trial in track(trials, "Collecting", console=Console(stderr=True), disable=as_json)
+        for trial in Meter(len(trials)).each(trials)
         for example in verifier_examples.collect(robot, trial, delay, out).examples
     ]
     counts = {"episodes": len(trials), "events": len(labels), "failures": labels.count(False)}
@@ -74,26 +79,21 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Fit the head, print its verdicts on held-out episodes, then refit it on all and save it."""
-    import numpy as np
-
-    from groundmem.curate.clips import MIN_FAILURES, real_failures
-    from groundmem.verifiers.learned.fitting import confusion, fit, held_out, learned_verdicts
-
     events = _events(folder, examples, memory, robot, instruction)
     held, achieved = held_out(events, hold_out, seed), np.array([e.achieved for e in events.examples])
     out.parent.mkdir(parents=True, exist_ok=True)
-    features = _features(events, encoder, as_json)
+    features = _features(events, encoder)
     trial = fit(features[~held], achieved[~held], encoder, events.delay, seed)
     measured = [example for example, kept in zip(events.examples, held, strict=True) if kept]
     topics = sorted({e.topic for e in events.examples if e.achieved}) if examples or memory else []
-    tentative = bool(topics) and real_failures(events) < MIN_FAILURES
+    tentative = bool(topics) and clips.real_failures(events) < clips.MIN_FAILURES
     head = fit(features, achieved, encoder, events.delay, seed)
     replace(head, topics=tuple(topics), tentative=tentative).save(out)
     _print({"learned": confusion(measured, learned_verdicts(trial, measured, features[held]))}, as_json)
     if not as_json:
         print(f"Measured on {len(measured)} held-out events. {out} was refitted on all {len(held)}.")
         if tentative:
-            print(f"It will not decide alone until --memory holds {MIN_FAILURES} labelled failures.")
+            print(f"It will not decide alone until --memory holds {clips.MIN_FAILURES} labelled failures.")
 
 
 @app.command("eval")
@@ -105,12 +105,6 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Print each verifier's verdicts against the labels, beside those of the controllers that ran."""
-    from groundmem.models.chat import Chat
-    from groundmem.verifiers import VlmVerifier
-    from groundmem.verifiers.learned.examples import Events
-    from groundmem.verifiers.learned.fitting import confusion, learned_verdicts
-    from groundmem.verifiers.learned.head import Head
-
     events, tables = Events.load(folder), {}
     for controller in sorted({episode.controller for episode in events.episodes}):
         own = [e for episode in events.episodes if episode.controller == controller for e in episode.examples]
@@ -119,30 +113,23 @@ def evaluate(
     if verifier:
         head = Head.load(verifier)
         head.check(delay=events.delay)
-        verdicts = learned_verdicts(head, examples, _features(events, head.encoder, as_json))
+        verdicts = learned_verdicts(head, examples, _features(events, head.encoder))
         tables["learned"] = confusion(examples, verdicts)
     if vlm:
         judge = VlmVerifier(Chat(vlm, vlm_model))
-        asked = track(examples, "Asking", console=Console(stderr=True), disable=as_json)
+        asked = Meter(len(examples), "events").each(examples)
         tables["vlm"] = confusion(examples, [judge.ask(example.clip)[0] for example in asked])
     _print(tables, as_json)
 
 
 def _events(
     folder: Path | None, log: Path | None, store: str | None, robot: str | None, instruction: str | None
-) -> "Events":
-    from groundmem.curate import Task, clips
-    from groundmem.logs import find_log, read_log
-    from groundmem.memory import Memory
-    from groundmem.robot import load_robot
-    from groundmem.verifiers.learned.examples import Events
-    from groundmem.verifiers.learned.head import VerifierError
-
+) -> Events:
     collected = Events.load(folder) if folder else None
     if collected and not (log or store):
         return collected
     if log:
-        task = TaskFlags(robot, instruction=instruction).task(find_log(log))
+        task = TaskFlags(robot=robot, instruction=instruction).task(find_log(log))
     elif store and robot:
         task = Task(load_robot(robot))
     else:
@@ -155,14 +142,13 @@ def _events(
     return clips.for_training([*(collected.episodes if collected else ()), *episodes])
 
 
-def _features(events: "Events", encoder: str, quiet: bool) -> "Weights":
+def _features(events: Events, encoder: str) -> Weights:
     model = Siglip(encoder)
-    with Progress(console=Console(stderr=True), disable=quiet) as bar:
-        task = bar.add_task("Encoding", total=len(events.episodes))
-        return events.features(model, lambda: bar.advance(task))
+    with Meter(len(events.episodes)) as meter:
+        return events.features(model, meter.advance)
 
 
-def _print(tables: Mapping[str, "Confusion"], as_json: bool) -> None:
+def _print(tables: Mapping[str, Confusion], as_json: bool) -> None:
     if as_json:
         print(json.dumps(tables))
         return

@@ -220,15 +220,12 @@ def instruction_of(wordings: Iterable[str | None]) -> str | None:
     return ", then ".join([*(task.rstrip(".") for task in earlier), last]) or None
 
 
-Opener = Callable[[], Episode]
-"""Readers list episodes unopened, so that a bad one does not end the listing."""
-
-
 class Listed(NamedTuple):
-    """An unopened episode with its number in its log, or damage with the numbers that it costs."""
+    """An episode, unopened so that a bad one does not end the listing, or damage."""
 
-    open: Opener
-    numbers: range
+    open: Callable[[], Episode]
+    numbers: range = range(1)
+    """Its number in its log, or those that the damage costs."""
 
     @classmethod
     def lost(cls, error: Error, numbers: range = range(0)) -> "Listed":

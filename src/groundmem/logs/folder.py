@@ -15,7 +15,7 @@ import numpy as np
 from groundmem.errors import LogError
 from groundmem.logs import video
 from groundmem.logs.clock import date_from, read_clock, times_from
-from groundmem.logs.episode import ON_HAND, Columns, Episode, Footage, Images, Opener
+from groundmem.logs.episode import ON_HAND, Columns, Episode, Footage, Images, Listed
 from groundmem.logs.files import naming
 from groundmem.records import read_settings
 from groundmem.tables import MAX_BYTES, Table, read_table
@@ -72,9 +72,9 @@ def has_signals(folder: Path) -> bool:
     return not _files(folder).keys().isdisjoint(_SIGNALS)
 
 
-def episodes(path: Path) -> Iterator[Opener]:
+def episodes(path: Path) -> Iterator[Listed]:
     """The folder's one episode."""
-    yield partial(_open_folder, path)
+    yield Listed(partial(_open_folder, path))
 
 
 def open_table(path: Path) -> Episode:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 from groundmem.errors import Error, LogError
 from groundmem.logs import bag, folder, hdf5, lerobot, rlds, video
-from groundmem.logs.episode import Listed, Opener
+from groundmem.logs.episode import Listed
 from groundmem.logs.files import counting_order, naming
 
 _PART = re.compile(r"\s*(\d{1,12})\s*(?:([-\N{EN DASH}])\s*(\d{1,12})?\s*)?")
@@ -59,8 +59,8 @@ class Format(Protocol):
     def holds(self, path: Path) -> bool:
         """Whether this file or folder is such a log, by its content."""
 
-    def episodes(self, path: Path) -> Iterator[Opener | Listed]:
-        """Its episodes, unopened. Plain openers are numbered as they come."""
+    def episodes(self, path: Path) -> Iterator[Listed]:
+        """Its episodes, unopened."""
 
 
 FORMATS: tuple[Format, ...] = (lerobot, rlds, bag, hdf5, folder)
@@ -81,13 +81,9 @@ def list_episodes(*roots: Path) -> Iterator[tuple[Path, Listed]]:
     for place, found in _walk_all(roots, ()):
         if place != current:
             current, first = place, count
-        if isinstance(found, Listed):
-            numbers = range(first + found.numbers.start, first + found.numbers.stop)
-            listed = Listed(found.open, numbers)
-        else:
-            listed = Listed(found, range(count, count + 1))
-        count = max(count, listed.numbers.stop)
-        yield place, listed
+        numbers = range(first + found.numbers.start, first + found.numbers.stop)
+        count = max(count, numbers.stop)
+        yield place, Listed(found.open, numbers)
 
 
 def _contents(path: Path) -> list[Path]:
@@ -107,16 +103,16 @@ def _has_signals(path: Path) -> bool:
     return folder.has_signals(path) if folder.holds(path) else format_of(path) is not None
 
 
-def _walk_all(paths: Sequence[Path], above: tuple[Path, ...]) -> Iterator[tuple[Path, Opener | Listed]]:
+def _walk_all(paths: Sequence[Path], above: tuple[Path, ...]) -> Iterator[tuple[Path, Listed]]:
     groups = {group[0]: group for group in folder.by_episode(filter(video.is_video, paths))}
     for path in paths:
         if path in groups:
-            yield path, partial(folder.open_videos, groups[path])
+            yield path, Listed(partial(folder.open_videos, groups[path]))
         elif not video.is_video(path):
             yield from _walk(path, above)
 
 
-def _walk(path: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Opener | Listed]]:
+def _walk(path: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Listed]]:
     try:
         with naming(path):
             if format := format_of(path):
@@ -127,7 +123,7 @@ def _walk(path: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, Opener | 
                 fault = f"no {path.suffix} file inside" if path.stat().st_size else "empty"
                 raise LogError(f"{path} is {fault}. Copy it again.")
             elif path.suffix.lower() in folder.TABLES and not above:
-                yield path, partial(folder.open_table, path)
+                yield path, Listed(partial(folder.open_table, path))
     except Error as error:
         # Among other logs it takes one number, so that the later ones keep theirs.
         yield path, Listed.lost(error, range(1 if above else 0))

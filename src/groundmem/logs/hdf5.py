@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from groundmem.errors import LogError, require
 from groundmem.images import decode_image
-from groundmem.logs.episode import Columns, Episode, Footage, Images, Opener, flipped
+from groundmem.logs.episode import Columns, Episode, Footage, Images, Listed, flipped
 from groundmem.logs.files import MAX_UNPACKED, MAX_VALUES, check_size, counting_order, naming, starts_with
 from groundmem.text import decode
 
@@ -33,12 +33,12 @@ def holds(path: Path) -> bool:
     return starts_with(path, b"\x89HDF\r\n\x1a\n")
 
 
-def episodes(path: Path) -> Iterator[Opener]:
+def episodes(path: Path) -> Iterator[Listed]:
     """The file's demonstrations, in counting order."""
     with naming(path, *_FAULTS):
         file = require("h5py", "logs").File(path, "r")  # It closes when nothing refers to it any more.
         if "observations/qpos" in file:
-            yield partial(naming(path, *_FAULTS)(_aloha), path, file)
+            yield Listed(partial(naming(path, *_FAULTS)(_aloha), path, file))
             return
         parent, read = (file["data"], _demonstration) if "data" in file else (file, _steps)
         names = sorted((name for name in parent if name.startswith(("demo", "episode"))), key=counting_order)
@@ -47,8 +47,8 @@ def episodes(path: Path) -> Iterator[Opener]:
                 f"{path} has neither data/demo_N (robomimic, LIBERO), episode_N (RoboMME) "
                 f"nor observations/qpos (ALOHA). It holds: {', '.join(list(parent)[:20]) or 'nothing'}."
             )
-    for name in names:
-        yield partial(naming(f"{path} ({name})", *_FAULTS)(read), path, parent, name)
+    for n, name in enumerate(names):
+        yield Listed(partial(naming(f"{path} ({name})", *_FAULTS)(read), path, parent, name), range(n, n + 1))
 
 
 def _read_signals(source: object, arrays: Mapping[str, Any]) -> tuple[Columns, int]:

@@ -11,7 +11,7 @@ import typer
 
 from groundmem.cli.episodes import with_flags
 from groundmem.cli.memory.upkeep import Store, open_memory
-from groundmem.cli.options import Json, parse_where
+from groundmem.cli.options import Json, Where, parse_where
 from groundmem.cli.terminal import plain
 from groundmem.episode import Answer
 from groundmem.errors import StoreError
@@ -32,7 +32,7 @@ class Bounds:
 
     since: Annotated[str | None, typer.Option(help="A date such as 2025-03-01, or an age such as 7d.")] = None
     until: Annotated[str | None, typer.Option(help="Like --since. A date includes all of that day.")] = None
-    where: Annotated[list[str] | None, typer.Option(help="TAG=VALUE. Repeatable.")] = None
+    where: Where = None
 
     def conditions(self) -> dict[str, Any]:
         """As the store's methods take them."""

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from groundmem.cli.options import Json, parse_where
+from groundmem.cli.options import Json, Where, parse_where
 from groundmem.cli.terminal import Meter, plain, print_lines
 from groundmem.errors import StoreError
 from groundmem.lessons import notebook
@@ -116,7 +116,7 @@ def copy(source: Store, into: Into, as_json: Json = False) -> None:
 def prune(
     store: Store,
     older_than: Annotated[float | None, typer.Option(min=0, help="In days.")] = None,
-    where: Annotated[list[str] | None, typer.Option(help="TAG=VALUE. Repeatable.")] = None,
+    where: Where = None,
     outcome: Annotated[Outcome | None, typer.Option(help="Only those that ended so.")] = None,
     retired: Annotated[bool, typer.Option("--retired", help="Only retired ones.")] = False,
     keep_cards: Annotated[int | None, typer.Option(min=0, help="Erase all but the latest cards.")] = None,

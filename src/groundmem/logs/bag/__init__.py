@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from groundmem.errors import LogError, require
-from groundmem.logs.episode import Opener
+from groundmem.logs.episode import Listed
 from groundmem.logs.files import MCAP, ROS1, SQLITE, counting_order, naming, open_sqlite, starts_with
 
 NAME = "a ROS bag"
@@ -20,7 +20,7 @@ def holds(path: Path) -> bool:
     return _is_storage(path)
 
 
-def episodes(path: Path) -> Iterator[Opener]:
+def episodes(path: Path) -> Iterator[Listed]:
     """A bag is one episode, however many files it has."""
     for module in ("rosbags", "mcap", "lz4", "zstandard"):
         require(module, "logs")
@@ -30,7 +30,7 @@ def episodes(path: Path) -> Iterator[Opener]:
     parts = sorted(filter(_is_storage, path.glob("[!.]*")), key=counting_order) if path.is_dir() else [path]
     if not parts:
         raise LogError(f"{path} is a bag without data: its .mcap or .db3 files are missing or empty.")
-    yield lambda: Recording(path, parts).episode()
+    yield Listed(lambda: Recording(path, parts).episode())
 
 
 def _is_storage(path: Path) -> bool:
