@@ -298,6 +298,8 @@ def test_a_command_that_calibrates_by_itself_goes_by_no_guess(cli, tmp_path):
     (sure / "episode.json").unlink()
     done = cli("track", sure, "--instruction", "pick up the cube")
     assert done.returncode == 1 and "does not settle rate" in done.stderr and not done.stdout
+    done = cli("serve", "--examples", sure, "--upstream", "no such scheme://")
+    assert done.returncode == 1 and "does not settle rate" in done.stderr
 
 
 @pytest.mark.parametrize("stride", [1, 4, 12])

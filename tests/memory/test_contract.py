@@ -381,7 +381,7 @@ def test_other_keys_need_another_label_since_running_programs_could_not_tell(mem
 
 FORKED = """
 import os, sys, groundmem as gm
-with gm.Memory(sys.argv[1]) as memory:
+with gm.Memory(sys.argv[1]) as memory, gm.Memory(":memory:") as scratch:
     memory.add([1, 0])
     if not os.fork():
         for use in (memory.add, memory.recall, lambda _: len(memory), memory.writes.submit):
@@ -389,9 +389,10 @@ with gm.Memory(sys.argv[1]) as memory:
                 use([1, 0])
             except gm.Error as error:
                 print(error, flush=True)
+        memory.close(), scratch.close()
         os._exit(0)
     os.wait()
-    assert len(memory) == 1
+    assert (len(memory), len(scratch)) == (1, 0)
 """
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from groundmem.errors import StoreError
 from groundmem.images import encode_image
-from groundmem.memory import Between, Memory
+from groundmem.memory import Between, Memory, words
 from groundmem.memory.index.columns import Codes
 from groundmem.memory.search import meanings, searcher, wording
 
@@ -229,12 +229,24 @@ def test_the_nearest_are_found_on_either_side_of_the_origin_at_any_scale(memory,
         assert ids(memory.search(near=near, limit=5)) == [added[row] for row in nearest]
 
 
-def test_a_frozen_copy_keeps_the_sentence_vectors(notes, tmp_path, monkeypatch):
+def test_a_frozen_copy_keeps_the_sentence_vectors(notes, tmp_path, monkeypatch, caplog):
     notes.encode_texts()
     notes.freeze(tmp_path / "frozen")
-    monkeypatch.setattr(meanings, "ENCODED_IN_A_SEARCH", 0)
+    monkeypatch.setattr(meanings, "_NOTICEABLE", 1)
     with Memory(tmp_path / "frozen") as frozen:
         assert ids(frozen.search("dropped a cup"))[0] == "mug"
+    assert "Encoding" not in caplog.text
+
+
+def test_a_search_by_meaning_passes_over_no_text_however_many_are_new():
+    class TwoMeanings:
+        def encode(self, texts):
+            return np.eye(384, dtype=np.float32)[[int("mug" in text) for text in texts]]
+
+    with Memory(":memory:") as memory:
+        memory.add_many(lesson=["the oldest mug", *map(str, range(6000))])
+        found = meanings.Meanings(memory.backend, writable=False).nearest(TwoMeanings(), "mug")
+        assert list(found) == [[words.digest("the oldest mug")]]
 
 
 def test_a_gate_on_a_memorys_own_field_is_refused_unless_a_tag_has_its_name(memory):

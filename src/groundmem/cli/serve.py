@@ -163,6 +163,7 @@ def _calibrated(examples: Any) -> Calibration:
     """Calibrate the demonstrations, and print what was decided."""
     with redirect_stdout(sys.stderr):
         print_findings(calibration := calibrate(examples))
+        calibration.require_certain()
         if calibration.robot.action is None:
             print("\nThe hold is not known, so this is a shadow run.")
     return calibration

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmem.lessons.rounds import Grid, clamp, format_cell, write_reply
+from groundmem.lessons.rounds import UNIT, cell_at, clamp, format_cell, write_reply
 from groundmem.models.chat import Part
 from groundmem.sim.reach import ReachStandIn
 
@@ -26,10 +26,9 @@ class StandInTeacher:
         shift = shifts.mean(axis=0).round().astype(int) if len(shifts) else np.zeros(3, int)
         goal, _ = clamp((sighting + shift).tolist())
         if len(tries := _numbers(_TRY, prompt)):
-            grid = Grid()
-            hand, distance = np.split(tries[-1] * grid.unit, [3])
-            seen = {"sighting": grid.position(goal), "hand": hand, "distance": distance}
-            goal = grid.cell(ReachStandIn().infer(seen)["actions"][0, :3])
+            hand, distance = np.split(tries[-1] * UNIT, [3])
+            seen = {"sighting": np.multiply(goal, UNIT), "hand": hand, "distance": distance}
+            goal = cell_at(ReachStandIn().infer(seen)["actions"][0, :3])
         thought = f"{format_cell(sighting.tolist())} plus {format_cell((goal - sighting).tolist())}"
         return write_reply(goal, thought, f"add {format_cell(shift.tolist())}" if lessons else "")
 

@@ -12,8 +12,8 @@ from msgspec import structs
 from groundmem.errors import DuplicateError, PlanError, StoreError
 from groundmem.frame import Frame
 from groundmem.images import decode_image
+from groundmem.lessons import recap
 from groundmem.lessons.preamble import Preamble
-from groundmem.lessons.recap import Recaps
 from groundmem.lessons.settings import Lessons
 from groundmem.memory import Decision, Entry, Fact, Memory, Scoring
 from groundmem.memory.database import UnreachableError
@@ -113,7 +113,7 @@ class Notebook:
             return False
         if (vlm := self.settings.vlm) is not None and frames and account.success is not None:
             images = [account.images[name] for name in frames]
-            Recaps.of(self.memory).request(self.memory, vlm, experience.id, images)
+            recap.request(self.memory, vlm, experience.id, images)
         return True
 
     def score(self, experience: Experience, success: bool | None, shown: bool = True) -> None:
@@ -125,7 +125,7 @@ class Notebook:
     def wait(self, seconds: float = 60.0) -> None:
         """Give the VLM time to finish its recaps, before the store is closed or frozen."""
         if self.settings.vlm is not None:
-            Recaps.of(self.memory).wait(seconds)
+            recap.wait(self.memory, seconds)
 
     def _scoring(self) -> Scoring:
         given = {"state_scale": self.settings.state_scale, "min_similarity": self.settings.min_similarity}

@@ -2,22 +2,28 @@
 
 import logging
 import threading
-import time
 from collections.abc import Sequence
+from concurrent import futures
+from concurrent.futures import Future
 from weakref import WeakKeyDictionary
 
-from groundmem.errors import Error
 from groundmem.lessons.preamble import outcome, quote, shorten
 from groundmem.memory import Entry, Memory
 from groundmem.models.chat import ChatModel
+from groundmem.workers import in_background
 
 log = logging.getLogger("groundmem")
 
+_Queue = list[Future[None]]
+
 MAX_WORDS = 100
 _MAX_WAITING = 64
+_QUEUES: WeakKeyDictionary[Memory, _Queue] = WeakKeyDictionary()
+"""All of a store's agents share one queue, whose recaps are written one at a time."""
+_queueing = threading.Lock()
 
 
-def recap(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
+def _ask(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
     """Ask a VLM to sum up an episode, from its first, key and last frames and from its verdicts."""
     prompt = (
         "These images show a robot's episode, in order from its start to its end.\n"
@@ -29,46 +35,27 @@ def recap(vlm: ChatModel, episode: Entry, frames: Sequence[bytes]) -> str:
     return shorten(vlm.ask([*frames, prompt]).replace("\0", ""), MAX_WORDS)
 
 
-class Recaps:
-    """A store's queue of recaps, which are written in the background, one at a time."""
-
-    def __init__(self) -> None:
-        self._turn, self._lock = threading.Lock(), threading.Lock()
-        self._waiting: list[threading.Thread] = []
-
-    @classmethod
-    def of(cls, memory: Memory) -> "Recaps":
-        """The store's queue, which all of its agents share."""
-        return _QUEUES.setdefault(memory, cls())
-
-    def request(self, memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
-        """Queue the recap of a stored episode. If the queue is full, the episode keeps its lesson."""
-        # A daemon, so that a server which hangs cannot keep the process from ending.
-        writer = threading.Thread(target=self._write, args=(memory, vlm, id, frames), daemon=True)
-        with self._lock:
-            self._waiting = [thread for thread in self._waiting if thread.is_alive()]
-            if len(self._waiting) >= _MAX_WAITING:
-                log.warning("The VLM is %d recaps behind. Episode %s keeps its plain one.", _MAX_WAITING, id)
-                return
-            writer.start()
-            self._waiting.append(writer)
-
-    def wait(self, seconds: float) -> None:
-        """Wait at most so many seconds for the queued recaps."""
-        deadline, waiting = time.monotonic() + seconds, list(self._waiting)
-        for thread in waiting:
-            thread.join(max(0.0, deadline - time.monotonic()))
-        if seconds and (left := sum(thread.is_alive() for thread in waiting)):
-            log.warning("%d recaps are still unwritten after %g s. The plain ones stand.", left, seconds)
-
-    def _write(self, memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
-        with self._turn:
-            try:
-                text = recap(vlm, episode := memory.get(id), frames)
-                if text and memory.get(id).lesson == episode.data["measured"]:  # Unless a person rewrote it.
-                    memory.rewrite(id, text)
-            except Error as error:
-                log.warning("Episode %s keeps its plain recap: %s", id, error)
+def request(memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes]) -> None:
+    """Queue the recap of a stored episode. If the queue is full, the episode keeps its lesson."""
+    with _queueing:
+        waiting = [one for one in _QUEUES.get(memory, ()) if not one.done()]
+        if len(waiting) < _MAX_WAITING:
+            _QUEUES[memory] = [*waiting, in_background(lambda: _write(memory, vlm, id, frames, waiting[-1:]))]
+        else:
+            log.warning("The VLM is %d recaps behind. Episode %s keeps its plain one.", _MAX_WAITING, id)
 
 
-_QUEUES: WeakKeyDictionary[Memory, Recaps] = WeakKeyDictionary()
+def wait(memory: Memory, seconds: float) -> None:
+    """Wait at most so many seconds for the store's queued recaps."""
+    if (left := futures.wait(_QUEUES.get(memory, ()), seconds).not_done) and seconds:
+        log.warning("%d recaps are still unwritten after %g s. The plain ones stand.", len(left), seconds)
+
+
+def _write(memory: Memory, vlm: ChatModel, id: str, frames: Sequence[bytes], after: _Queue) -> None:
+    futures.wait(after)
+    try:
+        text = _ask(vlm, episode := memory.get(id), frames)
+        if text and memory.get(id).lesson == episode.data["measured"]:  # Unless a person rewrote it.
+            memory.rewrite(id, text)
+    except Exception as error:  # noqa: BLE001 (the VLM may be anyone's)
+        log.warning("Episode %s keeps its plain recap: %s", id, error)

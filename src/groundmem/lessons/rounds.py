@@ -6,7 +6,6 @@ The words of a round are defined only here, so that training and evaluation cann
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,14 +14,15 @@ from msgspec.structs import replace
 from numpy.typing import ArrayLike
 
 from groundmem.errors import LessonError, ObservationError
-from groundmem.frame import Image, Observation, Picture, Vector
+from groundmem.frame import Image, Observation, Picture
 from groundmem.lessons.notebook import FinishedEpisode
 from groundmem.lessons.preamble import Preamble, require_filled
 from groundmem.models.chat import ChatModel, NoReplyError, Part
 from groundmem.records import Record
 from groundmem.robot.selector import describe_keys
 
-EDGE = 100
+EDGE, UNIT = 100, 0.005
+"""Cells run from -EDGE to EDGE along each axis, and lie so many metres apart."""
 
 Cell = tuple[int, int, int]
 
@@ -52,21 +52,9 @@ _NEEDED = ("prompt", "hand", "sighting", "distance")
 TRACE_VERSION = 1
 
 
-@dataclass(frozen=True)
-class Grid:
-    """Cells from -100 to 100 along each axis, around `centre`."""
-
-    centre: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    unit: float = 0.005
-    """Metres from one cell to the next."""
-
-    def cell(self, position: ArrayLike) -> Cell:
-        """The nearest cell to a position in metres."""
-        return clamp(((np.asarray(position) - self.centre) / self.unit).tolist())[0]
-
-    def position(self, cell: Cell) -> Vector:
-        """A cell's position in metres."""
-        return np.asarray(np.add(self.centre, np.multiply(cell, self.unit)))
+def cell_at(position: ArrayLike) -> Cell:
+    """The nearest cell to a position in metres."""
+    return clamp((np.asarray(position) / UNIT).tolist())[0]
 
 
 def clamp(numbers: Sequence[float]) -> tuple[Cell, bool]:
@@ -160,8 +148,8 @@ class VlmPolicy:
     With `images` off, a model that reads only text will do.
     """
 
-    def __init__(self, model: ChatModel, grid: Grid | None = None, *, images: bool = True) -> None:
-        self._model, self._images, self.grid = model, images, grid or Grid()
+    def __init__(self, model: ChatModel, *, images: bool = True) -> None:
+        self._model, self._images = model, images
         self.rounds: list[Round] = []
 
     def reset(self) -> None:
@@ -183,9 +171,9 @@ class VlmPolicy:
         self.observe(observation)
         if not np.isfinite([observation["hand"], observation["sighting"]]).all():
             raise ObservationError("The VLM policy needs a finite hand and sighting.")
-        hand, sighting = (self.grid.cell(observation[key]) for key in ("hand", "sighting"))
+        hand, sighting = (cell_at(observation[key]) for key in ("hand", "sighting"))
         tried = [
-            (one.action or one.hand, round(one.distance / self.grid.unit))
+            (one.action or one.hand, round(one.distance / UNIT))
             for one in self.rounds
             if one.distance is not None
         ]
@@ -193,7 +181,7 @@ class VlmPolicy:
         text = self._ask(observation, prompt)
         reply = read_reply(text)
         self.rounds.append(Round(prompt, text, reply.thought, hand, sighting, reply.action, reply.clamped))
-        goal = observation["hand"] if reply.action is None else self.grid.position(reply.action)
+        goal = observation["hand"] if reply.action is None else np.multiply(reply.action, UNIT)
         return {"actions": np.append(goal, 1.0)[None], "clamped": reply.clamped}
 
     def _ask(self, observation: Observation, prompt: str) -> str:
@@ -210,7 +198,6 @@ class VlmPolicy:
 def finished_episode(
     task: str,
     rounds: Sequence[Round],
-    grid: Grid,
     images: Sequence[bytes],
     preamble: Preamble,
     success: bool,
@@ -227,9 +214,7 @@ def finished_episode(
     }
     named = {f"front-{index}": image for index, image in enumerate(images)}
     frames = [f"front-{index}" for index in (0, _key_round(rounds) + 1, len(rounds))]
-    return FinishedEpisode(
-        _summary(rounds, grid, success), success, "environment", trace, named, frames, outcomes
-    )
+    return FinishedEpisode(_summary(rounds, success), success, "environment", trace, named, frames, outcomes)
 
 
 def _key_round(rounds: Sequence[Round]) -> int:
@@ -239,12 +224,12 @@ def _key_round(rounds: Sequence[Round]) -> int:
     return closest or distances.index(max(distances))
 
 
-def _summary(rounds: Sequence[Round], grid: Grid, success: bool) -> str:
+def _summary(rounds: Sequence[Round], success: bool) -> str:
     """The episode's lesson: how the best round's position differed from the camera's."""
     best = rounds[-1] if success else min(rounds, key=lambda one: one.distance or 0.0)
     cell = best.action or best.hand
     shift = [there - seen for there, seen in zip(cell, best.sighting, strict=True)]
-    verb = "Reached it" if success else f"Came no closer than {round((best.distance or 0) / grid.unit)}"
+    verb = "Reached it" if success else f"Came no closer than {round((best.distance or 0) / UNIT)}"
     return (
         f"The camera put the target at {format_cell(best.sighting)}. {verb} at {format_cell(cell)} in round "
         f"{rounds.index(best) + 1}, which is the camera's position plus {format_cell(shift)}."

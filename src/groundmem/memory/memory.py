@@ -88,7 +88,7 @@ class Memory:
             self.writes = WriteQueue(self.backend, keep_cards, writable=not self.read_only)
             """For writes that should not keep a robot waiting."""
             stack.callback(self.writes.close)
-            self._close = weakref.finalize(self, stack.pop_all().close)
+            self._close = weakref.finalize(self, _close_in, os.getpid(), stack.pop_all())
 
     def close(self) -> None:
         """Finish the writes that wait, and let go of the store. Closing twice does no harm."""
@@ -546,6 +546,12 @@ class Memory:
         if self.read_only:
             why = "is a frozen buffer" if self.frozen else "was opened read-only"
             raise StoreError(f"{self.backend.name} {why}, so it cannot be changed.")
+
+
+def _close_in(pid: int, parts: ExitStack) -> None:
+    """A forked child would close its parent's connections, and delete a scratch store."""
+    if os.getpid() == pid:
+        parts.close()
 
 
 def _id(id: object) -> str:

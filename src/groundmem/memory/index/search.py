@@ -83,7 +83,7 @@ class StateSearch:
         if found is None:
             passing = self._filter.passes(slice(None), self.having).nonzero()[0]
             found = passing, self._measure(passing)
-        return closest(*found, count)
+        return closest(found[0], found[1], count)
 
     def distances(self, rows: Rows) -> Floats:
         """Of any rows. One without such a state is infinitely far."""

@@ -27,8 +27,6 @@ _FIRST_BATCH, _LAST_BATCH = 24, 512
 
 log = logging.getLogger("groundmem")
 
-ENCODED_IN_A_SEARCH = 5000
-"""The most new texts that a search encodes before it answers, which takes some twenty seconds."""
 _STORED = np.dtype("<f2")
 _NOTICEABLE = 500
 _PAGE = 1000
@@ -107,24 +105,17 @@ class Meanings:
     def _catch_up(self, encoder: MiniLM) -> None:
         with self._backend.reading() as session:
             self._load(session)
-            rows = session.query(
-                "SELECT digest, seq FROM unencoded WHERE seq > ? ORDER BY seq DESC LIMIT ?",
-                *(self._newest - _LOOK_BACK, ENCODED_IN_A_SEARCH),
-            )
-        digests = [digest for digest, _ in rows if digest not in self._seen]
-        if not digests:
-            return
-        if len(rows) == ENCODED_IN_A_SEARCH:
-            log.warning("Older texts are found by their words only, until you run `groundmem memory encode`.")
-        elif len(digests) >= _NOTICEABLE and not self._writable:
-            log.warning("Encoding %d texts. `groundmem memory encode` would save them.", len(digests))
-        encoded = self._encode(encoder, digests)
-        self._append(encoded)
-        self._seen.update(digests)
-        self._newest = max(self._newest, rows[0][1])
-        if self._writable:
-            with suppress(StoreError), self._backend.writing(self._backend.patience) as session:
-                words.save_meanings(session, digests, encoded)
+            rows = session.query("SELECT digest, seq FROM unencoded WHERE seq > ?", self._newest - _LOOK_BACK)
+        waiting = [digest for digest, _ in rows if digest not in self._seen]
+        if len(waiting) >= _NOTICEABLE:
+            log.warning("Encoding up to %d texts. `groundmem memory encode` does so once.", len(waiting))
+        for digests in (waiting[start : start + _PAGE] for start in range(0, len(waiting), _PAGE)):
+            self._append(encoded := self._encode(encoder, digests))
+            self._seen.update(digests)
+            if self._writable:
+                with suppress(StoreError), self._backend.writing(self._backend.patience) as session:
+                    words.save_meanings(session, digests, encoded)
+        self._newest = max([self._newest, *(seq for _, seq in rows)])
 
     def _load(self, session: Session) -> None:
         later = "SELECT seq, digest, code FROM meanings WHERE seq > ? ORDER BY seq LIMIT 20000"

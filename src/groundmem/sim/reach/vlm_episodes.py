@@ -39,9 +39,7 @@ def play(
     if notebook is not None and not notebook.memory.read_only:
         for turn in turns.values():
             task, shown = turn.tags["task"], turn.experience.preamble
-            told = finished_episode(
-                task, turn.rounds, policy.grid, turn.images, shown, turn.success, outcomes
-            )
+            told = finished_episode(task, turn.rounds, turn.images, shown, turn.success, outcomes)
             notebook.write(turn.experience, told, turn.tags)
             notebook.score(turn.experience, told.success)
     return turns
