@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import groundmem as gm
-from groundmem.progress import Progress
+from groundmem.progress import Progress, tracker
 from groundmem.verifiers.place import PlaceVerifier
 from groundmem.workers import in_background
 from tests.stage import Stage, robot
@@ -75,7 +75,9 @@ def test_the_arm_is_held_and_no_time_out_runs_until_the_verdicts_own_in_real_sec
     assert (agent.stuck, len(slow.asked)) == (True, 1)
 
 
-def test_an_agent_that_waits_spends_no_step_on_holding_until_the_plan_is_done():
+def test_an_agent_that_waits_spends_no_step_on_holding_until_the_plan_is_done(monkeypatch):
+    monkeypatch.setattr(tracker, "MAX_WAIT", 0.001)  # That limit is for a real arm.
+
     class Late:
         def judge(self, attempt):
             return in_background(lambda: time.sleep(0.05) or YES)

@@ -420,7 +420,7 @@ class Agent:
             return []
         episode = self._current()
         if not episode.finished:
-            return episode.note(episode.progress.wait(lock=self.lock))
+            return episode.note(episode.progress.wait(self._waits, self.lock))
         episode.judged.result()
         return []
 

@@ -40,7 +40,7 @@ _BACKLOG_IMAGES = 24
 _JUST_BEGUN = 1.5
 """Seconds. A grasp that the episode's end cuts off sooner has not failed."""
 _REPLAY_WAIT = 600.0
-"""Seconds that a replay waits for a verdict. No arm is held meanwhile."""
+"""Seconds that a replay or a simulator waits for a verdict. No arm is held meanwhile."""
 _NO_LOCK = nullcontext()
 
 
