@@ -1,10 +1,12 @@
 """LIBERO-Mem's tasks that repeat a placement, seen as openpi's LIBERO client sees them."""
 
+from contextlib import contextmanager
 from functools import cache
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 import robosuite
 from libero.libero import envs
@@ -40,7 +42,7 @@ TASKS = {
 @cache
 def _simulator(number):
     [problem] = Path(envs.__file__).parents[1].glob(f"bddl_files/libero_mem/KITCHEN_SCENE1_{number}_*")
-    return envs.TASK_MAPPING["libero_kitchen_tabletop_manipulation"](
+    env = envs.TASK_MAPPING["libero_kitchen_tabletop_manipulation"](
         str(problem),
         robots=["Panda"],
         controller_configs=robosuite.load_controller_config(default_controller="OSC_POSE"),
@@ -51,6 +53,24 @@ def _simulator(number):
         hard_reset=False,
         ignore_done=True,
     )
+    env.sim.model.vis.quality.offsamples = 0  # Smooth edges would double the cost of an image.
+    env.sim._render_context_offscreen.update_offscreen_size(SIZE, SIZE)
+    return env
+
+
+@contextmanager
+def _solving_once(sim):
+    """robosuite 1.4 solves the same physics three times in each substep. Once gives the same motion."""
+    model, data, prepared = sim.model._model, sim.data._data, set()
+
+    def prepare():
+        if data.time not in prepared:
+            prepared.add(data.time)
+            mujoco.mj_step1(model, data)
+
+    sim.forward, sim.step = prepare, lambda: mujoco.mj_step2(model, data)
+    yield
+    del sim.forward, sim.step
 
 
 class Kitchen:
@@ -64,8 +84,9 @@ class Kitchen:
         env.seed([seed, self.task.number])
         while not self._lay_out():
             pass
-        for _ in range(20):
-            self._state, *_ = env.step([0, 0, 0, 0, 0, 0, OPEN])
+        with _solving_once(env.sim):
+            for _ in range(20):
+                self._state, *_ = env.step([0, 0, 0, 0, 0, 0, OPEN])
         env.reset_subgoal_progress()
         env._overshot = False  # The benchmark's reset leaves it as the last episode did.
         self.start = np.round([self.position(plate)[:2] for plate in PLATES], 4).ravel()
@@ -73,7 +94,8 @@ class Kitchen:
     def step(self, action):
         """As the benchmark's evaluation does. Its check fails an episode that goes on after the count."""
         self._env._check_success(inc=True)
-        self._state, _, self.success, _ = self._env.step(action)
+        with _solving_once(self._env.sim):
+            self._state, _, self.success, _ = self._env.step(action)
         self.steps += 1
         is_lifted = action[6] == SHUT and self.thing[2] > TABLE + 0.04
         self.carrying = is_lifted or (self.carrying and self.width < 0.07)

@@ -1,5 +1,7 @@
 """A scripted stand-in for a policy. It is no VLA: it reads the simulator's poses, and keeps no count."""
 
+from itertools import takewhile
+
 import numpy as np
 from robosuite.utils.transform_utils import quat2axisangle, quat_distance
 
@@ -32,20 +34,23 @@ class StandIn:
 
     def __init__(self, kitchen, seed, faults):
         self._kitchen, self._faults, self._speed = kitchen, faults, np.zeros(3)
-        self._grasps, self._places, self._guesses = np.random.default_rng([seed, kitchen.task.number]).spawn(
-            3
-        )
+        luck = np.random.default_rng([seed, kitchen.task.number])
+        self._grasps, self._places, self._guesses = luck.spawn(3)
         self._grip, self._fingers = np.array(GRIPS[kitchen.task.thing]), OPEN
         self._subgoal = self._move = None
         self.has_stopped = False
         self.attempts = self.failed = 0
+        self.idle = 0
+        """Calls since it has done all that it was told."""
 
     def infer(self, observation):
         subgoal = observation["prompt"].partition(_SUBGOAL)[2]
         if subgoal != self._subgoal:
             moves = {"pick": self._pick, "place": self._place, "": self._guess}
             self._subgoal, self._move = subgoal, moves[subgoal.partition(" ")[0]]()
-        action = self._towards(next(self._move, self._kitchen.hand))
+        goal = next(self._move, None)
+        self.idle = 0 if goal is not None else self.idle + 1
+        action = self._towards(self._kitchen.hand if goal is None else goal)
         return {"actions": np.tile(action, (CHUNK, 1))}
 
     def _guess(self):
@@ -75,7 +80,9 @@ class StandIn:
         held = kitchen.hand - kitchen.thing if self._holds() else self._grip
         if np.linalg.norm((spot + held - kitchen.hand)[:2]) > 0.02:
             yield from self._go(spot + held + _UP, 0.015)
-        yield from self._go(spot + held, 0.007)
+        # To go on steering after it has touched down would lift it again, which the benchmark may count.
+        lowering = self._go(spot + held, 0.007)
+        yield from takewhile(lambda _: kitchen.hand[2] > spot[2] + held[2] + 0.003, lowering)
         yield from self._set_fingers(OPEN)
         yield from self._go(kitchen.hand + _UP, 0.025)
 

@@ -20,6 +20,8 @@ from groundmem.study import Outcome
 
 AFTER = 8
 """Calls that still run once an arm has stopped. The benchmark needs six steps to see that it has not."""
+STALLED = 24
+"""Calls, or 6 s, that the stand-in waits for its next subgoal. Then the episode is scored as it stands."""
 
 
 class Served:
@@ -62,19 +64,19 @@ def run(kitchen, limit, infer, has_stopped, observe=lambda: None):
         rest = rest - 1 if has_stopped() else AFTER
 
 
-def through_proxy(kitchen, limit, url, name, sees):
+def through_proxy(kitchen, limit, server, name, sees):
     """Every step's signals are sent, and the images of each call, which makes four a second."""
 
     def observation():
         return {**kitchen.observation(), "episode_id": name}
 
-    with RemotePolicy(url) as remote:
+    with RemotePolicy(server.url) as remote:
         client = ProxyClient(remote)
         run(
             kitchen,
             limit,
             lambda: client.infer(observation() | (kitchen.pictures() if sees else {})),
-            lambda: client.done or client.stuck,
+            lambda: client.done or client.stuck or server.policy.idle > STALLED,
             lambda: client.observe(observation()),
         )
         client.finish()
@@ -92,6 +94,6 @@ def play(trial):
         server = served(trial.arm, settings["serve"])
         server.policy = policy
         name = f"{trial.task}-{trial.seed}"
-        measures = through_proxy(kitchen, limit, server.url, name, settings["cameras"])
+        measures = through_proxy(kitchen, limit, server, name, settings["cameras"])
     counts = {"counted": kitchen.count, "attempts": policy.attempts, "faults": policy.failed}
     return Outcome(bool(kitchen.success), kitchen.start, {"steps": kitchen.steps, **counts, **measures})
