@@ -2,6 +2,7 @@
 
     python -m benchmarks.evaluate.intervals > benchmarks/results/evaluate-intervals.txt
     python -m benchmarks.evaluate.intervals unseen > benchmarks/results/evaluate-unseen.txt
+    python -m benchmarks.evaluate.intervals crossed > benchmarks/results/evaluate-crossed.txt
 
 The policy is the real rollouts of results/by-name.json, with the judge's real answers, or a made-up judge.
 Each draw takes 300 of them with replacement, and labels the first few of the product's own order.
@@ -9,17 +10,24 @@ Each draw takes 300 of them with replacement, and labels the first few of the pr
 
 import json
 import sys
+from itertools import product
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
+from groundmem.curate import evaluation
 from groundmem.curate.evaluation import Judgement, Rollout, in_order, sample, stratum_of
 from groundmem.study.evaluation import tally
+from groundmem.study.stats import corrected
 from groundmem.study.stats.proportions import Count, wilson
 
 RESULTS = Path(__file__).parents[1] / "results" / "by-name.json"
 DRAWS, EPISODES, LABELS = 1000, 300, (10, 30, 100)
+EDGES = (0.5,), (0.25, 0.75), (0.25, 0.5, 0.75), (0.15, 0.5, 0.85), (0.1, 0.5, 0.9), (0.2, 0.4, 0.6, 0.8)
+TAILS = (0.025, 0.025, 0.025), (0.01, 0.04, 0.025)
+"""The settings among which `crossed` chooses."""
 
 
 def answers(part):
@@ -50,12 +58,23 @@ def noisy(truths, area):
     return rows
 
 
+def real(robots=None):
+    """The real judge, on the rollouts of all robots or of some."""
+    words, examples = answers("words"), answers("examples")
+    kinds = {
+        "real, by words": words,
+        "real, with examples where it has any": words | examples,
+        "real, only the rollouts with examples": examples,
+    }
+    return {
+        name: [answer for (robot, _), answer in found.items() if robots is None or robot in robots]
+        for name, found in kinds.items()
+    }
+
+
 def judges():
-    words, examples, truths = answers("words"), answers("examples"), [True] * 71 + [False] * 55
-    found = {
-        "real, by words": list(words.values()),
-        "real, with examples where it has any": list((words | examples).values()),
-        "real, only the rollouts with examples": list(examples.values()),
+    truths = [True] * 71 + [False] * 55
+    return real() | {
         "made up: AUROC 0.8": noisy(truths, 0.8),
         "made up: AUROC 0.95": noisy(truths, 0.95),
         "made up: never wrong": lenient(truths, 0),
@@ -65,7 +84,6 @@ def judges():
         "AUROC 0.8, reversed": [(truth, not said, 1 - p) for truth, said, p in noisy(truths, 0.8)],
         "passes half, of a policy at 90%": lenient([True] * 90 + [False] * 10, 0.5),
     }
-    return {name: population for name, population in found.items() if population}
 
 
 def random_judge(random):
@@ -135,5 +153,31 @@ def unseen(count=12):
             print(f"{size:8}{number:8}{count:8}{shares.mean():16.1%}{shares.min():7.1%}", flush=True)
 
 
+def against_sixty(population, edges, tails, draws):
+    """The width at 30 labels under these settings, over that of a plain 60."""
+    chances = evaluation.CHANCES[0], *[1.0] * (len(edges) - 1), evaluation.CHANCES[-1]
+    with (
+        mock.patch.multiple(evaluation, EDGES=edges, CHANCES=chances),
+        mock.patch.object(corrected, "_TAILS", np.array(tails)),
+    ):
+        [width] = measure(population, draws, labels=(30,))[1]
+    return width / plain_width(np.mean([truth for truth, _, _ in population]), 60)
+
+
+def crossed(splits=10):
+    """The settings were chosen on the real rollouts. Here one half of the robots chooses for the other."""
+    robots, random = sorted({robot for robot, _ in answers("words")}), np.random.default_rng(0)
+    own, rows = (evaluation.EDGES, corrected._TAILS), []
+    for _ in range(splits):
+        halves = [real(set(some)) for some in np.array_split(random.permutation(robots), 2)]
+        for known, unknown in (halves, halves[::-1]):
+            shown = known["real, with examples where it has any"]
+            best = min(product(EDGES, TAILS), key=lambda settings: against_sixty(shown, *settings, 40))
+            rows.append([[against_sixty(one, *way, 100) for way in (own, best)] for one in unknown.values()])
+    print(f"{'width at 30 labels, over a plain 60':40}{'our settings':>14}{'the other half chooses':>24}")
+    for name, (ours, chosen) in zip(real(), np.mean(rows, axis=0), strict=True):
+        print(f"{name:40}{ours:14.2f}{chosen:24.2f}")
+
+
 if __name__ == "__main__":
-    unseen() if sys.argv[1:] == ["unseen"] else main()
+    {"unseen": unseen, "crossed": crossed}.get(sys.argv[-1], main)()
