@@ -171,3 +171,11 @@ def test_a_review_opens_on_the_first_of_the_order_and_ends_with_the_rates(tmp_pa
         scores = json.loads(process.communicate()[0])
     assert first in page and "data:video/mp4" in page
     assert (scores["arms"]["night"]["sampled"], len(scores["to_label"])) == (1, 1)
+
+
+def test_a_frozen_store_cannot_be_reviewed(cli, tmp_path):
+    write(tmp_path / "night", 1, 1)
+    with gm.Memory(":memory:") as memory:
+        memory.freeze(tmp_path / "evaluation.mem")
+    done = cli("evaluate", "night", "--robot", "robomme", "--review", cwd=tmp_path)
+    assert done.returncode and "cannot be labelled" in done.stderr

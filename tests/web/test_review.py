@@ -14,12 +14,10 @@ from groundmem import curate
 from groundmem.curate.evaluation import KEY, to_label
 from groundmem.episode import EpisodeRecord
 from groundmem.logs import read_log
-from groundmem.web import review
 from tests.logs import writers
 from tests.logs.writers import Recording
 
 KEYS = {"s": True, "f": False, "c": None}
-SERVE = "import sys, groundmem as gm; from groundmem.web import review; review.serve(gm.Memory(sys.argv[1]))"
 FITS = "(root) => root.scrollHeight <= innerHeight && root.scrollWidth <= innerWidth"
 
 
@@ -45,9 +43,10 @@ def store(imported, tmp_path):
 
 @contextmanager
 def reviewing(page, store):
-    with subprocess.Popen([sys.executable, "-c", SERVE, store], stdout=subprocess.PIPE, text=True) as server:
+    command = [sys.executable, "-m", "groundmem", "inspect", store, "--write", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            page.goto(server.stdout.readline().split()[1])
+            page.goto(server.stdout.readline().split()[1].replace("/?", "/review?"))
             yield
         finally:
             server.kill()
@@ -176,5 +175,3 @@ def test_a_read_only_store_is_shown_but_not_labelled(page, serve, store):
     with gm.Memory(store, read_only=True) as memory:
         page.goto(serve(memory) + "review")
         assert page.get_by_role("button", name="Success").is_disabled()
-        with pytest.raises(gm.Error, match="cannot be labelled"):
-            review.serve(memory)

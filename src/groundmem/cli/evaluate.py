@@ -13,6 +13,7 @@ import typer
 
 from groundmem.cli import options
 from groundmem.cli.episodes import JudgeFlags, reporting, with_flags
+from groundmem.cli.inspect import browse
 from groundmem.cli.terminal import Meter, plain, print_lines
 from groundmem.errors import StoreError, without_secrets
 
@@ -45,7 +46,6 @@ def evaluate(
     from groundmem.plans import Plan
     from groundmem.study.evaluation import report, score
     from groundmem.study.sheet import read_labels
-    from groundmem.web.review import serve
 
     if memory == ":memory:":
         raise StoreError("An evaluation keeps its work in a store. Give --memory a file.")
@@ -63,6 +63,8 @@ def evaluate(
 
     notes = sys.stderr if as_json else sys.stdout
     with reporting() as on_error, Memory(memory) as store:
+        if review and store.read_only:
+            raise StoreError("This store is frozen, so its episodes cannot be labelled. Leave out --review.")
         evaluation = Evaluation(store, found, settings, instruction, on_error)
         if given:  # An episode is judged before it gets its label, or the judge's error could not be known.
             judge(evaluation.due(anew=False))
@@ -70,7 +72,7 @@ def evaluate(
         judge(evaluation.due(anew=True))
         if review:
             with redirect_stdout(notes):
-                serve(store, name=without_secrets(memory))
+                browse(store, memory, page="/review")
         scores = score(evaluation.rollouts)
         out.write_text(report(scores, store), encoding="utf-8", errors="replace")
         if as_json:

@@ -9,6 +9,7 @@ import typer
 from groundmem.cli.memory.upkeep import Store, open_memory
 from groundmem.cli.options import Json
 from groundmem.errors import Error, without_secrets
+from groundmem.memory import Memory
 
 
 def inspect(
@@ -23,9 +24,6 @@ def inspect(
 ) -> None:
     """Search and browse episodes, verdicts and decision cards."""
     from groundmem.web.episode import to_rerun
-    from groundmem.web.inspector import Inspector
-    from groundmem.web.review import announce
-    from groundmem.web.server import LocalServer
 
     if out and episode is None:
         raise Error("--out is for an episode's Rerun export. Name the episode with --episode ID.")
@@ -36,11 +34,17 @@ def inspect(
             out = out or Path("episode.rrd")
             out.write_bytes(to_rerun(memory, episode))
             print(json.dumps({"recording": str(out)}) if as_json else f"Open it with: rerun {out}")
-            return
-        name = without_secrets(store) if "://" in store else Path(store).name
-        server = LocalServer(Inspector(memory, name).app, port)
-        if as_json:
-            print(json.dumps({"url": server.url}), flush=True)
         else:
-            announce(server.url)
-        server.serve_forever()
+            browse(memory, store, port, as_json=as_json)
+
+
+def browse(memory: Memory, store: str, port: int = 0, page: str = "/", as_json: bool = False) -> None:
+    """Print the address of one of the inspector's pages, and serve them until Ctrl-C."""
+    from groundmem.web.inspector import Inspector
+    from groundmem.web.server import LocalServer
+
+    name = without_secrets(store) if "://" in store else Path(store).name
+    server = LocalServer(Inspector(memory, name).app, port)
+    url = server.url.replace("/?", f"{page}?")
+    print(json.dumps({"url": url}) if as_json else f"Open {url} (Ctrl-C stops)", flush=True)
+    server.serve_forever()

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from groundmem.frame import Vector
+from groundmem.memory.index.columns import Rows
 from groundmem.memory.index.search import closest, squared_distances
 
 NEIGHBOURS = 256
@@ -34,7 +34,7 @@ class Choice(NamedTuple):
 
     ratings: Vector
     """The return that it is expected to add."""
-    rows: NDArray[np.intp]
+    rows: Rows
     """Nearest first."""
     similarities: Vector
 

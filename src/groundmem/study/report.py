@@ -3,9 +3,10 @@
 import base64
 import io
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from itertools import cycle
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from groundmem.study.analysis import VERDICTS, Analysis, Finding
 from groundmem.study.design import Study
 from groundmem.study.pages import render
 from groundmem.study.registration import Revision
-from groundmem.study.stats.diagnostics import Estimate, by_arm, estimate
+from groundmem.study.stats.diagnostics import by_arm, estimate
 from groundmem.study.trial import Result
 
 require("matplotlib", "study")
@@ -48,20 +49,21 @@ _ARM_COLOURS = ["#8793a3", "#e08a1e", "#2563b8", "#17945a", "#b5499b", "#bd3a2b"
 _VERDICT_COLOURS = {"supported": "#17794a", "refuted": "#bd3a2b", "reversed": "#bd3a2b", "exploratory": _GREY}
 
 Colours = Mapping[str, str]
+Curves = dict[str, dict[float, list[float]]]
+"""By arm and by place on the horizontal axis, each trial's success there."""
 
 
 def report(study: Study, results: Sequence[Result], analysis: Analysis, revisions: Sequence[Revision]) -> str:
     """The text of the study's HTML report."""
     colour = dict(zip(study.arms, cycle(_ARM_COLOURS)))
     contrasts = [f for f in analysis.findings if f.comparison and f.comparison.measure == "success"]
-    counted = _with_repetitions(study, results)
-    runs = [result for result in results if result.curve]
+    counted, runs = _by_repetitions(study, results), _by_episode(results)
     probed = analysis.measures.get("probe", {})
     figures = {
         "differences": contrasts and _figure(0.8 + 0.36 * len(contrasts), _plot_differences, contrasts),
         "rates": _figure(3, _plot_rates, analysis, colour),
-        "repetitions": counted and _figure(3.3, _plot_repetitions, counted, colour),
-        "learning": runs and _figure(3.3, _plot_learning, runs, colour),
+        "repetitions": counted and _figure(3.3, _plot_curves, counted, colour, "repetitions"),
+        "learning": runs and _figure(3.3, _plot_curves, runs, colour, "episodes into the run"),
         "probe": probed and _figure(1.1 + 0.5 * len(probed), _plot_probe, results, colour),
     }
     return render(
@@ -76,15 +78,26 @@ def report(study: Study, results: Sequence[Result], analysis: Analysis, revision
     )
 
 
-def _with_repetitions(study: Study, results: Sequence[Result]) -> list[Result]:
-    """The results whose repetition count is known: from a measure of that seed, or from the task."""
+def _by_repetitions(study: Study, results: Sequence[Result]) -> Curves:
+    """Of the results whose repetition count is known: from a measure of that seed, or from the task."""
     measured = {(r.task, r.seed): r.measures["repetitions"] for r in results if "repetitions" in r.measures}
-    counts = [measured.get((r.task, r.seed), study.tasks[r.task].get("repetitions")) for r in results]
-    return [
-        replace(result, measures={"repetitions": count})
-        for result, count in zip(results, counts, strict=True)
-        if isinstance(count, int | float)
-    ]
+    curves: Curves = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        count = measured.get((result.task, result.seed), study.tasks[result.task].get("repetitions"))
+        if isinstance(count, int | float):
+            curves[result.arm][count].append(result.success)
+    return curves
+
+
+def _by_episode(results: Sequence[Result]) -> Curves:
+    """Each run gives one value for a block of episodes, since its episodes are not independent."""
+    longest = max((len(result.curve) for result in results), default=0)
+    block = max(1, longest // 15)
+    curves: Curves = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        for at in range(0, len(result.curve), block):
+            curves[result.arm][min(at + block, longest)].append(fmean(result.curve[at : at + block]))
+    return curves
 
 
 def _figure(inches: float, draw: Callable[..., None], *data: Any) -> str:
@@ -132,30 +145,16 @@ def _plot_rates(axes: Axes, analysis: Analysis, colour: Colours) -> None:
     _success_axis(axes)
 
 
-def _plot_repetitions(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
-    """Draw each arm's success rate against the measure `repetitions`."""
-    counts = sorted({result.measures["repetitions"] for result in results})
-    for arm in dict.fromkeys(result.arm for result in results):
-        groups = {
-            n: [r.success for r in results if (r.arm, r.measures["repetitions"]) == (arm, n)] for n in counts
-        }
-        _line(axes, {n: estimate(group) for n, group in groups.items() if group}, arm, colour, "o")
-    axes.set(title="Success by repetition count", xlabel="repetitions")
-    _success_axis(axes)
-
-
-def _plot_learning(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
-    """Draw each arm's learning curve. The band is an interval over runs, not over episodes."""
-    longest = max(len(result.curve) for result in results)
-    block = max(1, longest // 15)
-    for arm in dict.fromkeys(result.arm for result in results):
-        curves = [result.curve for result in results if result.arm == arm]
-        points: dict[float, Estimate] = {
-            min(at + block, longest): estimate([np.mean(c[at : at + block]) for c in curves if len(c) > at])
-            for at in range(0, max(map(len, curves)), block)
-        }
-        _line(axes, points, arm, colour, "")
-    axes.set(title="Learning curves, with intervals over runs", xlabel="episodes into the run")
+def _plot_curves(axes: Axes, curves: Curves, colour: Colours, along: str) -> None:
+    """Draw each arm's success rate as a line, with a band for its interval."""
+    for arm, points in curves.items():
+        places = sorted(points)
+        found = [estimate(points[place]) for place in places]
+        low, high = np.transpose([one.interval for one in found])
+        axes.plot(places, [one.mean for one in found], "o-", color=colour[arm], label=_short(arm))
+        axes.fill_between(places, low, high, color=colour[arm], alpha=0.13, linewidth=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set(title=f"Success by {along}", xlabel=along)
     _success_axis(axes)
 
 
@@ -169,14 +168,6 @@ def _plot_probe(axes: Axes, results: Sequence[Result], colour: Colours) -> None:
         axes.errorbar(found.mean, row, xerr=found.spread, fmt="o", color=_INK, capsize=4)
     _rows(axes, list(arms))
     axes.set(title="Probe: every trial, and each arm's mean ± standard deviation", xlabel="probe")
-
-
-def _line(axes: Axes, points: Mapping[float, Estimate], arm: str, colour: Colours, marker: str) -> None:
-    means = [found.mean for found in points.values()]
-    low, high = np.transpose([found.interval for found in points.values()])
-    axes.plot(list(points), means, marker=marker, color=colour[arm], linewidth=2, label=_short(arm))
-    axes.fill_between(list(points), low, high, color=colour[arm], alpha=0.13, linewidth=0)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
 def _rows(axes: Axes, labels: Sequence[str]) -> None:

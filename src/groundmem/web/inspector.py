@@ -158,7 +158,7 @@ class Inspector:
             "episode": episode,
             "attempts": {attempt.number: attempt for attempt in attempts},
             "shots": shots(memory, id),
-            "drawing": timeline,
+            "timeline": timeline,
             "cards": [cards.describe(memory, one) for one in decisions[first : first + CARDS_A_PAGE]],
             "first_card": first + 1,
             "card_count": len(decisions),

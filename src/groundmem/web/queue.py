@@ -12,7 +12,7 @@ from groundmem.errors import StoreError
 from groundmem.images import decode_image
 from groundmem.memory import Entry, Memory
 from groundmem.web.episode import shots
-from groundmem.web.timeline import Timeline
+from groundmem.web.timeline import seconds
 
 MAX_EPISODES = 2000
 """Without an evaluation, the queue has so many of the latest episodes."""
@@ -51,7 +51,7 @@ class Queue:
         record = EpisodeRecord.from_trace(self._memory.trace(entry.id), entry.id)
         clip = self._clip(entry.id, record)
         video = clip and f"data:video/mp4;base64,{b64encode(clip).decode()}"
-        return values | {"episode": record, "seconds": Timeline(record).seconds, "video": video}
+        return values | {"episode": record, "seconds": seconds(record), "video": video}
 
     def name(self, entry: Entry) -> str:
         """The recording's. A live episode has none."""
