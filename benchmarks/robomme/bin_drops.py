@@ -68,7 +68,7 @@ def record(figures):
 def ask(folder, url):
     drops, start = bin_drops(folder).examples, time.perf_counter()
     judge = VlmVerifier(Chat(url, max_tokens=30))
-    said = [judge.ask(drop.clip)[0] for drop in drops]
+    said = [judge.ask(drop)[0] for drop in drops]
     seconds = round((time.perf_counter() - start) / len(drops), 2)
     record({"vlm": confusion(drops, said)["place in a container"], "vlm, seconds a verdict": seconds})
 
@@ -84,7 +84,7 @@ def measure(folder):
         "learned": learned_verdicts(head, drops, rows),
         "learned, at 0.5": ["achieved" if belief >= 0.5 else "failed" for belief in head.belief(rows)],
     }
-    seconds = {"learned": cpu_seconds(lambda: head.belief(features([train.examples[0].clip], encoder)))}
+    seconds = {"learned": cpu_seconds(lambda: head.belief(features([train.examples[0]], encoder)))}
     heights = {
         name: np.percentile([d.signals[2] for d in drops if d.achieved == good], [0, 50, 100])
         .round(3)

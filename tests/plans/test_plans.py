@@ -122,7 +122,7 @@ def test_wordings_as_people_type_them(instruction, count, last_grasp, target):
     ],
 )
 def test_what_is_unclear_is_never_guessed(instruction):
-    with pytest.raises(gm.Error, match=r"Plan\.repeat|limit"):
+    with pytest.raises(gm.Error, match=r"Write the plan|limit"):
         gm.parse_instruction(instruction)
 
 

@@ -118,7 +118,7 @@ def evaluate(
     if vlm:
         judge = VlmVerifier(Chat(vlm, vlm_model))
         asked = Meter(len(examples), "events").each(examples)
-        tables["vlm"] = confusion(examples, [judge.ask(example.clip)[0] for example in asked])
+        tables["vlm"] = confusion(examples, [judge.ask(example)[0] for example in asked])
     _print(tables, as_json)
 
 

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from groundmem.frame import Frame, Image
+from groundmem.frame import Frame
+from groundmem.images import encode_image
 from groundmem.number_words import ORDINALS
 from groundmem.plans.kinds import KINDS, PLACE, Kind
 from groundmem.plans.plan import Subgoal
+from groundmem.records import Record
 from groundmem.robot import Robot
 from groundmem.verifiers.base import Attempt, Verdict
 
@@ -29,17 +30,22 @@ _LATE = 2.0
 """Delays after which a frame is too unlike those of training."""
 
 
-@dataclass(frozen=True)
-class Clip:
+class Clip(Record, frozen=True):
     """The images and signals from before and after an attempt, and the question about it."""
 
     kind: str
     query: str
     """The subgoal without its repetition, which no image can show."""
     irreversible: bool
-    images: Sequence[Image]
-    """Front and wrist before, then front and wrist after. A single camera's image stands for both."""
-    signals: Sequence[float]
+    images: tuple[bytes, ...]
+    """As JPEG: front and wrist before, then front and wrist after. A single camera's stands for both."""
+    signals: tuple[float, ...]
+
+    @property
+    def topic(self) -> str:
+        """What it is about. A head that saw a few tasks in one cell can say nothing of others."""
+        cameras = "one camera" if self.images[0] == self.images[1] else "two cameras"
+        return f"the {self.kind} {self.query!r} with {cameras}"
 
 
 def cameras_of(robot: Robot, frames: Sequence[Frame]) -> list[str]:
@@ -102,14 +108,14 @@ def clip(subgoal: Subgoal, before: Frame, after: Frame, cameras: Sequence[str] =
         subgoal.kind,
         _REPETITION.sub("", subgoal.text),
         irreversible,
-        [frame.pictures[cameras[end]].rgb for frame in (before, after) for end in (0, -1)],
-        [float(n) for n in (*first, *last, *change, *travel, *flags, after.time - before.time)],
+        tuple(encode_image(frame.pictures[cameras[end]].rgb) for frame in (before, after) for end in (0, -1)),
+        tuple(map(float, (*first, *last, *change, *travel, *flags, after.time - before.time))),
     )
 
 
 def goal_clip(subgoal: Subgoal, first: Frame, last: Frame, cameras: Sequence[str]) -> Clip:
     """A whole episode's clip. It has no signals, which a video lacks, and no retry follows it."""
-    return Clip(GOAL, in_full(subgoal), False, clip(subgoal, first, last, cameras).images, [0.0] * SIGNALS)
+    return Clip(GOAL, in_full(subgoal), False, clip(subgoal, first, last, cameras).images, (0.0,) * SIGNALS)
 
 
 def in_full(subgoal: Subgoal) -> str:

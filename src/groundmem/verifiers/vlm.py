@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 
 from groundmem.episode import Answer
-from groundmem.frame import Image, filmed
-from groundmem.models.chat import ChatError, ChatModel
+from groundmem.frame import filmed
+from groundmem.models.chat import ChatError, ChatModel, Part
 from groundmem.perception.grips import has_just_paused
 from groundmem.plans.kinds import KINDS, PLACE
 from groundmem.verifiers.base import Attempt, Verdict
@@ -61,9 +61,9 @@ class VlmVerifier:
         return self._ask(cut.query, cut.images[:2], cut.images[2:])
 
     def _ask(
-        self, text: str, before: Sequence[Image], after: Sequence[Image], overview: Sequence[Image] = ()
+        self, text: str, before: Sequence[Part], after: Sequence[Part], overview: Sequence[Part] = ()
     ) -> tuple[Answer, str]:
-        parts: list[str | Image] = ["The whole episode so far, in order:", *overview] if overview else []
+        parts: list[Part] = ["The whole episode so far, in order:", *overview] if overview else []
         parts += ["A robot's cameras, before this step:", *before, "And after:", *after]
         said = self.model.ask([*parts, _QUESTION.format(text)])
         return _outcome(said), said

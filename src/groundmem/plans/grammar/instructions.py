@@ -17,10 +17,7 @@ from groundmem.reference import FORMS
 
 MAX_LENGTH = 1000
 
-_HOW_TO_WRITE = (
-    "Write the plan instead: Plan.repeat(task, [Subgoal('grasp', 'pick up the {ordinal} cup'), "
-    "Subgoal('place', 'put it on the tray', target='tray')], times=2), or the same in a plan file."
-)
+_HOW_TO_WRITE = 'Write the plan instead. For a file to edit: groundmem plan "put X in Y" --out plan.toml'
 _WATCH = re.compile(
     r"^watch the (?:video|demonstration|demo)(?: carefully)?(?:,? and then|, then|,? and|\.) "
 )

@@ -2,31 +2,25 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from groundmem.episode import Answer
-from groundmem.images import decode_image, encode_image
 from groundmem.records import Record, check_version, convert, staged
 from groundmem.verifiers.before_after import SIGNALS, Clip
 from groundmem.verifiers.learned.head import VerifierError, Weights
-from groundmem.verifiers.learned.verifier import DualEncoder, features, topic
+from groundmem.verifiers.learned.verifier import DualEncoder, features
 
 VERSION = 1
 SUFFIX = ".events"
 
 
-class Example(Record, frozen=True):
+class Example(Clip, frozen=True):
     """A clip, and whether its attempt was achieved."""
 
-    kind: str
-    query: str
-    irreversible: bool
-    images: tuple[bytes, bytes, bytes, bytes]
-    signals: tuple[float, ...]
     achieved: bool
     """The label, from a simulator's physical predicates, a demonstration or a person."""
     verdict: Answer
@@ -34,27 +28,13 @@ class Example(Record, frozen=True):
     dropped: bool = False
 
     def __post_init__(self) -> None:
-        if len(self.signals) != SIGNALS or not np.isfinite(self.signals).all():
-            raise ValueError(f"an event has {SIGNALS} finite signals")
+        if len(self.images) != 4 or len(self.signals) != SIGNALS or not np.isfinite(self.signals).all():
+            raise ValueError(f"an event has four images and {SIGNALS} finite signals")
 
     @classmethod
     def of(cls, cut: Clip, achieved: bool, verdict: Answer, dropped: bool = False) -> "Example":
-        """A clip with its labels, and its images as JPEG."""
-        front, wrist, later_front, later_wrist = map(encode_image, cut.images)
-        images = front, wrist, later_front, later_wrist
-        return cls(
-            cut.kind, cut.query, cut.irreversible, images, tuple(cut.signals), achieved, verdict, dropped
-        )
-
-    @property
-    def clip(self) -> Clip:
-        """With its images decoded."""
-        return Clip(self.kind, self.query, self.irreversible, [*map(decode_image, self.images)], self.signals)
-
-    @property
-    def topic(self) -> str:
-        """What it is about."""
-        return topic(self.kind, self.query, 1 if self.images[0] == self.images[1] else 2)
+        """A clip with its labels."""
+        return cls(**msgspec.structs.asdict(cut), achieved=achieved, verdict=verdict, dropped=dropped)
 
 
 class EpisodeExamples(Record, frozen=True):
@@ -66,12 +46,6 @@ class EpisodeExamples(Record, frozen=True):
     delay: float
     examples: tuple[Example, ...]
     version: int = VERSION
-
-    def features(self, encoder: DualEncoder) -> Weights:
-        """A row an example. An image that several of them share is encoded once."""
-        decoded = {jpeg: decode_image(jpeg) for example in self.examples for jpeg in example.images}
-        clips = [replace(e.clip, images=[decoded[jpeg] for jpeg in e.images]) for e in self.examples]
-        return features(clips, encoder)
 
     def save(self, path: Path) -> None:
         """Write the file whole or not at all."""
@@ -123,14 +97,16 @@ class Events:
         """A row an example. With a folder, each episode's are computed once."""
         rows = []
         for episode in self.episodes:
-            rows.append(_cached(episode, encoder, self.folder) if self.folder else episode.features(encoder))
+            rows.append(_features(episode, encoder, self.folder))
             watch()
         return np.concatenate(rows)
 
 
-def _cached(episode: EpisodeExamples, encoder: DualEncoder, folder: Path) -> Weights:
+def _features(episode: EpisodeExamples, encoder: DualEncoder, folder: Path | None) -> Weights:
+    if folder is None:
+        return features(episode.examples, encoder)
     file = folder / "features" / hashlib.sha256(msgspec.msgpack.encode((encoder.name, episode))).hexdigest()
     if not file.exists():
         with staged(file) as draft:
-            episode.features(encoder).astype("<f4").tofile(draft)
+            features(episode.examples, encoder).astype("<f4").tofile(draft)
     return np.fromfile(file, "<f4").reshape(len(episode.examples), -1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from groundmem.episode import Answer
 from groundmem.frame import Frame
+from groundmem.images import decode_image
 from groundmem.models.encoder import Encoder
 from groundmem.models.siglip import Siglip
 from groundmem.plans.kinds import KINDS, PLACE
@@ -53,10 +54,9 @@ class LearnedVerifier:
             return frames
         cameras = cameras_of(attempt.robot, frames)
         cut = (goal_clip if attempt.goal_check else clip)(attempt.subgoal, *frames, cameras)
-        asked = topic(cut.kind, cut.query, len(cameras))
         simulated = len(cameras) == 2 and cut.kind != GOAL and KINDS.get(cut.kind, PLACE).opens != "start"
-        if not (asked in self.head.topics if self.head.topics else simulated):
-            return Verdict("unknown", f"the learned verifier was not trained on {asked}")
+        if not (cut.topic in self.head.topics if self.head.topics else simulated):
+            return Verdict("unknown", f"the learned verifier was not trained on {cut.topic}")
         return in_background(lambda: self._verdict(cut, frames, attempt.robot.rules))
 
     def _verdict(self, cut: Clip, frames: Sequence[Frame], rules: Rules) -> Verdict:
@@ -66,11 +66,6 @@ class LearnedVerifier:
         if self.head.tentative and not (cut.irreversible and outcome == "achieved"):
             outcome = "unknown"
         return Verdict(outcome, reason, frames, probability=float(np.clip(belief, 1 - trust, trust)))
-
-
-def topic(kind: str, query: str, cameras: int) -> str:
-    """What a clip is about. A head that saw a few tasks in one cell can say nothing of others."""
-    return f"the {kind} {query!r} with {'one camera' if cameras == 1 else 'two cameras'}"
 
 
 def answer(belief: float, irreversible: bool, rules: Rules) -> Answer:
@@ -83,9 +78,9 @@ def answer(belief: float, irreversible: bool, rules: Rules) -> Answer:
 
 def features(clips: Sequence[Clip], encoder: DualEncoder) -> Weights:
     """A row a clip: both views after, their change, the query, it times the views, and the signals."""
-    images = {id(image): image for cut in clips for image in cut.images}  # Clips may share images.
-    rows = dict(zip(images, encoder.encode([*images.values()]), strict=True))
-    views = np.array([rows[id(image)] for cut in clips for image in cut.images]).reshape(len(clips), 2, 2, -1)
+    images = dict.fromkeys(image for cut in clips for image in cut.images)  # Clips may share images.
+    rows = dict(zip(images, encoder.encode([*map(decode_image, images)]), strict=True))
+    views = np.array([rows[image] for cut in clips for image in cut.images]).reshape(len(clips), 2, 2, -1)
     before, after = views[:, 0], views[:, 1]
     query = np.stack([encoder.encode_text(cut.query) for cut in clips])
     parts = after, after - before, query, query * after.mean(axis=1), np.array([cut.signals for cut in clips])
