@@ -173,11 +173,13 @@ def test_a_person_confirms_what_nothing_can_judge():
     assert agent.done
 
 
-def test_a_vlm_is_asked_at_each_pause_until_it_says_yes(server):
+@pytest.mark.parametrize("kind", ["other", "wipe"])
+def test_a_vlm_is_asked_at_each_pause_until_it_says_yes(server, kind):
     server.script, stage = ["No.", "Yes."], Stage()
     stage.wait(20).move((40, 150), 0).wait(30).move((180, 150), 0).wait(30)
-    agent = gm.Agent(None, robot(), verify=gm.backed_by(gm.VlmVerifier(gm.Chat(server.url))))
-    agent.reset("wipe the table")
+    vlm = gm.VlmVerifier(gm.Chat(server.url))
+    agent = gm.Agent(None, robot(), verify=gm.backed_by(vlm) if kind == "other" else {kind: vlm})
+    agent.reset(gm.Plan("wipe the table", (gm.Subgoal(kind, "wipe the table", object="table"),)))
     for step in stage.steps:
         agent.observe(step)
         agent.wait()

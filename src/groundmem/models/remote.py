@@ -27,15 +27,11 @@ def describe(url: str) -> str:
 class RemotePolicy:
     """A server that speaks openpi's protocol, as a policy. After a failure, the next call connects anew.
 
-    Args:
-        timeout: seconds to wait for a reply, or None for as long as it takes.
-        resets: the server expects `{"reset": true}` before each episode, as RoboMME's do. openpi's does not.
+    `timeout` is the seconds to wait for a reply, or None for as long as it takes.
     """
 
-    def __init__(
-        self, url: str, *, api_key: str | None = None, timeout: float | None = 600, resets: bool = False
-    ) -> None:
-        self._url, self._api_key, self._timeout, self._resets = url, api_key, timeout, resets
+    def __init__(self, url: str, *, api_key: str | None = None, timeout: float | None = 600) -> None:
+        self._url, self._api_key, self._timeout = url, api_key, timeout
         self._name = describe(url)
         self._socket: ClientConnection | None = None
         self.metadata: dict[str, Any] = {}
@@ -45,11 +41,6 @@ class RemotePolicy:
     def infer(self, observation: Observation) -> dict[str, Any]:
         """The server's reply. The first call connects."""
         return self._exchange(self._socket or self._connect(), wire.pack(observation), self._timeout)
-
-    def reset(self) -> None:
-        """Tell the server that an episode begins, if it takes such messages."""
-        if self._resets:
-            self.infer({"reset": True})
 
     def close(self) -> None:
         """Hang up. The next call connects again."""

@@ -54,8 +54,9 @@ class Judge:
         own = kind.name in self._replaced and not isinstance(self._verifiers[kind.name], Cascade)
         return bool(kind.goal) and not own and (sees or GOAL_CHECK in self._own)
 
-    def ask(self, attempt: Attempt, kind: Kind) -> Pending[Verdict]:
+    def ask(self, attempt: Attempt) -> Pending[Verdict]:
         """The verdict on an attempt so far."""
+        kind = attempt.kind
         if attempt.id != self._attempt:
             self._attempt, self._last_words, self._last_looks = attempt.id, {}, {}
         verifier = self._verifiers[GOAL_CHECK if attempt.goal_check else kind.name]

@@ -471,8 +471,9 @@ class Progress:
                 cut_off=True,
                 overview=tuple(state.overview),
                 goal_check=True,
+                kind=kind,
             )
-            verdict = yield from self._judge.ask(asked, kind)
+            verdict = yield from self._judge.ask(asked)
             if verdict.outcome == "achieved" and not countable:
                 verdict = Verdict("unknown", f"{verdict.reason}, but one look cannot count", verdict.evidence)
             is_next = pointer.index == index or pointer.index == index - 1 == self.plan.carrying(index)
@@ -509,8 +510,9 @@ class Progress:
                 approach,
                 last=self.pointer.index == len(self.plan) - 1,
                 overview=tuple(self.state.overview),
+                kind=self.plan.kind(subgoal),
             )
-            return self._judge.ask(asked, self.plan.kind(subgoal))
+            return self._judge.ask(asked)
 
         waits = self._judge.waits
         index, verdict = yield from judge_in_any_order(self.plan, self.pointer, ask)

@@ -12,6 +12,7 @@ from groundmem.frame import Frame, Mark
 from groundmem.migrations import CERTAIN
 from groundmem.perception.scene import Scene
 from groundmem.plans import Subgoal
+from groundmem.plans.kinds import OTHER, Kind
 from groundmem.robot import Robot
 from groundmem.robot.target import Colour
 
@@ -52,6 +53,8 @@ class Attempt:
     """A few frames that are spread over the whole episode so far."""
     goal_check: bool = False
     """The episode ended with this subgoal open. `after` spans the time since the last was done."""
+    kind: Kind = OTHER
+    """The subgoal's, as its plan treats it."""
 
     @property
     def frames(self) -> tuple[Frame, ...]:

@@ -78,7 +78,7 @@ def ends(kind: Kind, frames: Sequence[Frame], delay: float, robot: Robot) -> tup
 
 def ends_of(attempt: Attempt, delay: float) -> tuple[Frame, Frame] | Verdict:
     """The frames before and after an attempt that a model is shown, or else an `unknown` that says why."""
-    kind, robot = _kind(attempt.subgoal), attempt.robot
+    kind, robot = attempt.kind, attempt.robot
     if attempt.goal_check or kind.opens == "start":
         frames = filmed_by_all(robot, (*attempt.overview[: attempt.goal_check], *attempt.after))
         cameras = cameras_of(robot, frames)
@@ -91,10 +91,6 @@ def ends_of(attempt: Attempt, delay: float) -> tuple[Frame, Frame] | Verdict:
     return found or Verdict("unknown", f"there are no images {delay:g} s apart", ask_again=soon)
 
 
-def _kind(subgoal: Subgoal) -> Kind:
-    return KINDS.get(subgoal.kind, PLACE)
-
-
 def clip(subgoal: Subgoal, before: Frame, after: Frame, cameras: Sequence[str] = CAMERAS) -> Clip:
     """What a model is given of an attempt: both cameras' images before and after, and its signals."""
     first, last = (
@@ -103,7 +99,8 @@ def clip(subgoal: Subgoal, before: Frame, after: Frame, cameras: Sequence[str] =
     )
     change, irreversible = last - first, subgoal.recoverable is False
     travel = np.hypot(*change[:2]), np.linalg.norm(change[:3])
-    flags = _kind(subgoal).opens == "close", _kind(subgoal).opens == "release", irreversible
+    opens = KINDS.get(subgoal.kind, PLACE).opens
+    flags = opens == "close", opens == "release", irreversible
     return Clip(
         subgoal.kind,
         _REPETITION.sub("", subgoal.text),

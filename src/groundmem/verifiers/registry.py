@@ -69,7 +69,7 @@ def combined(attempt: Attempt, heard: Heard) -> Verdict:
     verdict = replace(first, reason=reason)
     if knowing:
         outcome = answer_for(_probability(_votes(heard)))
-        if outcome == "failed" and _opens(attempt) == "start" and not attempt.goal_check:
+        if outcome == "failed" and attempt.kind.opens == "start" and not attempt.goal_check:
             outcome = "unknown"  # Until the end, a no means "not yet".
         probability = _probability(sum(_log_odds(v.probability) for v in verdicts))
         unchecked = first.unchecked or knowing[-1].unchecked
@@ -97,7 +97,7 @@ def combined(attempt: Attempt, heard: Heard) -> Verdict:
 
 def _is_too_early(attempt: Attempt, default: Verdict) -> bool:
     """Whether the default verifier says `unknown` only because its evidence is still to come."""
-    scene, opens = attempt.scene, _opens(attempt)
+    scene, opens = attempt.scene, attempt.kind.opens
     if default.outcome != "unknown" or attempt.goal_check:
         return False
     if opens == "start":
@@ -109,10 +109,6 @@ def _is_too_early(attempt: Attempt, default: Verdict) -> bool:
     if by_fingers(attempt):
         return True
     return not (has_carried_far(attempt) and (scene.vision is None or default.ask_again))
-
-
-def _opens(attempt: Attempt) -> str:
-    return KINDS.get(attempt.subgoal.kind, PLACE).opens
 
 
 def _votes(heard: Heard) -> float:

@@ -9,7 +9,6 @@ from groundmem.episode import Answer
 from groundmem.frame import filmed
 from groundmem.models.chat import ChatError, ChatModel, Part
 from groundmem.perception.grips import has_just_paused
-from groundmem.plans.kinds import KINDS, PLACE
 from groundmem.verifiers.base import Attempt, Verdict
 from groundmem.verifiers.before_after import DELAY, TRUST, Clip, cameras_of, ends_of, in_full
 from groundmem.workers import in_background
@@ -33,7 +32,7 @@ class VlmVerifier:
     delay: float = DELAY
 
     def judge(self, attempt: Attempt) -> Verdict | Future[Verdict]:
-        ongoing = KINDS.get(attempt.subgoal.kind, PLACE).opens == "start" and not attempt.cut_off
+        ongoing = attempt.kind.opens == "start" and not attempt.cut_off
         if ongoing and not has_just_paused(attempt.after):
             return Verdict("unknown", "the arm has not paused", ask_again=True)
         ends = ends_of(attempt, self.delay)

@@ -13,7 +13,6 @@ from groundmem.frame import Frame
 from groundmem.images import decode_image
 from groundmem.models.encoder import Encoder
 from groundmem.models.siglip import Siglip
-from groundmem.plans.kinds import KINDS, PLACE
 from groundmem.robot import Rules
 from groundmem.verifiers.base import Attempt, Verdict, answer_for
 from groundmem.verifiers.before_after import GOAL, TRUST, Clip, cameras_of, clip, ends_of, goal_clip
@@ -54,7 +53,7 @@ class LearnedVerifier:
             return frames
         cameras = cameras_of(attempt.robot, frames)
         cut = (goal_clip if attempt.goal_check else clip)(attempt.subgoal, *frames, cameras)
-        simulated = len(cameras) == 2 and cut.kind != GOAL and KINDS.get(cut.kind, PLACE).opens != "start"
+        simulated = len(cameras) == 2 and cut.kind != GOAL and attempt.kind.opens != "start"
         if not (cut.topic in self.head.topics if self.head.topics else simulated):
             return Verdict("unknown", f"the learned verifier was not trained on {cut.topic}")
         return in_background(lambda: self._verdict(cut, frames, attempt.robot.rules))
