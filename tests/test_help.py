@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from typer.main import get_command
 
@@ -26,3 +28,8 @@ def test_no_command_gets_the_help(cli):
     done = cli()
     assert "track" in done.stdout
     assert not done.stderr
+
+
+def test_a_letter_that_the_terminal_lacks_is_escaped(cli):
+    done = cli("plan", "pick up the café cup", env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "pick up the caf\\xe9 cup" in done.stdout
