@@ -1,5 +1,6 @@
 """What every format's reader promises."""
 
+import dataclasses
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 import groundmem as gm
 from groundmem import curate
 from groundmem.curate.calibration.channels import transitions
+from groundmem.curate.tracking import Replay
 from groundmem.logs import map_log, read_log
 from groundmem.progress import Progress
 from tests.logs import rlds_writer, writers
@@ -128,3 +130,19 @@ def test_whichever_file_is_cut_the_error_names_it_and_other_logs_are_read(format
             assert cut == [list(range(len(seen))) for seen in cut]
             assert all(str(log) in str(error) for error in errors)
         file.write_bytes(whole)
+
+
+def test_a_bag_that_lost_its_end_is_no_failure(episodes, tmp_path):
+    recording = Recording.load(episodes / "BinFill-train-05")
+    whole = writers.bare_mcap(tmp_path / "whole.mcap", writers.traffic(recording), use_chunking=False)
+    (tmp_path / "cut.mcap").write_bytes(whole.read_bytes()[: whole.stat().st_size // 3])
+    [cut], task = read_log(tmp_path / "cut.mcap"), curate.Task(profile("bag"), recording.instruction)
+
+    def outcomes(episode):
+        replayed = Replay(task, 1, lambda: "evidence")(episode)
+        with gm.Memory(":memory:") as memory:
+            imported = curate.import_episode(episode, task, memory)
+        return {replayed.success, imported.success, curate.annotate(episode, task).success}
+
+    assert outcomes(cut) == {None}
+    assert outcomes(dataclasses.replace(cut, cut_short=False)) == {False}

@@ -28,8 +28,6 @@ def inspect(
     if out and episode is None:
         raise Error("--out is for an episode's Rerun export. Name the episode with --episode ID.")
     with open_memory(store, write) as memory:
-        if write and memory.read_only:
-            raise Error("This store is frozen, so nothing in it can be corrected. Leave out --write.")
         if episode is not None:
             out = out or Path("episode.rrd")
             out.write_bytes(to_rerun(memory, episode))

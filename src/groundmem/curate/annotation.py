@@ -132,6 +132,7 @@ def annotate(episode: Episode, task: Task, verify: Evidence = "evidence", cut: C
         endings = [_at_release(event, plan, readings, robot) for event in endings]
     segments = tuple(_segments(endings, episode.length, plan, task))
     unverified = _NO_CAMERA in warnings or any("target" in event.unchecked for event in events)
+    unverified |= episode.cut_short and not progress.success
     warnings += tuple(progress.faults)
     return Annotation(episode.name, plan.task, None if unverified else progress.success, segments, warnings)
 

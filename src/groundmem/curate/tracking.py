@@ -61,6 +61,8 @@ class Replay:
         if self.videos:
             self.videos.write(episode, progress)
         record = replace(Trace(faults=[*warnings, *progress.faults]).record(progress), name=episode.name)
+        if episode.cut_short and record.success is False:
+            record = replace(record, success=None, probability=0.5)
         store, id = self._store, fingerprint(episode) if self._store else ""
         stored = store.get(id) if store and id in store else None
         if stored is None or stored.source != "person":

@@ -115,6 +115,8 @@ class Episode:
     """The format says which way up its images are, so a profile's `upside_down` does not apply."""
     date: float | None = None
     """When it began, in seconds since 1970, if the log says."""
+    cut_short: bool = False
+    """Its end is lost. It may have gone on to succeed, so falling short is no failure."""
 
     def __post_init__(self) -> None:
         if not self.length:

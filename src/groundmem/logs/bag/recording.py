@@ -112,10 +112,11 @@ class Recording:
         self._numeric: set[Topic] = set()
         self._wordings: dict[str, list[str]] = {}
         self._unread: set[str] = set()
+        self._cut: list[Path] = []
         with ExitStack() as held:
             for part in parts:
                 with naming(part, *_FAULTS):
-                    for message in read_messages(part, held):
+                    for message in read_messages(part, held, self._cut.append):
                         self._take(message)
             weakref.finalize(self, held.pop_all().close)
         self._report_losses()
@@ -148,6 +149,7 @@ class Recording:
             rate=1e9 / period(ticks) if len(ticks) > 1 else None,
             times=times,
             date=date_from(ticks[-1] / 1e9 - times[-1], units=[1]),
+            cut_short=bool(self._cut),
         )
 
     def _footage(self, topic: Topic, decode: Callable[[bytes], Any], numbers: NDArray[np.int64]) -> Images:
@@ -201,7 +203,9 @@ class Recording:
             _log.warning("%s: %s is left out, since it cannot be decoded: %s", self._path, topic.name, cause)
 
     def _report_losses(self) -> None:
-        """Of topics that were decoded."""
+        """Of files, and of topics that were decoded."""
+        for part in self._cut:
+            _log.warning("%s is cut short. It is read up to the cut.", part)
         for topic, decode in self._topics.items():
             used = topic in self._cameras or topic in self._numeric or topic.type == _TEXT
             if decode and not used:

@@ -5,7 +5,6 @@ chunk in which a file was cut, and a short recording is a single chunk, so it on
 """
 
 import bz2
-import logging
 import sqlite3
 import struct
 from collections.abc import Callable, Generator, Iterator
@@ -30,7 +29,6 @@ _MCAP_MESSAGE = struct.Struct("<HIQQ")
 _LEAST_CHUNK = 64
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x02", b"\x05", b"\x06", b"\x07"
 _DECOMPRESSORS = {b"bz2": bz2.BZ2Decompressor, b"lz4": lz4.frame.LZ4FrameDecompressor}
-_log = logging.getLogger(__name__)
 
 
 class Topic(NamedTuple):
@@ -57,7 +55,7 @@ _Messages = Generator[Message, None, bool]
 """It returns whether the file was whole."""
 
 
-def read_messages(path: Path, held: ExitStack) -> Iterator[Message]:
+def read_messages(path: Path, held: ExitStack, on_cut: Callable[[Path], None]) -> Iterator[Message]:
     """Every message that can be read, in the file's order. They can be reread until `held` is closed."""
     plain = path
     if starts_with(path, ZSTD):
@@ -69,7 +67,7 @@ def read_messages(path: Path, held: ExitStack) -> Iterator[Message]:
     else:
         whole = yield from _sqlite(held.enter_context(closing(open_sqlite(plain))))
     if not whole:
-        _log.warning("%s is cut short. It is read up to the cut.", path)
+        on_cut(path)
 
 
 def unzstd(data: bytes) -> bytes:
