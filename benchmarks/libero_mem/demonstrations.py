@@ -10,7 +10,7 @@ from groundmem.logs.video import write_video
 
 WORK = Path(__file__).parent / "work"
 SEEDS = range(900, 905)
-COLUMNS = "x", "y", "z", "rx", "ry", "rz", "finger_0", "finger_1", *(f"action_{n}" for n in range(7))
+COLUMNS = "x", "y", "z", "rx", "ry", "rz", "gripper_width", *(f"action_{n}" for n in range(7))
 
 
 def save(folder, instruction, rows, pictures):
@@ -29,7 +29,7 @@ def record(task, seed, folder):
     while rest:
         rest -= kitchen.count == kitchen.task.times and not kitchen.carrying
         for action in policy.infer({"prompt": true_subgoal(kitchen)})["actions"]:
-            rows.append([*kitchen.observation()["observation/state"], *action])
+            rows.append([*kitchen.observation()["observation/state"][:6], kitchen.width, *action])
             pictures.append(pictures[-1] if kitchen.steps % 2 else kitchen.pictures())
             kitchen.step(action)
     assert kitchen.success, f"{folder.name} is no demonstration"
