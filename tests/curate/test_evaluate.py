@@ -33,11 +33,16 @@ def write(log, unseen, missed, first=0):
     return log
 
 
+class Lenient:
+    def judge(self, attempt):
+        return gm.Verdict("achieved", "it looks fine")
+
+
 class Judge:
     """Evaluates a log as the command does, and notes how many examples each episode was judged with."""
 
     def __init__(self, log, store):
-        self.log, self.store = log, str(store)
+        self.log, self.store, self.verify = log, str(store), "evidence"
 
     def __call__(self, labels=None, settings="", instruction=None, stop_after=None):
         seen = {}
@@ -48,7 +53,7 @@ class Judge:
                 seen[episode.name] = len(self._examples())
                 return super().begin(episode)
 
-        replay = Noting(curate.Task(ROBOT, instruction), 1, lambda: "evidence", memory=self.store)
+        replay = Noting(curate.Task(ROBOT, instruction), 1, lambda: self.verify, memory=self.store)
         with gm.Memory(self.store) as memory:
             evaluation = Evaluation(memory, [find_log(self.log)], settings, instruction, pytest.fail)
             evaluation.label(labels or {})
@@ -75,13 +80,12 @@ def test_it_resumes_and_judges_only_what_has_changed(judge):
     assert len(judge(settings="other")) == 4
 
 
-def test_a_label_teaches_the_others_but_moves_neither_its_own_judgement_nor_the_order(judge, monkeypatch):
+def test_a_label_teaches_the_others_but_moves_neither_its_own_judgement_nor_the_order(judge):
     judge()
     before = judge.order
     with pytest.raises(gm.Error, match="'run-1', which is no episode here"):
         judge({"night/run-3": True, "run-1": True})
-    monkeypatch.setattr(gm.progress.Progress, "probability", 0.99)  # What a taught judge might say.
-    monkeypatch.setattr(gm.progress.Progress, "success", True)
+    judge.verify = {"grasp": Lenient(), "place": Lenient()}  # What a taught judge might say.
     assert judge({"night/run-2": True}) == {"run-0": 1, "run-1": 1, "run-3": 1}
     assert [one.name for one in judge.order] == [one.name for one in before]
     assert {one.name: one.judged.success for one in judge.order if not one.judged.success} == {
@@ -91,7 +95,7 @@ def test_a_label_teaches_the_others_but_moves_neither_its_own_judgement_nor_the_
     with gm.Memory(judge.store) as memory:
         unlabelled = [one.id for one in judge.order if one.name in ("night/run-1", "night/run-3")]
         assert to_label(memory) == unlabelled
-        assert [memory.trace(id)["probability"] for id in unlabelled] == [0.99, 0.99]
+        assert min(memory.trace(id)["probability"] for id in unlabelled) > 0.85
         assert [memory.get(id).success for id in unlabelled] == [True, True]
 
 

@@ -7,6 +7,8 @@ from groundmem.study.design import Hypothesis
 from groundmem.study.stats import Comparison
 from groundmem.study.stats.power import Forecast
 
+_UNDETECTABLE = "none: these trials are too few or too alike to find any effect with 80% power"
+
 
 def _p_value(p: float) -> str:
     return f"{p:.3g}" if p >= 1e-3 else f"{p:.2e}"
@@ -63,7 +65,7 @@ def _tests(found: Comparison) -> dict[str, str]:
 
 def _detectable(found: Comparison) -> str:
     if found.detectable is None:
-        return "none: these trials are too few or too alike to find any effect with 80% power"
+        return _UNDETECTABLE
     return f"{size(found.detectable, found.measure)}, with 80% power at alpha {found.alpha:.3g}"
 
 
@@ -114,10 +116,10 @@ def finding(found: Finding) -> list[tuple[str, str]]:
 
 def forecast(hypothesis: Hypothesis, plan: Forecast) -> list[tuple[str, str]]:
     """A forecast as labelled lines."""
-    reach = "none" if plan.detectable is None else size(plan.detectable, hypothesis.score)
+    reach = _UNDETECTABLE if plan.detectable is None else size(plan.detectable, hypothesis.score)
     lines = [("trials of each arm", f"{plan.trials}, at alpha {plan.alpha:.3g}")]
     if plan.power is None:
-        reach = "none" if plan.detectable is None else f"{plan.detectable:.2f} standard deviations"
+        reach = _UNDETECTABLE if plan.detectable is None else f"{plan.detectable:.2f} standard deviations"
         return [*lines, ("smallest detectable effect", reach), ("power", "unknown until `spread` is given")]
     return [
         *lines,
