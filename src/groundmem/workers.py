@@ -21,19 +21,20 @@ _work: Callable[[Any], Any]
 """In a worker, its own copy."""
 
 
-def in_background(work: Callable[[], R]) -> Future[R]:
-    """Start `work` on a thread of its own. Give it arrays: a frame's lazy image may belong to this thread."""
-    future = Future[R]()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
+def fulfil(future: Future[R], work: Callable[[], R]) -> None:
+    """Run `work` for this future, unless that has been cancelled."""
+    if future.set_running_or_notify_cancel():
         try:
             future.set_result(work())
         except Exception as error:  # noqa: BLE001 (whoever reads the future gets it)
             future.set_exception(error)
 
+
+def in_background(work: Callable[[], R]) -> Future[R]:
+    """Start `work` on a thread of its own. Give it arrays: a frame's lazy image may belong to this thread."""
+    future = Future[R]()
     # A daemon, so that a server which hangs cannot keep the process from ending.
-    threading.Thread(target=run, name="groundmem-background", daemon=True).start()
+    threading.Thread(target=fulfil, args=(future, work), name="groundmem-background", daemon=True).start()
     return future
 
 

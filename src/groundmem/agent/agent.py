@@ -1,4 +1,4 @@
-"""A frozen policy, wrapped so that it keeps count and remembers."""
+"""A frozen policy, wrapped so that it keeps count: whether to ask it or to hold, and in which episode."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -11,29 +11,26 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from groundmem.agent import checkpoint
-from groundmem.agent.episode import Ending, Hook, LiveEpisode
+from groundmem.agent.episode import Hook, LiveEpisode
 from groundmem.agent.examples import Examples
 from groundmem.agent.hold import Hold
-from groundmem.agent.hooks import CorrectionHook, RecallHook
+from groundmem.agent.learning import check_learning, hooks_for
 from groundmem.agent.monitor import Monitor
-from groundmem.agent.recorder import Recorder
 from groundmem.agent.starting import Demonstration, Starter
 from groundmem.agent.steering import SteeringHook
-from groundmem.corrections import CorrectionStore
 from groundmem.corrections.settings import Corrections
 from groundmem.episode import Event
-from groundmem.errors import Error, LessonError, PlanError, ProfileError
+from groundmem.errors import Error, PlanError, ProfileError
 from groundmem.frame import Observation
 from groundmem.lessons.preamble import Preamble
 from groundmem.lessons.settings import Lessons
-from groundmem.memory import Decision, Memory, checks
+from groundmem.memory import Decision, Memory
 from groundmem.models.chat import Chat
 from groundmem.models.detector import Detector
 from groundmem.plans import Plan
 from groundmem.plans.planner import Planner, as_planner
 from groundmem.plans.planning import Planning
 from groundmem.plans.prompts import Conditioning
-from groundmem.progress.outcome import placed_at
 from groundmem.progress.spelling_out import shown_steps
 from groundmem.reference import bare
 from groundmem.robot import Robot, load_robot
@@ -44,6 +41,8 @@ from groundmem.verifiers.registry import Verify, choose, default_detector
 
 _PATIENCE = 1.5
 """Seconds that ending an episode waits for its last verdict and its write. Both then go on unwatched."""
+_NOTHING_TO_END = Future[None]()
+_NOTHING_TO_END.set_result(None)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -129,35 +128,17 @@ class Agent:
             )
         if policy is not None and not shadow and self.robot.action is None:
             raise ProfileError(f"The {self.robot.name} profile needs an [action] section, to hold the arm.")
-        if memory is None and (lessons or corrections or steering):
-            raise Error("Lessons, corrections and steering are kept in a store. Give the agent a memory.")
-        if not (isinstance(lessons, Lessons | None) and isinstance(corrections, Corrections | None)):
-            raise LessonError(
-                "Give lessons=Lessons(...) and corrections=Corrections(checkpoint, calibration)."
-            )
-        if not isinstance(steering, Steering | None):
-            raise LessonError("Give steering=Steering(...).")
-        if lessons and lessons.key in self.robot.observation_keys:
-            raise LessonError(f"The profile uses {lessons.key!r}. Give the lessons a key of their own.")
+        check_learning(self.robot, memory, lessons, corrections, steering)
         choose(verify)
         planner, self._strict = as_planner(planner), strict
         self.detector = detector or default_detector(self.robot, verify)
-        self._has_lessons = lessons is not None
         self._conditioning = Conditioning(self.robot.prompt)
-        self._owns_memory = isinstance(memory, str | PathLike)
+        self._owns_memory, self._has_lessons = isinstance(memory, str | PathLike), lessons is not None
         self.memory = Memory(memory) if isinstance(memory, str | PathLike) else memory
-        self._recorder, self._hooks = None, list[Hook]()
-        self._steering: SteeringHook | None = None
+        self._hooks = list[Hook]()
         if self.memory is not None:
-            tags = dict(tags or {})
-            self._recorder = Recorder(self.memory, tags, lessons)
-            self._hooks = [self._recorder, RecallHook(self._recorder.notebook, tags)]
-            if corrections:
-                store = CorrectionStore(self.memory, self.robot, corrections, checks.tags(tags))
-                self._hooks.append(CorrectionHook(store))
-            if steering:
-                self._steering = SteeringHook(self.memory, self.robot, steering, checks.tags(tags))
-                self._hooks.append(self._steering)
+            self._hooks = hooks_for(self.memory, self.robot, dict(tags or {}), lessons, corrections, steering)
+        self._steering = next((hook for hook in self._hooks if isinstance(hook, SteeringHook)), None)
         follows = objects or self._conditioning.is_grounded
         self._starter = Starter(
             self.robot,
@@ -169,10 +150,6 @@ class Agent:
             follows,
             strict,
         )
-        self._episode: LiveEpisode | None
-        self._prompts: tuple[Plan | None, list[str]]
-        self._hold: Hold
-        self._ending: tuple[bool | None, Ending]
         self._begin(None)
 
     @property
@@ -216,9 +193,7 @@ class Agent:
     @property
     def success(self) -> bool | None:
         """The outcome as it is stored: a person's label, the environment's word, or else the verdicts'."""
-        if (episode := self._episode) is None:
-            return None
-        return episode.label if episode.labelled else episode.outcome(*self._ending)
+        return self._episode.success if self._episode else None
 
     @property
     def episode_id(self) -> str | None:
@@ -324,13 +299,7 @@ class Agent:
             raise Error(f"A name is text, not a {type(name).__name__}.")
         if self._starter.watched is not None and (self._episode is None or self._episode.finished):
             return self._starter.watched.locate(bare(name))
-        if self._episode is None:
-            return None
-        progress, name = self._episode.progress, bare(name)
-        placed = placed_at(progress.events, name, self.robot.cameras_on("hand"))
-        return progress.scene.locate(
-            name, detector=self.detector, frame=progress.latest_filmed, placed=placed
-        )
+        return self._episode.where(bare(name), self.detector) if self._episode else None
 
     def observe(self, observation: Observation, time: float | None = None) -> list[Event]:
         """Take in a step between calls to the policy, and return the verdicts that fell."""
@@ -389,15 +358,7 @@ class Agent:
             return self._conditioning.apply(observation, str(self._planning.instruction))
         if self.shadow or self._episode is None or self.done:
             return observation
-        for hook in self._hooks:
-            observation = hook.condition(self._episode, observation)
-        plan = self._episode.progress.plan
-        if self._prompts[0] is not plan:  # A plan's order may change.
-            self._prompts = plan, self._conditioning.prompts(plan)
-        told = self._conditioning.apply(observation, self._prompts[1][self.pointer])
-        return self._conditioning.ground(
-            told, plan.task, plan[self.pointer], self._episode.progress.scene.locate
-        )
+        return self._episode.condition(observation, self._conditioning)
 
     @_locked
     def hold(self, observation: Observation) -> Any:
@@ -433,18 +394,14 @@ class Agent:
     @_locked
     def take_back(self) -> None:
         """A person's word that the last subgoal which counts as done is not, so it is tried again."""
-        episode = self._running()
-        if episode.note(episode.progress.take_back()):  # A misjudged try must teach no correction.
-            episode.corrector.found, episode.corrector.scored = [], []
+        self._running().take_back()
 
     @_locked
     def take_over(self) -> None:
         """A person has the arm until the next `infer`, or while it is `paused`. Keep calling `observe`."""
         self.taken_over = True
-        if (episode := self._episode) and not episode.finished:
-            episode.corrector.take_over(episode.progress)
-            if episode.steerer:
-                episode.steerer.assisted.add(len(episode.progress.events))
+        if self._episode and not self._episode.finished:
+            self._episode.take_over()
         self._hold.unlatch()
 
     @_locked
@@ -453,10 +410,9 @@ class Agent:
 
         The label is stored over the measured outcome, which is kept. A later one replaces it.
         """
-        episode, stored = self._current(), self.end()
-        episode.labelled, episode.label = True, None if success is None else bool(success)
-        if self._recorder and episode.started and not self._recorder.notebook.memory.read_only:
-            self._ended = self._recorder.label_later(episode, stored)
+        episode = self._current()
+        self.end()
+        episode.relabel(None if success is None else bool(success))
 
     def finish(self, success: bool | None = None) -> str | None:
         """End the episode, store it, and score its recall. Returns the id of its memory, if it has one.
@@ -477,14 +433,13 @@ class Agent:
         An `interrupted` episode that falls short of its plan is stored as unknown, unless it was stuck. So
         is one whose client has `left` without sending its last steps, unless it has plainly failed.
         """
-        episode, recorder = self._episode, self._recorder
-        if episode is not None and not episode.finished:
+        if (episode := self._episode) is None:
+            return _NOTHING_TO_END
+        if not episode.finished:
+            episode.reported = None if success is None else bool(success)
+            episode.ending = "interrupted" if interrupted else "left" if left else "whole"
             episode.finish(self._hold.next_opening(episode.clock.index))
-            ending: Ending = "interrupted" if interrupted else "left" if left else "whole"
-            self._ended, self._ending = episode.judged, (None if success is None else bool(success), ending)
-            if recorder and episode.started and not recorder.notebook.memory.read_only:
-                self._ended = recorder.store_later(episode, *self._ending)
-        return self._ended
+        return episode.settled
 
     @_locked
     def save(self, path: str | PathLike[str]) -> None:
@@ -506,9 +461,8 @@ class Agent:
     def close(self, wait: float = 60.0) -> None:
         """End any episode, and wait up to `wait` seconds each for its verdict, the store and the recaps."""
         futures.wait([self.end(interrupted=True)], max(wait, _PATIENCE))
-        if self._recorder is not None:
-            self._recorder.notebook.memory.writes.flush(wait)
-            self._recorder.notebook.wait(wait)
+        for hook in self._hooks:
+            hook.close(wait)
         if self.memory is not None and self._owns_memory:
             self.memory.close()
 
@@ -525,7 +479,10 @@ class Agent:
     def _planned(self, starter: Starter) -> LiveEpisode | None:
         """The episode, once there is a plan. A refusal raises, unless the policy can run on without one."""
         progress = starter.poll((self._shadow or self.robot.prompt.mode == "repeat") and not self._strict)
-        return LiveEpisode(progress, hooks=self._hooks, shadow=self._shadow) if progress else None
+        if progress is None:
+            return None
+        self._conditioning.prompts(progress.plan)  # A plan that the policy cannot be told raises now.
+        return LiveEpisode(progress, hooks=self._hooks, shadow=self._shadow)
 
     @_locked
     def _take_in_plan(self) -> None:
@@ -533,12 +490,8 @@ class Agent:
             self._begin(episode)
 
     def _begin(self, episode: LiveEpisode | None) -> None:
-        plan = episode.progress.plan if episode else None
-        self._prompts = plan, self._conditioning.prompts(plan) if plan else []
-        self._episode, self._ending = episode, (None, "whole")
+        self._episode, self._hold = episode, Hold(self.robot)
         self.monitor.progress = episode.progress if episode else None
-        self._hold, self._ended = Hold(self.robot), Future[None]()
-        self._ended.set_result(None)
 
     def _current(self) -> LiveEpisode:
         if self._episode is None:
@@ -568,13 +521,8 @@ class Agent:
             self._take_in_plan()
         if self._episode is None or self._episode.labelled:
             return []
-        episode, events, before = self._running(), [], self._episode.clock.now
-        stride = self._hold.overlap.stride(self.stride)
-        frames, self._starter.watched = episode.frames(observation, time, inferring, stride), None
-        if self.paused and frames and before is not None:
-            episode.progress.state.postpone(frames[-1].time - before)
-        for count, frame in enumerate(frames, 1):
-            events += episode.update(self._hold.with_command(frame), more=count < len(frames))
+        events = self._running().take(observation, time, inferring, self.stride, self.paused, self._hold)
+        self._starter.watched = None
         return events
 
     def _end_and_wait(self, success: bool | None, interrupted: bool) -> None:

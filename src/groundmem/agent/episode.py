@@ -12,6 +12,7 @@ import numpy as np
 
 from groundmem.agent.clip import Clip
 from groundmem.agent.clock import Clock
+from groundmem.agent.hold import Hold
 from groundmem.agent.trace import Trace
 from groundmem.corrections import Corrector
 from groundmem.episode import Event
@@ -19,7 +20,12 @@ from groundmem.errors import LogError, ObservationError
 from groundmem.frame import Frame, Observation, Picture
 from groundmem.lessons.notebook import Experience
 from groundmem.memory import Decision
+from groundmem.models.detector import Detector
+from groundmem.plans import Plan
+from groundmem.plans.prompts import Conditioning
 from groundmem.progress import Progress
+from groundmem.progress.outcome import placed_at
+from groundmem.scene_object import SceneObject
 from groundmem.steering.steerer import Steerer
 
 log = logging.getLogger("groundmem")
@@ -57,6 +63,12 @@ class Hook:
     def learn(self, episode: "LiveEpisode", success: bool | None) -> None:
         """Once the episode is stored."""
 
+    def label(self, episode: "LiveEpisode") -> None:
+        """When a person has given the outcome of an episode that has ended."""
+
+    def close(self, wait: float) -> None:
+        """When the agent closes. What is under way may be waited for, so many seconds."""
+
 
 @dataclass
 class LiveEpisode:
@@ -74,6 +86,9 @@ class LiveEpisode:
     """Nothing that the hooks do reaches the policy or the arm."""
     recalled: Decision | None = None
     finished: bool = False
+    reported: bool | None = None
+    """The outcome by the environment's word."""
+    ending: Ending = "whole"
     judged: Future[None] = field(default_factory=Future)
     """Done once the episode is finished and its last verdict is in."""
     stored: bool = False
@@ -84,46 +99,78 @@ class LiveEpisode:
 
     def __post_init__(self) -> None:
         self._sizes = {camera: first.rgb.shape[:2] for camera, first in self.progress.scene.first.items()}
+        self._prompts: tuple[Plan | None, list[str]] = None, []
+        self.settled = self.judged
+        """Done once it is judged, and any store has been offered it."""
 
     @property
     def started(self) -> bool:
         """Whether any observation has come."""
         return bool(self.trace.samples)
 
-    def outcome(self, reported: bool | None, ending: Ending) -> bool | None:
+    @property
+    def measured(self) -> bool | None:
         """What the environment has reported, or else what the verdicts say of an episode that ended so."""
         progress = self.progress
-        plain = progress.has_plainly_failed and (ending == "left" or progress.pointer.stuck)
-        cut_off = ending != "whole" and progress.subgoal is not None and not plain
-        return progress.success if reported is None and not cut_off else reported
+        plain = progress.has_plainly_failed and (self.ending == "left" or progress.pointer.stuck)
+        cut_off = self.ending != "whole" and progress.subgoal is not None and not plain
+        return progress.success if self.reported is None and not cut_off else self.reported
 
-    def frames(
-        self, observation: Observation, time: float | None, inferring: bool, stride: int
-    ) -> list[Frame]:
-        """The observation's steps that are new, or that bring a camera which they lacked before."""
-        robot, clock, last = self.progress.robot, self.clock, self.progress.latest
-        steps = robot.steps(observation)
-        frames = [self._comparable(robot.frame(step)) for step in steps]
-        alternating = self._last_call_inferred not in (None, inferring)
-        self._last_call_inferred = inferring
-        if time is not None:
-            times = clock.given(time, len(frames), robot)
-        elif last is not None and alternating and _same_signals(last, frames[-1]):
-            times = []
-            self._last_call_inferred = None  # A step comes twice at most, however still the arm stands.
-        else:
-            times = clock.guessed(len(frames), stride if inferring and steps[0] is observation else 1, robot)
-        if not times:
-            richer = last is not None and frames[-1].pictures.keys() - last.pictures.keys()
-            return (
-                [replace(last, pictures={**last.pictures, **frames[-1].pictures})] if last and richer else []
-            )
-        clock.inferred = inferring
-        dated = []
-        for frame, when in zip(frames, times, strict=True):
-            clock.tick(when, robot)
-            dated.append(replace(frame, time=when, index=clock.index))
-        return dated
+    @property
+    def success(self) -> bool | None:
+        """A person's label, or else what was measured."""
+        return self.label if self.labelled else self.measured
+
+    def take(
+        self,
+        observation: Observation,
+        time: float | None,
+        inferring: bool,
+        stride: int,
+        paused: bool,
+        hold: Hold,
+    ) -> list[Event]:
+        """Take in an observation's new steps, and return the verdicts that fell. `hold` knows the chunks."""
+        before, events = self.clock.now, []
+        frames = self._frames(observation, time, inferring, hold.overlap.stride(stride))
+        if paused and frames and before is not None:
+            self.progress.state.postpone(frames[-1].time - before)
+        for count, frame in enumerate(frames, 1):
+            events += self.update(hold.with_command(frame), more=count < len(frames))
+        return events
+
+    def condition(self, observation: Observation, conditioning: Conditioning) -> Observation:
+        """The observation with the current subgoal in it, and whatever the hooks add."""
+        for hook in self.hooks:
+            observation = hook.condition(self, observation)
+        plan, index = self.progress.plan, self.progress.pointer.index
+        if self._prompts[0] is not plan:  # A plan's order may change.
+            self._prompts = plan, conditioning.prompts(plan)
+        told = conditioning.apply(observation, self._prompts[1][index])
+        return conditioning.ground(told, plan.task, plan[index], self.progress.scene.locate)
+
+    def where(self, name: str, detector: Detector | None) -> SceneObject | None:
+        """By the scene and the verdicts so far."""
+        progress = self.progress
+        placed = placed_at(progress.events, name, progress.robot.cameras_on("hand"))
+        return progress.scene.locate(name, detector=detector, frame=progress.latest_filmed, placed=placed)
+
+    def take_back(self) -> None:
+        """The last subgoal that counts as done is not, so its try must teach no correction."""
+        if self.note(self.progress.take_back()):
+            self.corrector.found, self.corrector.scored = [], []
+
+    def relabel(self, success: bool | None) -> None:
+        """A person's outcome, once it has ended."""
+        self.labelled, self.label = True, success
+        for hook in self.hooks:
+            hook.label(self)
+
+    def take_over(self) -> None:
+        """A person has the arm, so the policy earns no credit for this try."""
+        self.corrector.take_over(self.progress)
+        if self.steerer:
+            self.steerer.assisted.add(len(self.progress.events))
 
     def update(self, frame: Frame, more: bool = False) -> list[Event]:
         """Take the next frame, and return the verdicts that fell. `more` says that another is at hand."""
@@ -176,6 +223,34 @@ class LiveEpisode:
         """Record what went wrong, and log it the first time."""
         if self.trace.fault(message):
             log.warning(message)
+
+    def _frames(
+        self, observation: Observation, time: float | None, inferring: bool, stride: int
+    ) -> list[Frame]:
+        """The observation's steps that are new, or that bring a camera which they lacked before."""
+        robot, clock, last = self.progress.robot, self.clock, self.progress.latest
+        steps = robot.steps(observation)
+        frames = [self._comparable(robot.frame(step)) for step in steps]
+        alternating = self._last_call_inferred not in (None, inferring)
+        self._last_call_inferred = inferring
+        if time is not None:
+            times = clock.given(time, len(frames), robot)
+        elif last is not None and alternating and _same_signals(last, frames[-1]):
+            times = []
+            self._last_call_inferred = None  # A step comes twice at most, however still the arm stands.
+        else:
+            times = clock.guessed(len(frames), stride if inferring and steps[0] is observation else 1, robot)
+        if not times:
+            richer = last is not None and frames[-1].pictures.keys() - last.pictures.keys()
+            return (
+                [replace(last, pictures={**last.pictures, **frames[-1].pictures})] if last and richer else []
+            )
+        clock.inferred = inferring
+        dated = []
+        for frame, when in zip(frames, times, strict=True):
+            clock.tick(when, robot)
+            dated.append(replace(frame, time=when, index=clock.index))
+        return dated
 
     def _comparable(self, frame: Frame) -> Frame:
         """The frame without the images that a camera has spoiled."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from groundmem.frame import Mark, Picture, newest_marks
 from groundmem.progress import Progress
+from groundmem.workers import fulfil
 
 T = TypeVar("T")
 
@@ -19,7 +20,7 @@ class Monitor:
 
     def __init__(self, lock: AbstractContextManager[object]) -> None:
         self.progress: Progress | None = None
-        self._lock, self._jobs = lock, deque[tuple[Callable[[], Any], Future[Any]]]()
+        self._lock, self._jobs = lock, deque[tuple[Future[Any], Callable[[], Any]]]()
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         """Run a job now, or at the next step if images are made on demand.
@@ -27,7 +28,7 @@ class Monitor:
         Such images may belong to the control thread, as a simulator's do.
         """
         with self._lock:
-            self._jobs.append((job, future := Future[T]()))
+            self._jobs.append((future := Future[T](), job))
             frame = self.progress.latest_filmed if self.progress else None
             if frame is None or all(picture.size for picture in frame.pictures.values()):
                 self.run_jobs()
@@ -36,12 +37,7 @@ class Monitor:
     def run_jobs(self) -> None:
         """The agent calls this between two steps."""
         while self._jobs:
-            job, future = self._jobs.popleft()
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except Exception as error:  # noqa: BLE001 (whoever waits for the job gets it)
-                    future.set_exception(error)
+            fulfil(*self._jobs.popleft())
 
     def view(self) -> dict[str, tuple[Picture, list[Mark]]]:
         """A job: by camera, the latest picture and the boxes to draw on it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from groundmem.agent.episode import Ending, Hook, LiveEpisode
+from groundmem.agent.episode import Hook, LiveEpisode
 from groundmem.agent.hooks import episode_tags
 from groundmem.episode import CLIP, EpisodeRecord, Event
 from groundmem.errors import StoreError
@@ -23,7 +23,7 @@ _PLAIN = Lessons(min_successes=0, images=0)
 class Recorder(Hook):
     """Keeps what an episode's memory will need while it runs, and stores it afterwards.
 
-    `imported` says that its episodes are recordings.
+    `imported` says that its episodes are recordings, which the caller stores.
     """
 
     def __init__(
@@ -64,20 +64,18 @@ class Recorder(Hook):
         # With these a label can make it an example.
         episode.keep_images(frame, *episode.progress.state.overview[::2])
         _keep_objects(episode)
+        if not self._imported:
+            self._later(episode, lambda: self.store(episode))
 
-    def store_later(self, episode: LiveEpisode, success: bool | None, ending: Ending) -> Future[None]:
-        """Queue the write for when the last verdict is in. The future ends with the first try at it."""
-        return self._later(episode, lambda: self.store(episode, success, ending), episode.judged)
+    def label(self, episode: LiveEpisode) -> None:
+        self._later(episode, lambda: self.notebook.memory.relabel(episode.experience.id, episode.label))
 
-    def label_later(self, episode: LiveEpisode, stored: Future[None]) -> Future[None]:
-        """Queue a person's label of the outcome, which lies over the measured one."""
-        memory = self.notebook.memory
-        return self._later(episode, lambda: memory.relabel(episode.experience.id, episode.label), stored)
+    def close(self, wait: float) -> None:
+        self.notebook.memory.writes.flush(wait)
+        self.notebook.wait(wait)
 
-    def store(
-        self, episode: LiveEpisode, success: bool | None = None, ending: Ending = "whole", name: str = ""
-    ) -> bool:
-        """Write the episode, labelled by `success` or else by its verdicts, and then what it taught.
+    def store(self, episode: LiveEpisode, name: str = "") -> bool:
+        """Write the episode, with its measured outcome, and then what it taught.
 
         Returns whether it was new to the store. A repeat writes only what is still missing.
         """
@@ -85,8 +83,8 @@ class Recorder(Hook):
         record = msgspec.structs.replace(trace.record(progress), demonstration=self._imported, name=name)
         account = FinishedEpisode(
             checks.storable(summary(record)),
-            episode.outcome(success, ending),
-            "verifier" if success is None else "environment",
+            episode.measured,
+            "verifier" if episode.reported is None else "environment",
             record.to_trace(),
             trace.images | ({CLIP: clip} if (clip := episode.clip.encode()) else {}),
             trace.telling_frames(record.events),
@@ -102,7 +100,9 @@ class Recorder(Hook):
                 episode.fault(f"The episode is stored, but not all that it taught: {error}")
         return new
 
-    def _later(self, episode: LiveEpisode, write: Callable[[], object], after: Future[None]) -> Future[None]:
+    def _later(self, episode: LiveEpisode, write: Callable[[], object]) -> None:
+        """Queue a write behind the episode's last verdict or write. Its first try settles the episode."""
+
         def report(tried: Future[None]) -> None:
             if error := tried.exception():
                 what = "is stored, but not all that it taught" if episode.stored else "was not stored"
@@ -112,8 +112,9 @@ class Recorder(Hook):
             reported.set_result(None)
 
         reported, writes = Future[None](), self.notebook.memory.writes
-        writes.submit(write, after).add_done_callback(report)
-        return reported
+        if episode.started and not self.notebook.memory.read_only:
+            after, episode.settled = episode.settled, reported
+            writes.submit(write, after).add_done_callback(report)
 
     def _write(self, episode: LiveEpisode, account: FinishedEpisode) -> bool:
         progress, experience = episode.progress, episode.experience

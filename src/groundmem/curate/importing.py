@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from groundmem.agent.episode import Ending, LiveEpisode
+from groundmem.agent.episode import LiveEpisode
 from groundmem.agent.recorder import Recorder
 from groundmem.curate.task import Task
 from groundmem.lessons.notebook import Experience
@@ -56,9 +56,9 @@ def import_episode(
             lived.note(progress.wait(replaying=True))
         lived.note(progress.finish(wait=False) + progress.wait(replaying=True))
         lived.finish()
-        ending: Ending = "interrupted" if episode.cut_short else "whole"
+        lived.reported, lived.ending = as_example or None, "interrupted" if episode.cut_short else "whole"
         # Another import may have got there first.
-        new = recorder.store(lived, as_example or None, ending, episode.name)
+        new = recorder.store(lived, episode.name)
         recorder.notebook.wait()
     if as_example and memory.get(id).source == "verifier":
         memory.relabel(id, True)

@@ -7,6 +7,7 @@ from math import inf
 
 from groundmem.episode import Event
 from groundmem.frame import Frame, spread_over
+from groundmem.plans import Plan
 from groundmem.plans.kinds import Kind
 from groundmem.progress.frame_buffer import FrameBuffer, Overview
 from groundmem.progress.gripper_events import Change, GripperCheck, GripperMachine
@@ -67,6 +68,11 @@ class State:
         """Of the whole episode, and of the time since a subgoal was last done with the hand empty."""
         self.backlog = deque[Frame]()
         """Frames that came while a verdict was pending."""
+
+    def kind(self, plan: Plan) -> Kind | None:
+        """Of the subgoal at the pointer. None when the plan is done."""
+        index = self.pointer.index  # Read once, since the console's thread may move it.
+        return plan.kind(plan[index]) if index < len(plan) else None
 
     def at_work(self, frame: Frame) -> Frame:
         """The frame with the signals of the hand that is at work."""

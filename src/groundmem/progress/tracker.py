@@ -1,6 +1,5 @@
-"""The progress loop: frames in, verdicts out, and the pointer between them."""
+"""The progress loop: when to ask for a verdict, and what each does to the pointer."""
 
-import dataclasses
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent import futures
@@ -12,28 +11,22 @@ from groundmem.episode import Event
 from groundmem.frame import Frame
 from groundmem.models.detector import Detector
 from groundmem.perception.by_name.examples import Example
-from groundmem.perception.by_name.photo import Models
-from groundmem.perception.by_name.vision import find
-from groundmem.perception.camera_health import CameraHealth
 from groundmem.perception.grips import Grip
 from groundmem.perception.objects.memory import ObjectMemory
-from groundmem.perception.scene import Scene
 from groundmem.plans import Plan, Subgoal
 from groundmem.plans.kinds import Kind
 from groundmem.progress.attempts import OpenAttempt, State
 from groundmem.progress.frame_buffer import Overview, is_due
-from groundmem.progress.gripper_events import Change, GripperMachine
+from groundmem.progress.intake import Intake
 from groundmem.progress.judging import MAX_WAIT, Judge, Pending, judge_in_any_order
 from groundmem.progress.outcome import goals_left, outcome_of
 from groundmem.progress.pointer import Pointer
-from groundmem.progress.preflight import blind_spots, unfound_pictures
+from groundmem.progress.preflight import blind_spots
 from groundmem.progress.spelling_out import Spelling
-from groundmem.reference import parse_reference
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
 from groundmem.verifiers import Attempt, Verdict
-from groundmem.verifiers.by_name import goal_of
-from groundmem.verifiers.registry import Verify, default_detector
+from groundmem.verifiers.registry import Verify
 
 _BACKLOG_IMAGES = 24
 """While a verdict is pending, images are kept at least the time waited over this number apart."""
@@ -68,18 +61,14 @@ class Progress:
         self.plan, self.robot = plan, robot
         self.faults: dict[str, None] = {}
         """What went wrong beside the verdicts, each once and in order."""
-        self.scene = Scene(robot, targets or {})
-        if _needs_names(plan, self.scene) and (detector := detector or default_detector(robot, verify)):
-            names = (name for subgoal in plan.subgoals for name in subgoal.names)
-            self.scene.look_for(names, Models.around(detector), examples, self.faults.setdefault)
-        self._judge = Judge(verify, plan, self.faults.setdefault)
-        self._open_at_end = any(self._judge.checks_goal(plan.kind(s), self._sees) for s in plan.subgoals)
-        """Whether a goal check may come, which needs frames from the whole episode."""
-        baseline = isinstance(verify, str) and verify != "evidence"  # These need no image to be made.
-        self._cameras = None if baseline else CameraHealth(robot, self.faults.setdefault)
         self.state = state or State()
         """For checkpoints. `Progress(..., state=state)` goes on from it."""
-        self.scene.robot = self.working
+        report = self.faults.setdefault
+        self._intake = Intake(plan, robot, targets or {}, verify, detector, examples, self.state, report)
+        self.scene, self._judge = self._intake.scene, Judge(verify, plan, report)
+        self._intake.keeps_overview = any(
+            self._judge.checks_goal(plan.kind(subgoal), self._sees) for subgoal in plan.subgoals
+        )
         self._repeats: list[Event] = []
         """Goal checks that only repeat the last attempt's failure. They count only for the outcome."""
         self._evidence: dict[int, Frame] = {}
@@ -91,7 +80,7 @@ class Progress:
         self._hurried = False
         """The next frame is already at hand."""
         self._last_command: float | None = None
-        self._detector, self._spelling = detector, Spelling()
+        self._spelling = Spelling()
         if plan.needs_memory:
             self.follow(ObjectMemory(robot))
 
@@ -119,12 +108,12 @@ class Progress:
     @property
     def kind(self) -> Kind | None:
         """Of the current subgoal."""
-        return None if self.subgoal is None else self.plan.kind(self.subgoal)
+        return self.state.kind(self.plan)
 
     @property
     def working(self) -> Robot:
         """The robot, described from the hand that is at work."""
-        return self.robot.swapped if self.state.swapped else self.robot
+        return self.scene.robot
 
     @property
     def attempting(self) -> bool:
@@ -176,10 +165,7 @@ class Progress:
 
     def follow(self, objects: ObjectMemory) -> None:
         """Feed this object memory from now on. It may have seen a demonstration."""
-        self.scene.objects = objects
-        if detector := self._detector:
-            camera = objects.camera  # A cycle through `objects` would keep the episode's images alive.
-            objects.recogniser = lambda name, image: find(Models.around(detector), name, {camera: image})
+        self._intake.follow(objects)
         self._refer()
 
     def update(self, frame: Frame, *, more: bool = False) -> list[Event]:
@@ -234,7 +220,7 @@ class Progress:
             self._awaited.cancel()
         self._pending = self._awaited = None
         while state.backlog:
-            self._take(state.backlog.popleft())
+            self._take_next()
         if achieved:
             pointer = pointer.after("achieved", self.plan, self.robot.rules)
         else:
@@ -290,9 +276,11 @@ class Progress:
         state = self.state
         while state.due or state.backlog:
             if not state.due:  # A saved episode goes on with the frame whose verdict was pending.
-                self._take(state.backlog.popleft())
+                self._take_next()
             waits = self._judge.waits
-            self._check_gripper()
+            if wrong := self._intake.misreading(self._frame, self.plan):  # It would give wrong verdicts.
+                reason = f"{wrong}. Check the profile's gripper.open and gripper.shut"
+                self._record(Verdict("unknown", reason), replace(self.pointer, stuck=True))
             if state.change:
                 yield from self._react()
             if state.due and self.kind is not None:
@@ -303,63 +291,10 @@ class Progress:
         if self._ended and not self._concluding:
             yield from self._conclude()
 
-    def _take(self, frame: Frame) -> None:
-        state, as_sent = self.state, frame
-        blind = self.scene.camera not in self.scene.first
-        if self._cameras is not None:
-            frame = self._cameras.checked(frame, self.scene.first)
-        if self.scene.vision is not None and frame.pictures and not self.scene.first:
-            self.scene.vision.prefetch(
-                [*dict.fromkeys(filter(None, map(goal_of, self.plan.subgoals)))], frame
-            )
-        self.scene.notice(frame)
-        if self._open_at_end:
-            state.overview.offer(frame)
-            state.stretch.offer(frame)
-        if self._cameras is not None and blind and self.scene.camera in self.scene.first:
-            self.faults.update(dict.fromkeys(unfound_pictures(self.plan, self.scene)))
-        if state.check.misread:
-            frame = dataclasses.replace(frame, opening=None, command=None)
-        hand, robot = state.at_work(frame), self.working
-        state.change = state.gripper.update(hand.opening, hand.time, robot.gripper, hand.command)
-        if (idle := hand.other) is not None:
-            change = state.idle.update(idle.opening, hand.time, robot.swapped.gripper, idle.command)
-            if self._is_taken_over(change):
-                self._change_hands()
-                state.change = change
-        if self.scene.objects is not None:
-            fingers, more = state.gripper.fingers(self.working.gripper), self._hurried or bool(state.backlog)
-            self.scene.objects.notice(state.at_work(as_sent), fingers, more)
-            self._refer()
-        state.due = state.frames.offer(frame) or state.change is not None
-
-    def _check_gripper(self) -> None:
-        """A misread gripper would give wrong verdicts, so the episode is stuck, and only cameras judge it."""
-        state, kind = self.state, self.kind
-        state.check.over |= kind is None or kind.opens != "close" or self.pointer.index > 0
-        if kind and (wrong := state.check.update(state.at_work(self._frame), state.gripper, self.working)):
-            state.check.misread, state.attempt, state.change = True, None, None
-            state.gripper = GripperMachine()
-            reason = f"{wrong}. Check the profile's gripper.open and gripper.shut"
-            self._record(Verdict("unknown", reason), replace(self.pointer, stuck=True))
-
-    def _doubt_gripper(self) -> None:
-        check, first_grasp = (
-            self.state.check,
-            self.kind and self.kind.opens == "close" and not self.pointer.index,
-        )
-        if first_grasp and not check.misread and (wrong := check.doubt(self.working.gripper)):
-            self.faults.setdefault(f"No grasp was seen, and {wrong}. Check the profile's open and shut.")
-
-    def _is_taken_over(self, change: Change | None) -> bool:
-        """Whether the idle hand, which has just done this, is now the one to follow."""
-        subgoal, kind, attempt = self.subgoal, self.kind, self.state.attempt
-        if subgoal is None or kind is None or self._carrying:
-            return False
-        if subgoal.hand is not None:
-            return subgoal.hand != self.working.side
-        grasping = kind.opens == "close" and attempt is not None and not attempt.reported
-        return change == "close" and not grasping
+    def _take_next(self) -> None:
+        frame = self.state.backlog.popleft()
+        self._intake.take(frame, self.plan, self._hurried or bool(self.state.backlog))
+        self._refer()
 
     def _react(self) -> Pending[None]:
         """Open or end an attempt. A change of the gripper that does not fit the subgoal is ignored."""
@@ -396,7 +331,7 @@ class Progress:
             yield from self._judge_open(state.attempt, kind)
         elif now - state.quiet_since >= rules.timeout and not self.pointer.stuck and self.robot.has_gripper:
             verdict = Verdict("unknown", f"nothing was attempted for {rules.timeout:g} s")
-            self._doubt_gripper()
+            self._intake.doubt_gripper(self.plan)
             self._record(verdict, self.pointer.rejected(rules))
 
     def _judge_open(self, attempt: OpenAttempt, kind: Kind) -> Pending[None]:
@@ -431,7 +366,7 @@ class Progress:
             if self.kind is not None and self.kind.opens == "release":
                 state.open_if_due(self.kind, self._frame, self.robot)
             yield from self._judge_last()
-        self._doubt_gripper()
+        self._intake.doubt_gripper(self.plan)
         yield from self._check_goals()
 
     def _judge_last(self) -> Pending[None]:
@@ -561,7 +496,7 @@ class Progress:
         state.pointer, state.quiet_since = pointer, frame.time
         self._refer()
         if pointer.index > index and self.plan.kind(self.plan[index]).passes and self.robot.other_hand:
-            self._change_hands()
+            self._intake.change_hands(self.plan)
             state.frames.forget_before(min(frame.time, state.frames[-1].time))  # A new carry begins.
 
     def _refer(self) -> None:
@@ -569,21 +504,3 @@ class Progress:
         if self.scene.objects is not None and self.plan.needs_memory and self.subgoal is not None:
             self.plan = self._spelling.updated(self.plan, self.pointer.index, self.scene.objects)
             self.scene.objects.refer(self.subgoal.names, self.subgoal.object)
-
-    def _change_hands(self) -> None:
-        self.state.change_hands()
-        self.scene.robot = self.working
-        if self.kind is not None and self.kind.opens != "start":
-            self.state.attempt = None
-
-
-def _needs_names(plan: Plan, scene: Scene) -> bool:
-    """Whether a verifier would have something to find by its name."""
-    subgoals = [subgoal for subgoal in plan.subgoals if plan.kind(subgoal).goal]
-    names = [
-        name
-        for s in subgoals
-        for name in (s.object, s.target)
-        if name != s.target or not scene.is_pointed_out(name)
-    ]
-    return any(name and not parse_reference(name) for name in names) or plan.is_whole

@@ -134,10 +134,6 @@ class Robot(Record, frozen=True, dict=True):
             other_hand=OtherHand(self.signals, self.gripper, own),
         )
 
-    @property
-    def _other_cameras(self) -> tuple[str, ...]:
-        return self.other_hand.cameras if self.other_hand else ()
-
     def cameras_on(self, *mounts: Mount) -> list[str]:
         """The names of the cameras that have one of these mounts."""
         return [name for name, camera in self.cameras.items() if camera.mount in mounts]
@@ -150,7 +146,8 @@ class Robot(Record, frozen=True, dict=True):
     @property
     def hand_camera(self) -> str | None:
         """The camera that shows what is held: the first on the hand with a `grip`, or else without."""
-        own = [name for name in self.cameras_on("hand") if name not in self._other_cameras]
+        others = self.other_hand.cameras if self.other_hand else ()
+        own = [name for name in self.cameras_on("hand") if name not in others]
         return min(own, key=lambda name: self.cameras[name].grip is None, default=None)
 
     @property

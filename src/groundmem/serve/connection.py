@@ -3,10 +3,8 @@
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from concurrent import futures
-from statistics import median
 from traceback import format_exc
 
 from groundmem.errors import Error
@@ -42,7 +40,6 @@ class ClientConnection:
             service.settings, dial, lambda: connected() and not service.stopping.is_set()
         )
         self._session = Session(service, address, connected)
-        self._timings: deque[tuple[float, float]] = deque(maxlen=10_000)
         self._requests = 0
 
     def speak(self, protocol: type[Dialogue]) -> Dialogue:
@@ -69,7 +66,6 @@ class ClientConnection:
         upstream = self.upstream.seconds - waited
         own_ms, upstream_ms = round((time.monotonic() - start - upstream) * 1e3, 3), round(upstream * 1e3, 3)
         self._requests += 1
-        self._timings.append((own_ms, upstream_ms))
         note("request", logging.DEBUG, bytes=len(data), proxy_ms=own_ms, upstream_ms=upstream_ms)
         return reply
 
@@ -83,17 +79,9 @@ class ClientConnection:
                 futures.wait(self._session.ending, STORING)
         finally:
             self.upstream.close()
-            note("disconnect", reason=reason, requests=self._requests, **self._summary())
+            note("disconnect", reason=reason, requests=self._requests)
             self._service.clients.discard(self._number)
 
     def _name_thread(self) -> None:
         """The log tells by a thread's name which client a line is about."""
         threading.current_thread().name = f"client-{self._number}"
-
-    def _summary(self) -> dict[str, float]:
-        columns = zip(("proxy", "upstream"), zip(*self._timings, strict=True), strict=False)
-        return {
-            f"{name}_{kind}_ms": round(statistic(times), 3)
-            for name, times in columns
-            for kind, statistic in (("median", median), ("max", max))
-        }

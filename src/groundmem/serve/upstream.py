@@ -14,6 +14,7 @@ from groundmem.errors import Error
 from groundmem.models.remote import ServerError
 from groundmem.serve.log import note
 from groundmem.serve.settings import Settings
+from groundmem.workers import fulfil
 
 T = TypeVar("T")
 Message = bytes | str
@@ -70,11 +71,7 @@ class Worker:
 
     def _work(self) -> None:
         for job, future in iter(self._jobs.get, None):
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(job())
-                except Exception as error:  # noqa: BLE001 (whoever waits for the job gets it)
-                    future.set_exception(error)
+            fulfil(future, job)
 
 
 class Upstream:
