@@ -316,3 +316,14 @@ def test_a_fixed_camera_that_looks_like_no_recording_is_not_taken(tmp_path):
     recordings, other = Recordings(curate.calibrate(tmp_path)), scene.swapaxes(0, 1)
     assert recordings.fitted(recordings.robot, {"image": other}).cameras["front"].keys == ("front",)
     assert recordings.fitted(recordings.robot, {"image": scene}).cameras["front"].keys == ("image",)
+
+
+def test_a_client_that_flips_its_fixed_camera_has_no_other_taken_on_its_name(tmp_path):
+    scene = np.tile(np.linspace(30, 230, 96, dtype=np.uint8)[:, None, None], (1, 128, 3))
+    for camera in ("front", "wrist"):
+        writers.encode(tmp_path / "0" / f"{camera}.mp4", [scene] * 5)
+    recordings, other = Recordings(curate.calibrate(tmp_path)), scene.swapaxes(0, 1)
+    upright = recordings.fitted(recordings.robot, {"image": scene, "wrist_image": other})
+    assert upright.cameras["wrist"].keys == ("wrist_image",)
+    flipped = recordings.fitted(recordings.robot, {"image": scene[::-1], "wrist_image": other})
+    assert list(flipped.cameras) == ["front"] and flipped.cameras["front"].upside_down == ("image",)

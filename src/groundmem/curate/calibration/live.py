@@ -163,12 +163,20 @@ class Recordings:
             named = _last_name(key) == _last_name(camera.keys[0])
             hints = named + (bool(ON_HAND.search(key)) == (camera.mount == "hand"))
             # Only its looks show which way up a fixed camera's image is, unless it is the recorded key.
-            if likeness[flips] > _ALIKE or key in camera.keys or (hints and camera.mount == "hand"):
+            if (
+                (alike := likeness[flips] > _ALIKE)
+                or key in camera.keys
+                or (hints and camera.mount == "hand")
+            ):
                 turned = {"upside_down": (key,) * (0 in flips), "mirrored": (key,) * (1 in flips)}
-                pairs.append((likeness[flips] + hints / 2, name, replace(camera, keys=(key,), **turned)))
+                pairs.append(
+                    (likeness[flips] + hints / 2, name, replace(camera, keys=(key,), **turned), alike)
+                )
         found: dict[str, Camera] = {}
-        for _, name, camera in sorted(pairs, key=lambda pair: -pair[0]):
-            if all(camera.keys != other.keys for other in found.values()):
+        for _, name, camera, alike in sorted(pairs, key=lambda pair: (not pair[3], -pair[0])):
+            # A client that flips one image may flip all, so then none is taken on its name.
+            flipping = any(other.mirrored or other.upside_down for other in found.values())
+            if (alike or not flipping) and all(camera.keys != other.keys for other in found.values()):
                 found.setdefault(name, camera)
         return {name: found[name] for name in self.robot.cameras if name in found}
 
