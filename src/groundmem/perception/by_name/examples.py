@@ -24,6 +24,8 @@ _TELLING = 8
 """How many patches speak for an example's end, and how many against it."""
 _NOISE = 0.05
 """The margins that patches reach by chance."""
+_UNCHANGED = 0.25
+"""The cue of that name from which a thing is still in its place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,13 @@ class _Clip:
                 else views.from_fixed(goal, photos, {})
             )
         return self._views[goal]
+
+    def ends_as_it_began(self, goal: Goal) -> bool:
+        """Whether the goal's object stands where it stood at first, and nothing else was placed instead."""
+        view = self.view(goal)
+        if view is None or view.of_anything > 0:
+            return False
+        return view.cues_of((int(view.objects.shares("object").argmax()), 0))["unchanged"] > _UNCHANGED
 
     def same_end(self, photo: Photo) -> float:
         """From -1 to 1: whether a photo is like this example's end, or like its earlier part.
@@ -134,6 +143,12 @@ class Teaching:
                 places = [some.boxes[row] for some, row in own if not self._on_hand]
                 known[name.words] = Appearance([_look(*one) for one in own], others, patches, places)
         return known
+
+    @property
+    def puts_back(self) -> bool:
+        """Whether this is a placement that most successes end with, where their object stood at first."""
+        ends = [clip for clip, success in self._ending if success and self._goal.kind == "place"]
+        return 2 * sum(clip.ends_as_it_began(self._goal) for clip in ends) > len(ends) > 1
 
     def cues(self, last: Photo) -> dict[str, float]:
         """For a fixed camera's last photo. Empty if no success ends with this goal."""

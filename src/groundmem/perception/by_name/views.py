@@ -129,6 +129,29 @@ def from_fixed(goal: Goal, photos: Sequence[Photo], known: Known, given: Floats 
     return View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
 
 
+def returned(goal: Goal, photos: Sequence[Photo], known: Known) -> tuple[float, Floats] | None:
+    """Whether a goal's object is back in its first place, from -1 to 1, and its box there.
+
+    The photos are a fixed camera's first, one of the carry, and its last. Where the first two differ, the
+    last is like the one or like the other.
+    """
+    first, carry, last = photos
+    things = Things(first, [goal.object])
+    if not len(things.boxes):
+        return None
+    objects = things.named(goal.object, known.get(goal.object.words), Motion(things, photos[:2], 1).departure)
+    lifted, as_first, as_carried = (
+        (one.patches * other.patches).sum(axis=2).ravel()
+        for one, other in ((first, carry), (first, last), (carry, last))
+    )
+    places = boxes.cells(objects.boxes, first.arm.shape)
+    changes = places / places.sum(axis=1, keepdims=True) * (1 - lifted)
+    # A thing that was never touched is in its place too, so the name alone must not choose.
+    row = int((objects.shares("object") * changes.sum(axis=1) ** 2).argmax())
+    margin = changes[row] @ (as_first - as_carried) / (changes[row] @ (1 - lifted) + 1e-6)
+    return float(margin), objects.boxes[row]
+
+
 def from_hand_after(goal: Goal, photos: Sequence[Photo], known: Known) -> View | None:
     """A camera on the hand cannot match its photos, so it tells how things lie in the clearest of them.
 

@@ -155,6 +155,15 @@ class Vision:
             goal, found, cues, {n: np.mean([one[n] for one in taught if n in one]) for n in names}
         )
 
+    def measure_return(self, goal: Goal, frames: Sequence[Frame]) -> tuple[float, Mark] | None:
+        """`views.returned` of the scene camera. None unless the examples put the object back."""
+        goal, photos = self._reworded(goal), self._photos_of(self._robot.scene_camera or "", frames)
+        if len(photos) < len(frames) or _is_frozen(photos):
+            return None
+        teaching = self._teaching(goal, photos[0])
+        found = views.returned(goal, photos, teaching.known | self._shown) if teaching.puts_back else None
+        return found and (found[0], photos[0].mark(goal.object.words, found[1]))
+
     @cached_property
     def _examples(self) -> list[Example]:
         return [
