@@ -48,16 +48,25 @@ def resident_megabytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def main():
+def started():
     verify = {"grasp": Flagging(GraspVerifier()), "place": Flagging(PlaceVerifier())}
     agent = gm.Agent(None, "robomme", memory=":memory:", verify=verify)
     agent.reset("pick up the blue cube and place it on the target, repeating this action 100 times")
+    return agent
+
+
+def timed(agent, observation, clock=time.perf_counter):
+    """The seconds that a step takes, or NaN if a verifier was asked."""
+    Flagging.asked, start = False, clock()
+    agent.observe(observation)
+    return np.nan if Flagging.asked else clock() - start
+
+
+def main():
+    agent = started()
     seconds, sizes = np.full(FRAMES, np.nan), []
     for index, observation in enumerate(islice(cycle(observations()), FRAMES)):
-        Flagging.asked, start = False, time.perf_counter()
-        agent.observe(observation)
-        if not Flagging.asked:
-            seconds[index] = time.perf_counter() - start
+        seconds[index] = timed(agent, observation)
         if (index + 1) % (FRAMES // 10) == 0:
             sizes.append(round(resident_megabytes()))
     median, p99 = np.nanpercentile(seconds, [50, 99]) * 1e3

@@ -52,8 +52,7 @@ class Readings(NamedTuple):
     def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
         """One row as a frame. A signal that holds NaN there is None."""
         opening, command, position, joints, orientation = (
-            None if signal is None or not isfinite(signal[row].sum()) else signal[row]
-            for signal in self.signals
+            None if signal is None or not _is_finite(signal[row]) else signal[row] for signal in self.signals
         )
         return Frame(
             time,
@@ -257,6 +256,11 @@ class Robot(Record, frozen=True, dict=True):
                 f"not {' or '.join(map(str, widths))}."
             )
         return values
+
+
+def _is_finite(values: Vector) -> bool:
+    """For a few numbers this is several times quicker than NumPy."""
+    return isfinite(sum(values.tolist()) if values.ndim else values)
 
 
 def _first(observation: Observation, keys: tuple[str, ...]) -> Any:

@@ -12,7 +12,8 @@ x, y, z                         joined into one vector
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
+from itertools import chain
 from operator import add
 from typing import Any, NamedTuple
 
@@ -68,8 +69,9 @@ def lookup(observation: Observation, key: str) -> Any:
 
 def chosen(observation: Observation, selectors: Sequence[str]) -> str | None:
     """The first selector whose keys all came, with the widths that it asks for."""
+    came = partial(_came, observation)
     for selector in selectors:
-        if all(_came(observation, term) for terms in parse(selector) for term in terms):
+        if all(map(came, chain.from_iterable(parse(selector)))):
             return selector
     return None
 
@@ -95,14 +97,15 @@ def select(observation: Observation, selectors: Sequence[str], rows: int = 1) ->
     """
     if (selector := chosen(observation, selectors)) is None:
         return None
+    read = partial(_read, observation, rows)
     try:
-        parts = [reduce(add, [_read(observation, term, rows) for term in terms]) for terms in parse(selector)]
+        parts = [reduce(add, map(read, terms)) for terms in parse(selector)]
     except (TypeError, ValueError) as cause:
         raise ObservationError(f"Cannot read {selector!r} as numbers: {cause}.") from cause
     return np.concatenate(parts, axis=1)  # A copy, since callers reuse their arrays.
 
 
-def _read(observation: Observation, term: _Term, rows: int) -> Vector:
+def _read(observation: Observation, rows: int, term: _Term) -> Vector:
     if term.key is None:
         return np.full((rows, 1), term.scale)
     values = np.asarray(lookup(observation, term.key), dtype=np.float64).reshape(rows, -1)
