@@ -9,6 +9,7 @@ import pytest
 import groundmem as gm
 from groundmem.frame import Picture
 from groundmem.logs import read_log
+from groundmem.perception.camera_health import CameraHealth
 from groundmem.progress import Progress
 from tests.stage import Stage, robot
 
@@ -113,3 +114,12 @@ def test_a_picture_that_the_first_image_does_not_show_is_reported_at_once(episod
         progress = Progress(gm.parse_instruction(episode.instruction), robot)
         progress.update(replace(first, pictures={"front": Picture(image)}))
         assert any("does not show the bin" in fault for fault in progress.faults) == reported
+
+
+def test_a_large_arm_before_a_still_camera_is_no_bump(shared_data):
+    faults, profile = [], gm.load_robot("kitchen")
+    for episode in read_log(shared_data / "rollouts/weaver"):
+        health, frames = CameraHealth(profile, faults.append), episode.frames(profile, every=5)
+        first = next(frames).pictures
+        assert all(health.checked(frame, first).shows("front") for frame in frames)
+    assert not [fault for fault in faults if "bumped" in fault]

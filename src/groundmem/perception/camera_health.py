@@ -29,6 +29,8 @@ _BUMP, _TURNED = 1.5, 0.2
 _SLIGHT, _NOTABLE, _UNCORRECTABLE = 1.04, 1.2, 4.0
 """Factors of light: from which it is corrected, from which that is reported, and past all correcting."""
 _CLIPPED = 250
+_EDGE = 0.1
+"""The share of the mean brightness by which a pixel differs where an edge has moved."""
 _ALIKE = 0.3
 """The correlation with its first image under which a fixed camera is covered, or looks elsewhere."""
 
@@ -159,8 +161,10 @@ def _shift(was: Image, now: Image) -> Vector:
     shift = np.array(cv2.phaseCorrelate(before - 1, after - 1, window)[0])
     if not 0.5 < np.hypot(*shift) < _TURNED * was.shape[1]:
         return np.zeros(2)
-    back = _brightness(_moved_back(now, shift, now))
-    return shift if np.median(np.abs(back - before)) < np.median(np.abs(after - before)) else np.zeros(2)
+    still, moved = (np.abs(one - before) for one in (after, _brightness(_moved_back(now, shift, now))))
+    # A large arm drags the shift with it, and the blur of moving back flatters the median, but no edge.
+    edges_agree = (still > moved + _EDGE).sum() > (moved > still + _EDGE).sum()
+    return shift if edges_agree and np.median(moved) < np.median(still) else np.zeros(2)
 
 
 def _brightness(image: Image) -> NDArray[np.float32]:
