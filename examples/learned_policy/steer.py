@@ -31,10 +31,16 @@ OPTIONS = {
 }
 
 
+@cache
+def connection(port: int) -> WebsocketClientPolicy:
+    """One for all episodes, since this client cannot hang up."""
+    return WebsocketClientPolicy("127.0.0.1", port)
+
+
 def episode(proxy: servers.Server, knock: str, seed: int, steps: int) -> Outcome:
     """Until the proxy has verified one placement. The simulator's count scores it, and stays here."""
     env = Tabletop("PickXtimes", count=1, lazy_images=True, knock={"front": (0, -KNOCKS[knock][0])})
-    client = ProxyClient(WebsocketClientPolicy("127.0.0.1", proxy.port))
+    client = ProxyClient(connection(proxy.port))
     observation, first = env.reset(seed=seed)
     for step in range(steps):
         observation["prompt"] = observation["prompt"].partition(",")[0]  # No button is to be pressed.
