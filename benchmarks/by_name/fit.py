@@ -32,7 +32,7 @@ NAMING = {"fit": 3, "detected": 1, "miscoloured": -2, "arm": -3, "likeness": 3, 
 PRIORS = {
     "object": NAMING,
     "target": NAMING,
-    "grasp": {"hand": 1, "anything": 1, "load": 3},
+    "grasp": {"hand": 1, "anything": 1, "load": 4.5},
     "place": {"fixed": 1, "hand": 1, "still held": -2},
     "change": {"fixed": 1},
     "fixed change": {"unchanged": -2},
@@ -42,6 +42,8 @@ PRIORS = {
 Few recordings name a thing's place, and none has loaded fingers that hold nothing, so those weights are
 mostly set here.
 """
+BY_HAND = {"fixed return": {"bias": -3.5, "back": 10.0}}
+"""No recording puts a thing back. These were set on LIBERO-Mem's seeds for development."""
 KINDS = ("grasp", "place", "change")
 CELLS, EPISODES = 6, 8
 DECAY = 0.6
@@ -292,7 +294,7 @@ def as_weights(models, arm):
         model: {name: round(float(w), 3) for name, w in cues.items() if abs(w) > 1e-3}
         for model, cues in models.items()
     }
-    return weights.Weights(plain, arm)
+    return weights.Weights(plain | BY_HAND, arm)
 
 
 def training_folders(more=()):

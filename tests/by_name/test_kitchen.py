@@ -11,12 +11,15 @@ import numpy as np
 import pytest
 
 import groundmem as gm
+from benchmarks.sim import episodes as scripts
+from benchmarks.sim.looks import Look
 from benchmarks.sim.samples import SAMPLES
 from groundmem import curate
 from groundmem.agent.examples import Examples
 from groundmem.frame import Picture, crop
 from groundmem.logs import read_log
 from groundmem.progress import Progress
+from groundmem.sim.kitchen.world import Move
 from tests.kitchen import record, write_folder
 
 
@@ -215,6 +218,28 @@ def test_one_example_teaches_it_too(apple, wrong, detector, demos, memory):
     assert outcome(watch(apple, detector, TASK, memory=memory)) is None
     assert outcome(watch(apple, detector, TASK, memory=memory, examples=demos)) is True
     assert outcome(watch(wrong, detector, TASK, memory=memory, examples=demos)) is not True
+
+
+def lifted_off_its_plate(folder, seed, story):
+    """Record a story that begins with the apple on the plate."""
+    player = scripts.Player(Move("apple", "plate"), Look(0), np.random.default_rng(seed))
+    scripts.clean(player)
+    del player.signals[:], player.snapshots[:], player.attempts[:]
+    player.wait(0.3)
+    story(player)
+    scripts.write(folder, player, story)
+    return not player.world.remaining
+
+
+def test_examples_teach_that_a_thing_is_put_back_where_it_stood(detector, tmp_path):
+    robot, plan = gm.load_robot("kitchen"), gm.parse_instruction("put the apple on the plate")
+    assert all(lifted_off_its_plate(tmp_path / f"demos/{seed}", seed, scripts.clean) for seed in (0, 1))
+    examples = Examples(robot, tmp_path / "demos")
+    for story, verdict in (scripts.clean, "achieved"), (scripts.near_miss, "failed"):
+        assert lifted_off_its_plate(tmp_path / verdict, 2, story) == (verdict == "achieved")
+        [episode] = read_log(tmp_path / verdict)
+        events = Progress(plan, robot, detector=detector, examples=examples).replay(episode.frames(robot))
+        assert [event.verdict for event in events[:2]] == ["achieved", verdict]
 
 
 def test_only_what_somebody_vouches_for_is_an_example(demos, memory):

@@ -10,9 +10,8 @@ import numpy as np
 from groundmem.episode import Unchecked
 from groundmem.perception.by_name.naming import Candidates
 from groundmem.perception.by_name.phrase import Phrase
-from groundmem.perception.by_name.views import Goal
+from groundmem.perception.by_name.views import PUT_BACK, Goal
 from groundmem.perception.by_name.vision import Evidence
-from groundmem.perception.by_name.weights import sigmoid
 from groundmem.perception.grips import has_just_paused
 from groundmem.plans import Subgoal
 from groundmem.plans.kinds import KINDS
@@ -32,8 +31,6 @@ _WRONG_OBJECT = 0.08
 """The probability of being the named thing below which what the hand holds fails a grasp."""
 _SAME_END = 0.25
 """The likeness to the examples' ends that confirms the names in their instruction."""
-_RETURNED, _RETURN_SLOPE = 0.2, 6.0
-"""The margin from which a thing is likely back in its place, and the logit for each 1 more. Set by hand."""
 _STILL = 0.01
 """Radians by which the joints of an arm at rest may differ."""
 _LOOKS = (0.75, 1.5, 2.5, 3.75)
@@ -155,7 +152,8 @@ def measure(attempt: Attempt) -> Evidence:
     if goal.kind == "place" and attempt.goal_check and attempt.carrying:
         cues = {"still held": 1.0}
     earlier = (*attempt.approach, *attempt.before) if goal.kind != "grasp" else attempt.approach
-    evidence = scene.vision.measure(goal, earlier, attempt.after, given, cues)
+    first = (attempt.overview or attempt.frames)[0]
+    evidence = scene.vision.measure(goal, first, earlier, attempt.after, given, cues)
     # An example's end shows the whole task done.
     return evidence if attempt.last or attempt.goal_check else evidence._replace(taught={})
 
@@ -212,9 +210,6 @@ def _look(attempt: Attempt, may_fail: bool) -> Future[Verdict]:
     assert vision is not None
 
     def verdict() -> Verdict:
-        if found := _put_back(attempt):
-            found = found if may_fail or found.outcome != "failed" else replace(found, outcome="unknown")
-            return replace(found, ask_again=found.outcome == "unknown" and not attempt.final)
         evidence = measure(attempt)
         found = decide(evidence, attempt)
         # Half a fold looks like a whole one, unless examples show the end. To stop the arm there does harm.
@@ -227,34 +222,6 @@ def _look(attempt: Attempt, may_fail: bool) -> Future[Verdict]:
         return replace(found, ask_again=found.outcome == "unknown" and not attempt.final)
 
     return vision.submit(verdict, attempt.frames)
-
-
-def _put_back(attempt: Attempt) -> Verdict | None:
-    """The verdict on a placement that the examples make where the thing stood when their episode began.
-
-    The thing hides its target there, and no pixel changes, so the usual cues would call it a failure.
-    """
-    vision, goal = attempt.scene.vision, goal_of(attempt.subgoal)
-    carry, since = (
-        [frame for frame in frames if attempt.scene.camera in frame.pictures]
-        for frames in (attempt.before, attempt.after)
-    )
-    if not (vision and goal and goal.kind == "place" and attempt.overview and carry and since):
-        return None
-    first, last = attempt.overview[0], since[-1]
-    if (found := vision.measure_return(goal, [first, carry[len(carry) // 2], last])) is None:
-        return None
-    probability = float(sigmoid(_RETURN_SLOPE * (found[0] - _RETURNED)))
-    outcome = answer_for(probability)
-    stands = {"achieved": "is", "failed": "is not", "unknown": "may not be"}[outcome]
-    return Verdict(
-        outcome,
-        f"the {goal.object.words} {stands} back where it stood at first, as the examples leave it",
-        [first, last],
-        probability=probability,
-        unchecked=("target",) if outcome == "achieved" else (),
-        marks=[found[1]],
-    )
 
 
 def _stayed(attempt: Attempt) -> bool:
@@ -285,6 +252,8 @@ def _unchecked(evidence: Evidence, met: bool) -> tuple[Unchecked, ...]:
         "identity": _is_doubtful(goal.object, objects),
         "target": _is_doubtful(goal.target, targets),
     }
+    if any(view.model == PUT_BACK for view in evidence.views):  # That view never sees the target.
+        doubts["target"] = met and (doubts["target"] or not targets)
     return tuple(what for what, doubtful in doubts.items() if doubtful)
 
 

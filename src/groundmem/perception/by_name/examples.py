@@ -24,8 +24,6 @@ _TELLING = 8
 """How many patches speak for an example's end, and how many against it."""
 _NOISE = 0.05
 """The margins that patches reach by chance."""
-_UNCHANGED = 0.25
-"""The cue of that name from which a thing is still in its place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,25 +72,18 @@ class _Clip:
             self._views[goal] = (
                 views.from_hand_after(goal, photos[-_LAST_PHOTOS:], {})
                 if self.on_hand
-                else views.from_fixed(goal, photos, {})
+                else _explained(goal, photos)
             )
         return self._views[goal]
-
-    def ends_as_it_began(self, goal: Goal) -> bool:
-        """Whether the goal's object stands where it stood at first, and nothing else was placed instead."""
-        view = self.view(goal)
-        if view is None or view.of_anything > 0:
-            return False
-        return view.cues_of((int(view.objects.shares("object").argmax()), 0))["unchanged"] > _UNCHANGED
 
     def same_end(self, photo: Photo) -> float:
         """From -1 to 1: whether a photo is like this example's end, or like its earlier part.
 
         Each patch is matched in both, so what differs between two episodes of a task cancels out.
         """
-        patches, off_arm = photo.descriptors(), (1 - photo.arm.ravel()) ** 2
+        patches, off_arm = photo.descriptors, (1 - photo.arm.ravel()) ** 2
         start, middle, end = (
-            _best_matches(patches, one.descriptors()) for one in (self.start, self.middle, self.end)
+            _best_matches(patches, one.descriptors) for one in (self.start, self.middle, self.end)
         )
         margins = np.sort((end - np.maximum(start, middle)) * off_arm)
         pro, con = margins[-_TELLING:].mean(), -margins[:_TELLING].mean()
@@ -146,9 +137,9 @@ class Teaching:
 
     @property
     def puts_back(self) -> bool:
-        """Whether this is a placement that most successes end with, where their object stood at first."""
-        ends = [clip for clip, success in self._ending if success and self._goal.kind == "place"]
-        return 2 * sum(clip.ends_as_it_began(self._goal) for clip in ends) > len(ends) > 1
+        """Whether this is a placement that most of the successes make where their object stood at first."""
+        ends = [clip.view(shown) for shown, clip in self._clips["success"] if self._goal.kind == "place"]
+        return 2 * sum(view.model == views.PUT_BACK for view in ends if view) > len(ends) > 1
 
     def cues(self, last: Photo) -> dict[str, float]:
         """For a fixed camera's last photo. Empty if no success ends with this goal."""
@@ -165,10 +156,20 @@ class Teaching:
         """For each thing that these examples handled: 0 for an object or 1, its name, and where it is."""
         for shown, clip in self._clips[sort]:
             if view := clip.view(shown):
-                sides = zip(shown.names, (view.objects, view.targets), view.pair(met=True), strict=False)
+                pair = divmod(int(view.explanations.argmax()), view.explanations.shape[1])
+                sides = zip(shown.names, (view.objects, view.targets), pair, strict=False)
                 yield from (
                     (side, name.words, some, row) for side, (name, some, row) in enumerate(sides) if some
                 )
+
+
+def _explained(goal: Goal, photos: Sequence[Photo]) -> View | None:
+    """A fixed camera's view of an example. A placement that left nothing moved may have put a thing back."""
+    view = views.from_fixed(goal, photos, {})
+    if view and goal.kind == "place" and view.explanations.max() < 0:
+        back = views.put_back(goal, photos, {})
+        return back if back and back.explanations.max() > 0 else view
+    return view
 
 
 def _look(candidates: Candidates, row: int) -> Floats:

@@ -74,9 +74,7 @@ class Motion:
         )
         mutual = (back @ (whole / whole.max())) * (forth @ (core / core.sum()))
         patches = _map(mutual.reshape(shape) * len(whole) / len(POINTS))
-        alike = max(
-            boxes.mean_within((one.patches * first.patches).sum(axis=2), box) for one in self._last_two
-        )
+        alike = max(boxes.mean_within(first.likeness(one), box) for one in self._last_two)
         left = {"bare": float(self._bare_shares[row]), "unchanged": 2 * (float(alike) - 0.7)}
         return Track(box, colours, patches, self._last_things[0], self._among_last(row), left)
 
@@ -137,7 +135,7 @@ class Motion:
     @cached_property
     def _matches(self) -> tuple[Floats, Floats]:
         """(the last photo's patches, the first's): where each came from, and where each went."""
-        likeness = self.photos[-1].descriptors() @ self.photos[0].descriptors().T / np.float32(_TEMPERATURE)
+        likeness = self.photos[-1].descriptors @ self.photos[0].descriptors.T / np.float32(_TEMPERATURE)
         return softmax(likeness, 1), softmax(likeness, 0)
 
 

@@ -100,11 +100,16 @@ class Photo:
         *weights, bias = self.models.weights.arm
         return sigmoid(self.patches @ np.array(weights, np.float32) + np.float32(bias))
 
+    @cached_property
     def descriptors(self) -> Floats:
         """A row a patch: its features and its colours, so that a dot product is their weighted likeness."""
         features = self.patches.reshape(self.arm.size, -1)
         colours = np.sqrt(palette.of_cells(self.lab, self.arm.shape))
         return np.hstack([(1 - _COLOUR) ** 0.5 * features, _COLOUR**0.5 * colours])
+
+    def likeness(self, other: "Photo") -> Floats:
+        """(rows, columns): each patch's cosine with the one in its place in another photo."""
+        return np.asarray((self.patches * other.patches).sum(axis=2))
 
     def looks(self, found: Floats) -> Floats:
         """The namer's vector for what shows in each of these boxes."""

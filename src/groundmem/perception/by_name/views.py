@@ -21,6 +21,13 @@ from groundmem.perception.by_name.weights import Cues, sigmoid
 
 GoalKind = Literal["grasp", "place", "change"]
 
+PUT_BACK = "fixed return"
+"""The model of the views that `put_back` gives."""
+_NAMES_IN_EXAMPLES = 0.4
+"""What a name's fit counts in an example, against what happened to the thing."""
+_SLIGHT = 0.02
+"""The mean square change of a place's patches that a shadow makes."""
+
 
 class Goal(NamedTuple):
     """What a subgoal should do to the scene: lift a thing, bring it to a place, or change it otherwise."""
@@ -65,6 +72,15 @@ class View(NamedTuple):
     def of_anything(self) -> float:
         """The logit that it is met for the likeliest thing, whatever its name."""
         return float(np.max(self.last.models.weights.logit(self.model, self.cues)))
+
+    @property
+    def explanations(self) -> Floats:
+        """For an example, which is known to meet the goal: a logit for each pair that it was that one.
+
+        What happened counts for more than the names, which are what the example is to teach.
+        """
+        logits = self.last.models.weights.logit(self.model, self.cues)
+        return np.asarray(logits + _NAMES_IN_EXAMPLES * np.log(self._shares + 1e-12))
 
     def pair(self, met: bool) -> tuple[int, int]:
         """The object and the target that best explain a goal that is met, or one that is not."""
@@ -129,27 +145,29 @@ def from_fixed(goal: Goal, photos: Sequence[Photo], known: Known, given: Floats 
     return View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
 
 
-def returned(goal: Goal, photos: Sequence[Photo], known: Known) -> tuple[float, Floats] | None:
-    """Whether a goal's object is back in its first place, from -1 to 1, and its box there.
+def put_back(goal: Goal, photos: Sequence[Photo], known: Known) -> View | None:
+    """For a thing that is to end where a fixed camera's first photo shows it, and so hides its target.
 
-    The photos are a fixed camera's first, one of the carry, and its last. Where the first two differ, the
-    last is like the one or like the other.
+    Some photo between shows its place without it. The last is like that one there, or like the first.
     """
-    first, carry, last = photos
-    things = Things(first, [goal.object])
-    if not len(things.boxes):
+    first, *between, last = photos
+    things = Things(first, goal.names)
+    if not len(things.boxes) or not between:
         return None
-    objects = things.named(goal.object, known.get(goal.object.words), Motion(things, photos[:2], 1).departure)
-    lifted, as_first, as_carried = (
-        (one.patches * other.patches).sum(axis=2).ravel()
-        for one, other in ((first, carry), (first, last), (carry, last))
+    # What the arm hides has not left.
+    gaps = np.array([(1 - first.likeness(photo)) * (1 - photo.arm) for photo in between])
+
+    def gaps_in(found: Floats) -> Floats:
+        return np.array([boxes.mean_within(gap, found) for gap in gaps])
+
+    objects = things.named(
+        goal.object, known.get(goal.object.words), things.hint(gaps_in(things.boxes).max(0))
     )
-    places = boxes.cells(objects.boxes, first.arm.shape)
-    changes = places / places.sum(axis=1, keepdims=True) * (1 - lifted)
-    # A thing that was never touched is in its place too, so the name alone must not choose.
-    row = int((objects.shares("object") * changes.sum(axis=1) ** 2).argmax())
-    margin = changes[row] @ (as_first - as_carried) / (changes[row] @ (1 - lifted) + 1e-6)
-    return float(margin), objects.boxes[row]
+    margins = []
+    for box, emptiest in zip(objects.boxes, gaps_in(objects.boxes).argmax(0), strict=True):
+        gap, lead = gaps[emptiest], last.likeness(first) - last.likeness(between[emptiest])
+        margins.append(boxes.mean_within(gap * lead, box) / (boxes.mean_within(gap**2, box) + _SLIGHT))
+    return View(PUT_BACK, objects, None, {"back": np.array(margins)[:, None]}, last, objects.boxes)
 
 
 def from_hand_after(goal: Goal, photos: Sequence[Photo], known: Known) -> View | None:

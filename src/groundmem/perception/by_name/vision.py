@@ -116,6 +116,7 @@ class Vision:
     def measure(
         self,
         goal: Goal,
+        first: Frame,
         before: Sequence[Frame],
         after: Sequence[Frame],
         given: Mapping[str, Floats],
@@ -124,6 +125,7 @@ class Vision:
         """What each working camera shows.
 
         Args:
+            first: the episode's first frame.
             before, after: the frames on each side of the gripper's closing or opening.
             given: the box of a target that was pointed out, by camera. No other camera is then asked.
         """
@@ -137,7 +139,9 @@ class Vision:
             # From the hand, examples show no other target to compare with, so any bowl is like their bowl.
             teaching = self._teaching(goal, photos[0]) if fixed or not found else None
             known = (teaching.known if teaching else {}) | self._shown
-            if fixed:
+            if fixed and teaching and teaching.puts_back and not given:
+                view = views.put_back(goal, [*self._photos_of(camera, [first]), *photos[1:]], known)
+            elif fixed:
                 view = views.from_fixed(goal, photos, known, given.get(camera))
             elif goal.kind != "grasp":
                 # With no other camera it is worth more looks, but only at what followed a release.
@@ -154,15 +158,6 @@ class Vision:
         return Evidence(
             goal, found, cues, {n: np.mean([one[n] for one in taught if n in one]) for n in names}
         )
-
-    def measure_return(self, goal: Goal, frames: Sequence[Frame]) -> tuple[float, Mark] | None:
-        """`views.returned` of the scene camera. None unless the examples put the object back."""
-        goal, photos = self._reworded(goal), self._photos_of(self._robot.scene_camera or "", frames)
-        if len(photos) < len(frames) or _is_frozen(photos):
-            return None
-        teaching = self._teaching(goal, photos[0])
-        found = views.returned(goal, photos, teaching.known | self._shown) if teaching.puts_back else None
-        return found and (found[0], photos[0].mark(goal.object.words, found[1]))
 
     @cached_property
     def _examples(self) -> list[Example]:
