@@ -2,9 +2,7 @@
 
 pip install --target MW metaworld==3.1.1   # it pins MuJoCo 3.3.0
 export PYTHONPATH=.:MW
-groundmem study run benchmarks/steering/study.toml
-groundmem study run benchmarks/steering/four.toml --out benchmarks/results/steering-four.csv
-python -m benchmarks.steering.collect
+groundmem study run benchmarks/steering/study.toml && python -m benchmarks.steering.collect
 """
 
 import csv
@@ -48,7 +46,5 @@ if __name__ == "__main__":
         trials = list(csv.DictReader(file))
     write("steering.csv", [row for row in trials if "-" not in row["arm"]])
     write("steering-thin.csv", [row for row in trials if "-" in row["arm"]])
-    cells = dict.fromkeys(row["task"] for row in trials)
-    write("steering-practice.csv", [practice(cell) for cell in cells])
-    write("steering-four-practice.csv", [practice(f"{cell}-4") for cell in cells])
+    write("steering-practice.csv", [practice(cell) for cell in dict.fromkeys(row["task"] for row in trials)])
     (HERE.parent / "results/steering-samples.json").write_text(json.dumps(sampling(), indent=1) + "\n")

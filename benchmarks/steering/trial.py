@@ -43,10 +43,10 @@ def frozen(cell):
     return trained(*cell.split("/")[::-1])
 
 
-def practise(memory, cell, samples):
+def practise(memory, cell, run=0):
     """Yields after each episode. Steering decides for itself which to steer, as it would for a user."""
-    with gm.Agent(None, ROBOT, memory, steering=gm.Steering(samples), objects=False) as agent:
-        for seed in range(10_000, 10_000 + PRACTICE):
+    with gm.Agent(None, ROBOT, memory, steering=gm.Steering(SAMPLES, seed=run), objects=False) as agent:
+        for seed in range(10_000 * (run + 1), 10_000 * (run + 1) + PRACTICE):
             yield through(agent, cell, seed)
 
 
@@ -59,30 +59,29 @@ def fine_tuned(cell, steps):
     return flow
 
 
-def practised(cell, samples=SAMPLES):
+def practised(cell):
     """A folder with the store as it was after each of `SIZES` episodes, and the fine-tuned weights."""
-    folder = WORK / (cell if samples == SAMPLES else f"{cell}-{samples}")
+    folder = WORK / cell
     if not (folder / "practice.json").exists():
         folder.mkdir(parents=True, exist_ok=True)
         steps, curve = [], []
         with gm.Memory(":memory:") as memory:
-            for count, (success, seen) in enumerate(practise(memory, cell, samples), 1):
+            for count, (success, seen) in enumerate(practise(memory, cell), 1):
                 steps += seen * success
                 curve.append(int(success))
                 if count in SIZES:
                     (folder / f"{count}.mem").unlink(missing_ok=True)
                     memory.freeze(folder / f"{count}.mem")
             [standing] = standings(memory).values()
-        if samples == SAMPLES:
-            save_file(fine_tuned(cell, steps).state_dict(), folder / "tuned.safetensors")
+        save_file(fine_tuned(cell, steps).state_dict(), folder / "tuned.safetensors")
         (folder / "practice.json").write_text(json.dumps({"curve": curve, **standing._asdict()}))
     return folder
 
 
 @cache
-def forced(cell, episodes_stored, samples=SAMPLES):
-    store = practised(cell, samples) / f"{episodes_stored}.mem"
-    return gm.Agent(None, ROBOT, store, steering=gm.Steering(samples, force=True), objects=False)
+def forced(cell, size):
+    steering = gm.Steering(SAMPLES, force=True)
+    return gm.Agent(None, ROBOT, practised(cell) / f"{size}.mem", steering=steering, objects=False)
 
 
 @cache
@@ -100,7 +99,7 @@ def medoid(replies):
 def play(trial):
     cell, seed = trial.task, trial.seed
     if "episodes_stored" in trial.settings:
-        success, seen = through(forced(cell, **trial.settings), cell, seed)
+        success, seen = through(forced(cell, trial.settings["episodes_stored"]), cell, seed)
     else:
         policy = StandIn(tuned(cell) if trial.arm == "tuned" else frozen(cell), seed)
         count = SAMPLES if trial.arm == "medoid" else 1
