@@ -23,12 +23,12 @@ from benchmarks.by_name.cues import EVERYDAY, rows_of
 from benchmarks.sim.episodes import record
 from groundmem.perception.by_name import boxes, photo, weights
 
-FOR = {"fit", "detected", "likeness", "bare", "found away", "came over", "rides", "found there", "seen there"}
+FOR = {"fit", "detected", "likeness", "found away", "came over", "rides", "found there", "seen there"}
 FOR |= {"load", "fixed", "hand", "anything", "held fit", "held likeness", "same end"}
 EITHER = {"bias", "size"}
 """The cues that may only speak for a goal, and those that may do either. Others speak against."""
 torch.set_default_dtype(torch.float64)
-NAMING = {"fit": 3, "detected": 1, "miscoloured": -2, "arm": -3, "likeness": 3, "misplaced": -4}
+NAMING = {"fit": 3, "detected": 1, "miscoloured": -2, "likeness": 3, "misplaced": -4}
 PRIORS = {
     "object": NAMING,
     "target": NAMING,

@@ -231,15 +231,15 @@ def lifted_off_its_plate(folder, seed, story):
     return not player.world.remaining
 
 
-def test_examples_teach_that_a_thing_is_put_back_where_it_stood(detector, tmp_path):
+def test_a_thing_is_put_back_where_it_stood(detector, tmp_path):
     robot, plan = gm.load_robot("kitchen"), gm.parse_instruction("put the apple on the plate")
     assert all(lifted_off_its_plate(tmp_path / f"demos/{seed}", seed, scripts.clean) for seed in (0, 1))
-    examples = Examples(robot, tmp_path / "demos")
     for story, verdict in (scripts.clean, "achieved"), (scripts.near_miss, "failed"):
         assert lifted_off_its_plate(tmp_path / verdict, 2, story) == (verdict == "achieved")
         [episode] = read_log(tmp_path / verdict)
-        events = Progress(plan, robot, detector=detector, examples=examples).replay(episode.frames(robot))
-        assert [event.verdict for event in events[:2]] == ["achieved", verdict]
+        for examples in Examples(robot), Examples(robot, tmp_path / "demos"):
+            events = Progress(plan, robot, detector=detector, examples=examples).replay(episode.frames(robot))
+            assert [event.verdict for event in events[:2]] == ["achieved", verdict]
 
 
 def test_only_what_somebody_vouches_for_is_an_example(demos, memory):

@@ -29,7 +29,7 @@ _CARRY = 2.5
 """Seconds after which a grasp should show."""
 _WRONG_OBJECT = 0.08
 """The probability of being the named thing below which what the hand holds fails a grasp."""
-_SAME_END = 0.25
+_SAME_END = 0.5
 """The likeness to the examples' ends that confirms the names in their instruction."""
 _STILL = 0.01
 """Radians by which the joints of an arm at rest may differ."""
@@ -147,8 +147,6 @@ def measure(attempt: Attempt) -> Evidence:
     now = attempt.after[-1]
     if goal.kind == "grasp" and loaded(now, gripper):
         cues["load"] = 1.0
-    if goal.kind == "grasp" and attempt.final and not attempt.cut_off:
-        cues["let go"] = 1.0
     if goal.kind == "place" and attempt.goal_check and attempt.carrying:
         cues = {"still held": 1.0}
     earlier = (*attempt.approach, *attempt.before) if goal.kind != "grasp" else attempt.approach
@@ -163,7 +161,8 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
     assert attempt.scene.vision is not None
     subgoal, goal = attempt.subgoal, evidence.goal
     if not evidence.views:
-        if "let go" in evidence.cues and "load" not in evidence.cues and _stayed(attempt):
+        let_go = goal.kind == "grasp" and attempt.final and not attempt.cut_off
+        if let_go and "load" not in evidence.cues and _stayed(attempt):
             return Verdict(
                 "failed", "the fingers opened again before anything was carried", attempt.after[-1:]
             )

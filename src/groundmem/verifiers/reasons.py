@@ -7,7 +7,6 @@ from groundmem.verifiers.base import ACHIEVED_FROM
 _MIDDLE = 0.4
 """Most cues lie between 0 and 1, and say the one thing above this and the other below."""
 _WORDS = {
-    "bare": ("the spot where it stood is empty", "the spot where it stood does not look empty"),
     "found at home": ("it is still where it stood", None),
     "found away": ("it is seen in another spot", None),
     "found there": ("it is recognised at the target", None),
@@ -18,7 +17,6 @@ _WORDS = {
     "unchanged": ("the spot where it stood looks the same", "the spot where it stood has changed"),
     "back": ("it is back where it stood at first", "it is not back where it stood at first"),
     "load": ("the fingers are loaded", None),
-    "let go": ("the fingers have opened again", None),
     "still held": ("the fingers have not let go", None),
     "same end": ("the scene ends as in the examples", "the scene does not end as in the examples"),
 }

@@ -76,8 +76,12 @@ class _Clip:
             )
         return self._views[goal]
 
-    def same_end(self, photo: Photo) -> float:
-        """From -1 to 1: whether a photo is like this example's end, or like its earlier part.
+    def same_end(self, first: Photo, last: Photo) -> float:
+        """Whether an episode ends as this example does. That tells little unless it also began so."""
+        return 3 * self._lateness(last) * max(-self._lateness(first), 0)
+
+    def _lateness(self, photo: Photo) -> float:
+        """From -1 to 1: whether a photo is like this example's earlier part, or like its end.
 
         Each patch is matched in both, so what differs between two episodes of a task cancels out.
         """
@@ -114,7 +118,7 @@ class Teaching:
                     if same is goals[0] and shown.kind == goal.kind:
                         self._ending.append((clip, example.success))
         self.foreign = tried["success"] > 0 and not self._clips["success"]
-        self._goal, self._on_hand = goal, on_hand
+        self._goal, self._first, self._on_hand = goal, first, on_hand
 
     @cached_property
     def known(self) -> dict[str, Appearance]:
@@ -144,7 +148,7 @@ class Teaching:
     def cues(self, last: Photo) -> dict[str, float]:
         """For a fixed camera's last photo. Empty if no success ends with this goal."""
         successes, failures = (
-            sorted(clip.same_end(last) for clip, success in self._ending if success is side)
+            sorted(clip.same_end(self._first, last) for clip, success in self._ending if success is side)
             for side in (True, False)
         )
         if not successes:

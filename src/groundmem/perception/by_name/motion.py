@@ -75,8 +75,8 @@ class Motion:
         mutual = (back @ (whole / whole.max())) * (forth @ (core / core.sum()))
         patches = _map(mutual.reshape(shape) * len(whole) / len(POINTS))
         alike = max(boxes.mean_within(first.likeness(one), box) for one in self._last_two)
-        left = {"bare": float(self._bare_shares[row]), "unchanged": 2 * (float(alike) - 0.7)}
-        return Track(box, colours, patches, self._last_things[0], self._among_last(row), left)
+        unchanged = 2 * (float(alike) - 0.7)
+        return Track(box, colours, patches, self._last_things[0], self._among_last(row), unchanged)
 
     def _among_last(self, row: int) -> Floats:
         """The probability that a thing is each of `_last_things`."""
@@ -152,13 +152,13 @@ class Track:
     last_boxes: Floats
     among_last: Floats
     """The probability that it is the thing in each of those."""
-    left: dict[str, float]
-    """The cues of the place where it stood."""
+    unchanged: float
+    """How alike the place where it stood looks, at first and at the end."""
 
     def cues(self, there: Floats | None = None, over: Floats | None = None) -> dict[str, float]:
         """For a grasp, or for a place, from maps of where the thing is at that, and about to be."""
         home = relations.inside(POINTS, boxes.grown(self.box, 1.4, 0.01))
-        cues = self.left | {"found at home": self._found(home)}
+        cues = {"unchanged": self.unchanged, "found at home": self._found(home)}
         if there is None or over is None:
             return cues | {"found away": self._found(1 - home)}
         there = there * (1 - 0.8 * home)

@@ -93,15 +93,14 @@ class Things:
         return [palette.Figure.of(self.photo.bins, box) for box in self.boxes]
 
     @cached_property
-    def cues(self) -> Cues:
-        """Those that no name changes."""
-        arm = boxes.mean_within(self.photo.arm, boxes.grown(self.boxes, 0.7))
-        return {"arm": arm, "size": np.log(boxes.area(self.boxes) / 0.03) / 2}
+    def _arm(self) -> Floats:
+        """The probability that each is a part of the robot."""
+        return boxes.mean_within(self.photo.arm, boxes.grown(self.boxes, 0.7))
 
     def hint(self, signs: Floats) -> Floats:
         """A sign from 0 to 1 for each thing, lowered for the arm, for a doubtful box and for a huge one."""
         salience = self._detections[1][:, -len(_ANYTHING) :].max(axis=1)
-        return np.asarray(signs * (1 - self.cues["arm"]) + 0.05 * salience - 0.3 * boxes.hugeness(self.boxes))
+        return np.asarray(signs * (1 - self._arm) + 0.05 * salience - 0.3 * boxes.hugeness(self.boxes))
 
     def named(
         self,
@@ -111,7 +110,6 @@ class Things:
         holding: str | None = None,
     ) -> Candidates:
         """The best few for one of its names. The best by `hint`, such as what has moved, is among them."""
-        detected, miscoloured, cues = self._detected(name), self._miscoloured(name), self.cues
         rows = self.shortlist(name, hint)
         if known and known.patches:
             alike = (self.photo.patches_in(self.boxes) @ np.array(known.patches).T).max(axis=1)
@@ -119,8 +117,8 @@ class Things:
         found = self.boxes[rows]
         looks = self.photo.looks(found)
         fit = self.photo.models.fit(looks, name.words, holding)
-        own = {cue: values[rows] for cue, values in cues.items()}
-        own |= {"fit": fit.clip(-12, 2) / 4, "detected": detected[rows] / 2, "miscoloured": miscoloured[rows]}
+        own = {"fit": fit.clip(-12, 2) / 4, "size": np.log(boxes.area(found) / 0.03) / 2}
+        own |= {"detected": self._detected(name)[rows] / 2, "miscoloured": self._miscoloured(name)[rows]}
         if known is not None:
             own["likeness"] = known.likeness(looks)
         if name.which or name.relation:
@@ -153,10 +151,7 @@ class Things:
 
     def _prior(self, name: Phrase) -> Floats:
         return np.asarray(
-            self._detected(name)
-            - 2 * self._miscoloured(name)
-            - 3 * self.cues["arm"]
-            - boxes.hugeness(self.boxes)
+            self._detected(name) - 2 * self._miscoloured(name) - 3 * self._arm - boxes.hugeness(self.boxes)
         )
 
     def _miscoloured(self, name: Phrase) -> Floats:

@@ -25,6 +25,8 @@ PUT_BACK = "fixed return"
 """The model of the views that `put_back` gives."""
 _NAMES_IN_EXAMPLES = 0.4
 """What a name's fit counts in an example, against what happened to the thing."""
+_TWIN = 0.5
+"""By how much a name's `fit` may differ between two things of one kind."""
 _SLIGHT = 0.02
 """The mean square change of a place's patches that a shadow makes."""
 
@@ -82,6 +84,20 @@ class View(NamedTuple):
         logits = self.last.models.weights.logit(self.model, self.cues)
         return np.asarray(logits + _NAMES_IN_EXAMPLES * np.log(self._shares + 1e-12))
 
+    def began_there(self, relation: str | None) -> bool:
+        """Whether the object likely rested on its target from the start, as when a placement is repeated."""
+        if self.targets is None or relation not in relations.RESTING:
+            return False
+        thing, fit = (
+            self.objects.boxes[self.objects.shares("object").argmax()],
+            self.targets.cues.get("fit", 0),
+        )
+        # Of several plates, the name fits the one that is covered a little less.
+        meant = (fit > np.max(fit) - _TWIN) & (boxes.overlap(self.targets.boxes, thing) < 0.9)
+        return any(
+            relations.inside(boxes.centre(thing), box, 0.03) > 0.5 for box in self.targets.boxes[meant]
+        )
+
     def pair(self, met: bool) -> tuple[int, int]:
         """The object and the target that best explain a goal that is met, or one that is not."""
         shares = self._shares * (self._met if met else 1 - self._met)
@@ -137,12 +153,13 @@ def from_fixed(goal: Goal, photos: Sequence[Photo], known: Known, given: Floats 
         places = [motion.last_box(box) for box in targets.boxes] if targets and given is None else [given]
         pairs = [[track.cues(*_place(goal, track.box, box, others)) for box in places] for track in tracks]
     else:
-        pairs = [
-            [track.cues() if goal.kind == "grasp" else {"unchanged": track.left["unchanged"]}]
-            for track in tracks
-        ]
+        # A large thing that is lifted or altered still covers much of its place.
+        own = (track.cues() if goal.kind == "grasp" else {"unchanged": track.unchanged} for track in tracks)
+        pairs = [[cues | {"size": size}] for cues, size in zip(own, objects.cues["size"], strict=True)]
     cues = {name: np.array([[pair[name] for pair in row] for row in pairs]) for name in pairs[0][0]}
-    return View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
+    view = View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
+    back = put_back(goal, photos, known) if view.logit < 0 and view.began_there(goal.relation) else None
+    return back if back and back.logit > 0 else view
 
 
 def put_back(goal: Goal, photos: Sequence[Photo], known: Known) -> View | None:
