@@ -1,7 +1,9 @@
 """What the proxy promises in every protocol of the registry."""
 
+import gc
 import threading
 import time
+import weakref
 from concurrent.futures import Future
 from itertools import groupby
 from types import SimpleNamespace
@@ -48,6 +50,19 @@ def test_a_reset_stores_the_episode_and_ends_the_hold(rig, logged, kind, tmp_pat
     ends.proxy.close()
     with gm.Memory(tmp_path / "robot.mem") as memory:
         assert sorted((entry.success for entry in memory), key=bool) == [None, True]
+
+
+def test_an_ended_episode_is_freed_without_a_collection(rig, cleanup, kind, tmp_path, monkeypatch):
+    agents, reset = [], gm.Agent.reset
+    monkeypatch.setattr(gm.Agent, "reset", lambda *a, **k: (agents.append(weakref.ref(a[0])), reset(*a, **k)))
+    client = rig(kind, QUICK, door={"memory": tmp_path / "robot.mem"}).client()
+    gc.disable()
+    cleanup.callback(gc.enable)
+    for _ in range(4):
+        client.actions(droid(), *carry())
+        client.reset()
+    assert len(agents) == 4
+    until(lambda: agents[0]() is agents[1]() is None)
 
 
 @pytest.mark.parametrize("settings", [{"shadow": True}, {}], ids=["shadow", "no plan"])

@@ -90,7 +90,7 @@ class ClientEpisode:
             return []
         seconds, ended = round(time.monotonic() - self._began, 3), Future[None]()
 
-        def log(_: object) -> None:
+        def log() -> None:
             self.log_verdicts()
             progress = {"pointer": agent.pointer, "done": agent.done, "stuck": agent.stuck}
             outcome = {"reported": success, "seconds": seconds, "stored": agent.finish()}
@@ -99,7 +99,9 @@ class ClientEpisode:
 
         self.ended = ended
         # Other clients never send their last steps, so falling short of the plan proves no failure.
-        agent.end(success, interrupted=cause == "shutdown", left=cause != "client").add_done_callback(log)
+        settled = agent.end(success, interrupted=cause == "shutdown", left=cause != "client")
+        once = [log]  # A future keeps its callbacks, and the agent keeps this future.
+        settled.add_done_callback(lambda _: once.pop()())
         return [ended]
 
     def _follow(self, agent: Agent, observation: Observation, ask: Ask, warn: Callable[[str], None]) -> Any:
@@ -122,6 +124,8 @@ class ClientEpisode:
                 return agent.hold(self._readable)
             agent.acted(reply := ask(agent.condition(observation)))
             return reply
+        finally:
+            agent.policy = None  # Or a cycle keeps each ended episode's images until a full collection.
         self._readable, self._unreadable = observation, 0
         return reply
 
