@@ -2,7 +2,7 @@
 
     python -m benchmarks.evaluate.intervals > benchmarks/results/evaluate-intervals.txt
     python -m benchmarks.evaluate.intervals unseen > benchmarks/results/evaluate-unseen.txt
-    python -m benchmarks.evaluate.intervals crossed > benchmarks/results/evaluate-crossed.txt
+    python -m benchmarks.evaluate.intervals crossed
 
 The policy is the real rollouts of results/by-name.json, with the judge's real answers, or a made-up judge.
 Each draw takes 300 of them with replacement, and labels the first few of the product's own order.
