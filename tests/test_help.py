@@ -3,7 +3,7 @@ import os
 import pytest
 from typer.main import get_command
 
-from groundmem.cli import app
+from groundmem.cli import application
 
 
 def commands(command, path="groundmem"):
@@ -12,7 +12,7 @@ def commands(command, path="groundmem"):
         yield from commands(inner, f"{path} {name}")
 
 
-@pytest.mark.parametrize("command", list(commands(get_command(app))))
+@pytest.mark.parametrize("command", list(commands(get_command(application()))))
 def test_every_command_and_parameter_has_help(command):
     assert command.help
     assert [parameter.name for parameter in command.params if not parameter.help] == []

@@ -61,3 +61,6 @@ class SceneObject(Record, frozen=True):
         if self.position is None:
             return "just outside" if radii < 2 else "well outside"
         return f"{max(100 * (radii - 1) * self.radius, 1):.0f} cm outside"
+
+
+Whereabouts = SceneObject

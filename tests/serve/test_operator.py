@@ -8,7 +8,6 @@ import pytest
 import requests
 
 import groundmem as gm
-from groundmem.serve.settings import Settings
 from groundmem.web.console import Console
 from tests.serve.conftest import PEERS
 from tests.serve.peers import ACTIONS, PATIENCE, carry, droid, until
@@ -198,7 +197,7 @@ def test_a_step_that_nothing_can_judge_is_followed_while_a_console_is_open(opera
 
 def test_while_the_models_load_a_client_is_held_at_its_deadline(rig, logged, monkeypatch, cleanup):
     loaded = threading.Event()
-    monkeypatch.setattr(Settings, "rehearse", lambda _: [] if loaded.wait(PATIENCE) else None)
+    monkeypatch.setattr("groundmem.serve.service.rehearse", lambda _: [] if loaded.wait(PATIENCE) else None)
     (starting := threading.Thread(target=rig, kwargs={"deadline": 0.05})).start()
     client = PEERS["openpi"][1](until(lambda: logged("listening"))[0]["port"])
     assert not moves(client.actions(droid()))

@@ -95,7 +95,7 @@ def test_a_port_in_use_is_one_line(cli):
     ],
 )
 def test_it_says_at_the_start_what_cannot_be_verified(robot, settings, words):
-    said = list(Settings("ws://127.0.0.1", gm.load_robot(robot), **settings).rehearse())
+    said = list(service.rehearse(Settings("ws://127.0.0.1", gm.load_robot(robot), **settings)))
     assert [word for word, line in zip(words, said, strict=True) if word in line] == words
 
 

@@ -66,8 +66,8 @@ def test_a_verdict_that_never_comes_is_given_up_by_the_clock_and_not_by_frames(r
     assert client.actions(droid(0.6, 0.3)).all()
 
 
-def test_examples_are_read_before_the_proxy_listens(cli, command, episodes):
+def test_examples_are_read_before_the_proxy_serves(cli, command, episodes):
     refused = cli("serve", "--upstream", "127.0.0.1:1", "--robot", "so101", "--examples", episodes / "none")
-    assert refused.returncode == 1 and "none" in refused.stderr and "listening" not in refused.stderr
+    assert refused.returncode == 1 and "none" in refused.stderr and "console" not in refused.stderr
     log = command("127.0.0.1:1", "--robot", "robomme", "--examples", episodes).stop()
     assert any("examples are not used" in line.get("message", "") for line in log)

@@ -1,50 +1,50 @@
 """The `groundmem` command. Each module here parses, calls and prints; none holds logic."""
 
 import sys
-from importlib.metadata import version
 from io import TextIOWrapper
+from pkgutil import resolve_name
 from typing import Annotated
 
 import typer
 
-from groundmem.cli import distill, memory, study, verifier
-from groundmem.cli.annotate import annotate
-from groundmem.cli.calibrate import calibrate
-from groundmem.cli.demo import demo, samples
-from groundmem.cli.evaluate import evaluate
-from groundmem.cli.inspect import inspect
-from groundmem.cli.memory.ask import mcp
-from groundmem.cli.plan import plan
-from groundmem.cli.serve import serve
-from groundmem.cli.study import compare
-from groundmem.cli.track import track
 from groundmem.errors import Error, without_secrets
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(demo)
-app.command()(samples)
-app.command()(plan)
-app.command()(track)
-app.command()(evaluate)
-app.command()(serve)
-app.command()(calibrate)
-app.command()(annotate)
-app.command()(compare)
-app.command()(inspect)
-app.command()(mcp)
-app.add_typer(study.app, name="study")
-app.add_typer(verifier.app, name="verifier")
-app.add_typer(distill.app, name="distill")
-app.add_typer(memory.app, name="memory")
+_COMMANDS = {
+    "demo": "demo:demo",
+    "samples": "demo:samples",
+    "plan": "plan:plan",
+    "track": "track:track",
+    "evaluate": "evaluate:evaluate",
+    "serve": "serve:serve",
+    "calibrate": "calibrate:calibrate",
+    "annotate": "annotate:annotate",
+    "compare": "study:compare",
+    "inspect": "inspect:inspect",
+    "mcp": "memory.ask:mcp",
+    **{group: f"{group}:app" for group in ("study", "verifier", "distill", "memory")},
+}
+
+
+def application(command: str = "") -> typer.Typer:
+    """The command line. Given one command's name, it loads only that one."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_options)
+    for name in [command] if command in _COMMANDS else _COMMANDS:
+        if isinstance(loaded := resolve_name(f"{__name__}.{_COMMANDS[name]}"), typer.Typer):
+            app.add_typer(loaded, name=name)
+        else:
+            app.command(name)(loaded)
+    return app
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("groundmem"))
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -58,7 +58,7 @@ def main() -> None:
     if isinstance(sys.stdout, TextIOWrapper):  # A name may have letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        sys.exit(app(standalone_mode=False))
+        sys.exit(application(*sys.argv[1:2])(standalone_mode=False))
     except (Error, OSError) as error:
         sys.exit(without_secrets(f"error: {error}"))
     except typer.Abort:

@@ -11,8 +11,8 @@ import msgspec
 import typer
 
 from groundmem import curate
-from groundmem.cli.episodes import TaskFlags, reporting, with_flags
-from groundmem.cli.options import Json, Log
+from groundmem.cli.episodes import TaskFlags, reporting
+from groundmem.cli.options import Json, Log, with_flags
 from groundmem.cli.terminal import plain, print_lines, tell
 from groundmem.curate import Annotation
 from groundmem.curate.annotation import follow_labels

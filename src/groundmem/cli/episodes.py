@@ -1,11 +1,9 @@
 """What the commands that read a log share: their flags, and the errors of single episodes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import wraps
-from inspect import Signature, signature
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -61,22 +59,6 @@ class JudgeFlags(options.ModelFlags, TaskFlags):
         """What judges this log's episodes."""
         task = self.task(log, self.llm_planner())
         return Replay(task, self.every, self.verifiers, videos, memory, self.examples)
-
-
-def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer, in place of a command's parameter `flags`, the fields of its dataclass."""
-    own = dict(signature(command).parameters)
-    group = own.pop("flags").annotation
-    shared = signature(group).parameters
-
-    @wraps(command)
-    def expanded(**given: Any) -> None:
-        command(flags=group(**{name: given.pop(name) for name in shared}), **given)
-
-    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (own | shared).values()]
-    expanded.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {one.name: one.annotation for one in parameters}
-    return expanded
 
 
 def _calibrated(log: Log) -> Robot:

@@ -12,8 +12,9 @@ import msgspec
 import typer
 
 from groundmem.cli import options
-from groundmem.cli.episodes import JudgeFlags, reporting, with_flags
+from groundmem.cli.episodes import JudgeFlags, reporting
 from groundmem.cli.inspect import browse
+from groundmem.cli.options import with_flags
 from groundmem.cli.terminal import Meter, plain, print_lines
 from groundmem.errors import StoreError, without_secrets
 

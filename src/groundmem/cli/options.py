@@ -1,19 +1,24 @@
 """Options that several commands share, so that like things have like names."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+import groundmem as gm
 from groundmem.errors import PlanError, StoreError
 from groundmem.models.chat import Chat
 from groundmem.plans import Plan
 from groundmem.plans.planner import MAX_TOKENS, LlmPlanner
 from groundmem.robot import Target, presets
-from groundmem.verifiers import LearnedVerifier, VlmVerifier, backed_by
-from groundmem.verifiers.registry import Verify
+
+if TYPE_CHECKING:
+    from groundmem.verifiers.registry import Verify
 
 Log = Annotated[
     Path,
@@ -96,7 +101,7 @@ class ModelFlags(GoalFlags):
         """What `planner=` takes."""
         return parse_planner(self.planner, self.planner_model, self.planner_sees)
 
-    def verifiers(self) -> Verify:
+    def verifiers(self) -> "Verify":
         """What `verify=` takes: the named set, backed by the learned verifier and then the VLM if given."""
         weights, url, model = self.verifier, self.verifier_vlm, self.verifier_vlm_model
         if model and not url:
@@ -106,8 +111,24 @@ class ModelFlags(GoalFlags):
         if self.verify != "evidence":
             flag = "--verifier" if weights else "--verifier-vlm"
             raise PlanError(f"{flag} backs up the evidence, so it cannot go with --verify {self.verify}.")
-        learned = [LearnedVerifier.load(weights)] if weights else []
-        return backed_by(*learned, *([VlmVerifier(Chat(url, model))] if url else []))
+        learned = [gm.LearnedVerifier.load(weights)] if weights else []
+        return gm.backed_by(*learned, *([gm.VlmVerifier(Chat(url, model))] if url else []))
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer, in place of a command's parameter `flags`, the fields of its dataclass."""
+    own = dict(signature(command).parameters)
+    group = own.pop("flags").annotation
+    shared = signature(group).parameters
+
+    @wraps(command)
+    def expanded(**given: Any) -> None:
+        command(flags=group(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (own | shared).values()]
+    expanded.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {one.name: one.annotation for one in parameters}
+    return expanded
 
 
 def parse_planner(url: str | None, model: str | None, sees: bool) -> LlmPlanner | None:

@@ -4,25 +4,20 @@ import signal
 import sys
 import threading
 from contextlib import redirect_stdout, suppress
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from msgspec.structs import replace
 
-from groundmem.cli.calibrate import print_findings
-from groundmem.cli.episodes import with_flags
-from groundmem.cli.options import Json, ModelFlags
-from groundmem.corrections.settings import Corrections
-from groundmem.curate import Calibration, calibrate
-from groundmem.curate.calibration.live import Recordings
+import groundmem as gm
+from groundmem.cli.options import Json, ModelFlags, with_flags
 from groundmem.errors import Error
-from groundmem.lessons.settings import Lessons
-from groundmem.models.chat import Chat
-from groundmem.models.dinov2 import Dinov2
 from groundmem.robot import load_robot, presets
 from groundmem.serve import Proxy, Settings, log
 from groundmem.serve.settings import PROTOCOLS
-from groundmem.steering import Steering
+
+if TYPE_CHECKING:
+    from groundmem.curate.calibration.live import Recordings
 
 
 def _option(panel: str, help: str, *names: str, **more: Any) -> Any:
@@ -62,7 +57,7 @@ def serve(
         bool,
         _option("Learning", "Ask for several chunks, and run the one that experience favours.", "--steer"),
     ] = False,
-    samples: Annotated[int, _option("Learning", "For steering: how many chunks.", min=2)] = Steering.samples,
+    samples: Annotated[int | None, _option("Learning", "For steering: how many chunks.", min=2)] = None,
     stateless: Annotated[
         bool, _option("Learning", "For steering: the policy keeps nothing between calls.", "--stateless")
     ] = False,
@@ -114,7 +109,7 @@ def serve(
         raise Error("Lessons, corrections and steering are kept in a store. Add --memory.")
     if robot is None and flags.examples is None:
         raise Error("Give the robot's profile with --robot, or demonstrations to calibrate with --examples.")
-    recordings = None if robot else Recordings(_calibrated(flags.examples), stride is not None)
+    recordings = None if robot else _calibrated(flags.examples, stride is not None)
     profile = recordings.robot if recordings else load_robot(str(robot))
     prompt = replace(profile.prompt, mode=mode or profile.prompt.mode)
     scheme = PROTOCOLS.get(protocol, PROTOCOLS["openpi"]).schemes[0]
@@ -131,8 +126,10 @@ def serve(
             "verify": flags.verifiers(),
             "planner": flags.llm_planner(),
             "lessons": _lessons(encoder, vlm, vlm_model, lessons_key),
-            "corrections": Corrections(checkpoint or "", calibration or "") if corrections else None,
-            "steering": Steering(samples, checkpoint or Steering.checkpoint, stateless=stateless)
+            "corrections": gm.Corrections(checkpoint or "", calibration or "") if corrections else None,
+            "steering": gm.Steering(
+                samples or gm.Steering.samples, checkpoint or gm.Steering.checkpoint, stateless=stateless
+            )
             if steer
             else None,
         },
@@ -159,14 +156,17 @@ def serve(
         _run(proxy, console_host, console_port)
 
 
-def _calibrated(examples: Any) -> Calibration:
+def _calibrated(examples: Any, has_stride: bool) -> "Recordings":
     """Calibrate the demonstrations, and print what was decided."""
+    from groundmem.cli.calibrate import print_findings
+    from groundmem.curate.calibration import calibrate, live
+
     with redirect_stdout(sys.stderr):
         print_findings(calibration := calibrate(examples))
         calibration.require_certain()
         if calibration.robot.action is None:
             print("\nThe hold is not known, so this is a shadow run.")
-    return calibration
+    return live.Recordings(calibration, has_stride)
 
 
 def _run(proxy: Proxy, host: str, port: int) -> None:
@@ -184,11 +184,11 @@ def _run(proxy: Proxy, host: str, port: int) -> None:
                 pass
 
 
-def _lessons(encoder: str | None, vlm: str | None, model: str | None, key: str | None) -> Lessons | None:
+def _lessons(encoder: str | None, vlm: str | None, model: str | None, key: str | None) -> "gm.Lessons | None":
     if model and not vlm:
         raise Error("--vlm-model names a model on the server that --vlm gives. Add --vlm.")
     if not (encoder or vlm or key):
         return None
-    return Lessons(
-        vlm=Chat(vlm, model) if vlm else None, encoder=Dinov2(encoder) if encoder else None, key=key
+    return gm.Lessons(
+        vlm=gm.Chat(vlm, model) if vlm else None, encoder=gm.Dinov2(encoder) if encoder else None, key=key
     )

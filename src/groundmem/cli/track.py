@@ -11,8 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from groundmem.cli.episodes import JudgeFlags, reporting, with_flags
-from groundmem.cli.options import Json, Log, Workers
+from groundmem.cli.episodes import JudgeFlags, reporting
+from groundmem.cli.options import Json, Log, Workers, with_flags
 from groundmem.cli.terminal import Meter, plain, tell
 from groundmem.curate.tracking import Summary, trouble
 from groundmem.curate.videos import Videos

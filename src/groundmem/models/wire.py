@@ -93,7 +93,7 @@ def decode(data: bytes | str, revive: Revive) -> Any:
 
 def repack(data: bytes, old: Mapping[Any, Any], new: Mapping[Any, Any], dialect: Dialect = "openpi") -> bytes:
     """`new`, packed, given that `data` unpacked to `old`. Whatever the two share keeps its very bytes."""
-    if new is old:
+    if new.keys() == old.keys() and all(new[key] is value for key, value in old.items()):
         return data
     fields, packer = _FIELDS.decode(data), msgpack.Packer()
     parts = [packer.pack_map_header(len(new))]

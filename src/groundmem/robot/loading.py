@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from msgspec import toml
+
 from groundmem.errors import PlanError, ProfileError
 from groundmem.records import check_version, convert, read_settings
 from groundmem.robot.profile import VERSION, Robot
@@ -58,11 +60,12 @@ def _find(source: str | PathLike[str], folder: Path) -> Path:
 def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
     if path in extended_by:
         raise ProfileError(f"{path} extends itself.")
-    settings = read_settings(path, ProfileError)
+    is_preset = path.parent == _PRESETS
+    settings = toml.decode(path.read_bytes()) if is_preset else read_settings(path, ProfileError)
     check_version(settings, VERSION, path, ProfileError)
     parent = settings.pop("extends", None)
     base = {} if parent is None else _read(_find(str(parent), path.parent), (*extended_by, path))
-    own = {"name": path.stem, "preset": path.stem} if path.parent == _PRESETS else {"name": path.stem}
+    own = {"name": path.stem, "preset": path.stem} if is_preset else {"name": path.stem}
     return _merge(base, {**own, **_normalise(settings, path.parent)})
 
 

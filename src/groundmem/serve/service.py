@@ -4,15 +4,25 @@ import itertools
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from os import PathLike
+from typing import Any
+
+from msgspec import structs
 
 from groundmem.agent import Agent
+from groundmem.agent.examples import Examples
+from groundmem.errors import Error
 from groundmem.memory import Memory
 from groundmem.serve.access import Access
+from groundmem.serve.agents import make_agent, rehearse
 from groundmem.serve.fitting import Fit
 from groundmem.serve.log import note
 from groundmem.serve.rejoining import OpenEpisodes
 from groundmem.serve.settings import Settings
+from groundmem.serve.upstream import GLANCE
 
 MAX_CLIENTS = 256
 
@@ -30,11 +40,21 @@ class Service:
         is_watched: tells whether an operator is there to judge what no verifier can.
     """
 
-    def __init__(self, settings: Settings, memory: Memory | None, access: Access, max_bytes: int) -> None:
-        self.settings, self.memory, self.access, self.max_bytes = settings, memory, access, max_bytes
+    def __init__(
+        self, settings: Settings, memory: str | PathLike[str] | None, access: Access, max_bytes: int
+    ) -> None:
+        self.access, self.max_bytes = access, max_bytes
+        with ExitStack() as undo:
+            self.memory = None if memory is None else undo.enter_context(Memory(memory))
+            # Each episode has an agent of its own, and they share what was learned from the examples.
+            examples = Examples(settings.robot, settings.agent.get("examples"), self.memory)
+            self.settings = replace(settings, agent={**settings.agent, "examples": examples})
+            # Settings that do not fit the store or the profile should fail before any client is served.
+            make_agent(self.settings, dict, structs.replace(settings.robot, detector=False), self.memory)
+            undo.pop_all()
         self.warn = lru_cache(1024)(lambda message: note("warning", logging.WARNING, message=message))
         self.episodes = OpenEpisodes(settings.rejoin, self.warn)
-        self.stopping = threading.Event()
+        self.stopping, self.closed = threading.Event(), threading.Event()
         self.clients: set[int] = set()
         self.numbers = itertools.count(1)
         self.ready = threading.Event()
@@ -47,6 +67,21 @@ class Service:
     def full(self) -> bool:
         """No further client can be taken."""
         return len(self.clients) >= MAX_CLIENTS
+
+    def load_models(self, given: Settings) -> None:
+        """Clients can connect meanwhile, and their first episodes wait. A wrong setting raises."""
+        settings = self.settings
+        for blind_spot in rehearse(given):
+            self.warn(blind_spot)
+        if detector := make_agent(settings, dict, settings.robot, self.memory).detector:
+            agent = {**settings.agent, "detector": _UntilClosed(detector, self.closed)}
+            self.settings = replace(settings, agent=agent)
+        self.ready.set()
+
+    def expire_episodes(self) -> None:
+        """Until it is stopping, end those whose clients have not come back."""
+        while not self.stopping.wait(GLANCE):
+            self.episodes.expire()
 
     def take_name(self, address: str) -> str:
         """A name for a client's robot. One that connects again gets the same, and stays held if it was."""
@@ -74,3 +109,16 @@ class Service:
     def upstream_key(self, presented: str | None) -> str | None:
         """The key for the policy server. A client's key that is not meant for the proxy is passed on."""
         return self.settings.upstream_api_key or (None if self.access.api_key else presented)
+
+
+@dataclass(eq=False)
+class _UntilClosed:
+    """A detector that refuses work once the proxy is closed, since its queue keeps the process alive."""
+
+    detector: object
+    closed: threading.Event
+
+    def __getattr__(self, name: str) -> Any:
+        if self.closed.is_set():
+            raise Error("The proxy has stopped.")
+        return getattr(self.detector, name)

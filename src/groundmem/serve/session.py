@@ -16,6 +16,7 @@ from groundmem.errors import Error, ObservationError, PlanError
 from groundmem.frame import Observation
 from groundmem.models.wire import MAX_STEPS
 from groundmem.robot import Robot
+from groundmem.serve.agents import make_agent
 from groundmem.serve.boundaries import Boundaries, Course, episode_id
 from groundmem.serve.episode import STORING, Ask, ClientEpisode, EpisodeName
 from groundmem.serve.fitting import Fit
@@ -245,7 +246,7 @@ class Session:
             return None
         if self._fit and not self._fit.can_hold:
             settings = replace(settings, shadow=True, deadline=None)
-        agent = settings.make_agent(ask, self.robot, self._service.memory)
+        agent = make_agent(settings, ask, self.robot, self._service.memory)
         try:
             if demonstration := shown or self.robot.demonstration(observation):
                 agent.watch(demonstration)

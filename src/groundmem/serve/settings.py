@@ -1,23 +1,18 @@
 """What every connection of a proxy is set up with."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import urlsplit
 
-import numpy as np
-
-from groundmem.agent import Agent
-from groundmem.curate.calibration.live import Recordings
 from groundmem.errors import Error
-from groundmem.frame import Frame, Picture
-from groundmem.models.remote import ServerError
-from groundmem.plans import Plan, Subgoal
-from groundmem.plans.plan import repeated
-from groundmem.progress import Progress
+from groundmem.plans.plan import Plan, repeated
 from groundmem.robot import Robot
 from groundmem.robot.target import TargetLike
+
+if TYPE_CHECKING:
+    from groundmem.curate.calibration.live import Recordings
 
 
 class _Protocol(NamedTuple):
@@ -64,7 +59,7 @@ class Settings:
     """Seconds for which an unfinished episode waits for its client to come back."""
     allow_kill: bool = False
     """A client may stop the policy server, where the protocol has a request for that."""
-    recordings: Recordings | None = None
+    recordings: "Recordings | None" = None
     """Those that `robot` was calibrated from. It is then fitted to each client's keys."""
 
     def __post_init__(self) -> None:
@@ -73,7 +68,7 @@ class Settings:
         if not (self.server_name and self.protocols):
             entries = [entry for name, entry in PROTOCOLS.items() if self.protocol in ("auto", name)]
             forms = dict.fromkeys(f"{entry.schemes[0]}://HOST:PORT" for entry in entries)
-            raise ServerError(f"The policy server's address has the form {' or '.join(forms)}.")
+            raise Error(f"The policy server's address has the form {' or '.join(forms)}.")
         repeated([], self.times)
         if self.deadline is not None and not 0 < self.deadline < inf:
             raise Error(f"The deadline is a number of seconds above 0, not {self.deadline}.")
@@ -104,35 +99,3 @@ class Settings:
         scheme = self.upstream.partition("://")[0].lower()
         fitting = [name for name, entry in PROTOCOLS.items() if scheme in entry.schemes]
         return [name for name in fitting if self.protocol in ("auto", name)]
-
-    def make_agent(self, policy: Callable[[Any], Any], robot: Robot, memory: Any = None) -> Agent:
-        """The agent for one episode."""
-        options = {"objects": False, **self.agent}  # No one can ask `where` through a proxy.
-        return Agent(policy, robot, memory, shadow=self.shadow, **options)
-
-    def rehearse(self) -> Iterator[str]:
-        """What cannot be verified even if every signal of the profile comes. A wrong setting raises."""
-        robot = self.robot
-        judging = {name: self.agent[name] for name in ("verify", "planner", "detector") if name in self.agent}
-        agent = Agent(dict, robot, shadow=self.shadow, **judging)
-        if self.instruction is not None:
-            agent.reset(self.instruction, self.targets, times=self.times)
-            agent.wait()
-        elif not (self.targets or robot.targets or agent.detector):
-            yield "No placement or press can be verified, since no target is given. Add --target."
-        if self.agent.get("examples") and not agent.detector:
-            yield "The examples are not used, since they teach the detector's verifiers and there is none."
-        has_hand = bool(robot.signals.position or (robot.kinematics and robot.signals.joints))
-        if not has_hand:
-            yield f"The {robot.name} profile has no hand position, so no lift or press can be verified."
-        pictures = dict.fromkeys(robot.cameras, Picture(np.zeros((1, 1, 3))))
-        frame = Frame(0.0, 1.0, position=np.zeros(3) if has_hand else None, pictures=pictures)
-        frame = replace(frame, orientation=np.zeros(3))
-        plan = agent.plan or Plan("any task", (Subgoal("grasp", "pick it up", object="thing"),))
-        verify = judging.get("verify", "evidence")
-        yield from Progress(plan, robot, self.targets, verify, detector=agent.detector).blind_spots(frame)
-        if (gap := robot.stride / robot.rate) > robot.gripper.persistence and not robot.signals.batch_suffix:
-            yield (
-                f"The client sends a frame every {gap:.2f} s, so a quicker slip or regrasp is missed. "
-                "For openpi, groundmem.adapters.ProxyClient sends those in between."
-            )

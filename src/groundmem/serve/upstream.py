@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future
+from functools import partial
 from math import inf
 from typing import Any, Protocol, TypeVar
 
@@ -55,8 +56,13 @@ class Worker:
     """Runs jobs in order. Unlike a `ThreadPoolExecutor`, it does not keep the process from ending."""
 
     def __init__(self, name: str) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
+        self._jobs: queue.Queue[tuple[Callable[[], Any], Future[Any]] | None] = queue.Queue()
         threading.Thread(target=self._work, name=name, daemon=True).start()
+
+    @property
+    def idle(self) -> bool:
+        """No job runs or waits."""
+        return not self._jobs.unfinished_tasks
 
     def submit(self, job: Callable[[], T]) -> Future[T]:
         """Queue a job. One that is cancelled before its turn is not run."""
@@ -72,10 +78,11 @@ class Worker:
     def _work(self) -> None:
         for job, future in iter(self._jobs.get, None):
             fulfil(future, job)
+            self._jobs.task_done()
 
 
 class Upstream:
-    """Talks to the policy server on a thread of its own, so that nothing there can outlast a deadline.
+    """Talks to the policy server, on a thread of its own where a stall there could outlast a deadline.
 
     The history is what a new connection must be sent again, so that the policy stands where it stood.
 
@@ -104,9 +111,13 @@ class Upstream:
 
         A server that is still busy with a late request is not sent a pile of newer ones.
         """
-        exchange = self._submit(lambda: self._exchange(request, remember, deadline + self._stall))
-        reply: Message = self._await(exchange, deadline)
-        return reply
+        start, exchange = time.monotonic(), partial(self._exchange, request, remember, deadline + self._stall)
+        try:
+            if deadline == inf and self._worker.idle and self._channel:
+                return exchange()  # Waking the other thread takes a sixth of a call.
+            return self._await(self._submit(exchange), deadline)
+        finally:
+            self.seconds += time.monotonic() - start
 
     def tell(self, message: bytes, *, remember: bool = False) -> None:
         """Send what has no reply, without waiting. A server that is down gets only the history."""
@@ -117,10 +128,9 @@ class Upstream:
     def listen(self, seconds: float) -> Message | None:
         """What the server says unasked within so many seconds."""
         try:
-            heard: Message | None = self._await(self._submit(lambda: self._connect().receive(seconds)), inf)
+            return self._await(self._submit(lambda: self._connect().receive(seconds)), inf)
         except OSError as cause:
             raise ServerError("The policy server closed the connection before it said anything.") from cause
-        return heard
 
     def skip(self) -> None:
         """Drop the server's next message."""
@@ -140,8 +150,7 @@ class Upstream:
         self._closed.set()
         self._worker.close(self._hang_up)
 
-    def _await(self, future: Future[Any], deadline: float) -> Any:
-        start = time.monotonic()
+    def _await(self, future: Future[T], deadline: float) -> T:
         try:
             while not futures.wait([future], max(min(deadline - time.monotonic(), GLANCE), 0)).done:
                 if time.monotonic() >= deadline:
@@ -155,7 +164,6 @@ class Upstream:
             return future.result()
         finally:
             future.cancel()
-            self.seconds += time.monotonic() - start
 
     def _exchange(self, request: bytes, remember: bool, give_up: float, again: bool = True) -> Message:
         try:
@@ -203,6 +211,8 @@ class Upstream:
             try:
                 return self._dial()
             except (OSError, UnicodeError) as cause:
+                if not self._wanted():
+                    raise AbandonedError from cause
                 if time.monotonic() >= give_up or self._closed.wait(GLANCE / 2):
                     name = self._settings.server_name
                     raise ServerError(f"Cannot reach the policy server at {name}: {cause}.") from cause
@@ -210,7 +220,7 @@ class Upstream:
     def _hear(self, channel: Channel, give_up: float = inf) -> Message:
         """Giving up hangs up, or the late reply would be taken for the next one."""
         while (message := channel.receive(GLANCE)) is None:
-            if self._closed.is_set() or self._abandoned.is_set():
+            if self._closed.is_set() or self._abandoned.is_set() or not self._wanted():
                 self._hang_up()
                 raise AbandonedError
             if time.monotonic() > give_up:

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from groundmem.cli.episodes import with_flags
 from groundmem.cli.memory.upkeep import Store, open_memory
-from groundmem.cli.options import Json, Where, parse_where
+from groundmem.cli.options import Json, Where, parse_where, with_flags
 from groundmem.cli.terminal import plain
 from groundmem.episode import Answer
 from groundmem.errors import StoreError

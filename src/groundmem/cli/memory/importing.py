@@ -8,8 +8,8 @@ import msgspec
 import typer
 
 from groundmem.agent.examples import Examples
-from groundmem.cli.episodes import TaskFlags, reporting, with_flags
-from groundmem.cli.options import ExamplesLog, Json, Log
+from groundmem.cli.episodes import TaskFlags, reporting
+from groundmem.cli.options import ExamplesLog, Json, Log, with_flags
 from groundmem.cli.terminal import plain
 from groundmem.curate import import_episode
 from groundmem.lessons.settings import Lessons
