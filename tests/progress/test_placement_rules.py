@@ -32,7 +32,7 @@ class Table:
 
     def __init__(self, cube=(0.0, -0.22, 0.0)):
         self.cubes, self.hand, self.opening, self.frames = [cube], np.array([-0.1, -0.2, 0.2]), 1.0, []
-        self.cloth = None
+        self.cloth, self.slipped = None, False
         self.wait(3).move(cube)
         self.opening, self.cubes = 0.5, []
         self.wait(5).move(np.add(cube, (0, 0, 0.12)))
@@ -56,7 +56,7 @@ class Table:
         if self.cloth is not None:
             cv2.rectangle(front, *self.cloth, GREY, -1)
         cv2.circle(front, (int(128 + 200 * self.hand.sum()), 0), 8, GREY, -1)  # The arm's elbow.
-        held = [self.hand] if self.opening == 0.5 else []
+        held = [self.hand] if self.opening == 0.5 and not self.slipped else []
         for cube in self.cubes + held:
             cv2.circle(front, FRONT.project(cube, front).astype(int), 5, RED, -1)
         wrist[20:44, 20:44], wrist[20:44, 12:18] = RED if held else TABLE, GREY  # And a finger.
@@ -174,11 +174,12 @@ def test_a_slip_is_not_confirmed_while_the_ground_under_it_is_hidden(speed, verd
     assert (event.verdict, event.unchecked) == (verdict, ("target",) if verdict == "achieved" else ())
 
 
-def test_a_drop_that_the_fingers_report_late_is_no_bystander():
+@pytest.mark.parametrize(("slipped", "verdict"), [(True, "failed"), (False, "achieved")])
+def test_a_cube_beside_the_way_is_the_dropped_one_unless_that_still_showed_in_the_hand(slipped, verdict):
     table = Table().move((0, -0.12, 0.12))
-    table.cubes.append((0, -0.14, 0))
-    table.move((0, 0, 0.12)).opening = 0.0
-    assert table.wait(60).verdict() == "failed"
+    table.cubes, table.slipped = [(0, -0.14, 0)], slipped
+    table.move((0, 0, 0.12)).wait(2).opening = 0.0
+    assert table.wait(2).move((-0.1, -0.2, 0.25)).wait(60).verdict() == verdict
 
 
 @pytest.mark.parametrize("gain", [0.5, 1.5, (1.2, 1, 0.8)])

@@ -54,12 +54,9 @@ class ObjectChange:
         return self._own is not None
 
     def arrivals(self, earlier: Frame, now: Frame, dropped: bool) -> list[tuple[Vector, bool]]:
-        """The pixel of each new object in `now`, and whether it has lain still since `earlier`.
-
-        The fingers report a drop late, so what was `dropped` may have landed before the carry's last frame.
-        """
-        others = False if dropped else self._bystanders
-        before, after = (blobs(self._new(frame) & np.logical_not(others)) for frame in (earlier, now))
+        """The pixel of each new object in `now`, and whether it has lain still since `earlier`."""
+        others = self._bystanders(dropped)
+        before, after = (blobs(self._new(frame) & ~others) for frame in (earlier, now))
         return [(pixel, any(_rested(was, blob) for _, was in before)) for pixel, blob in after]
 
     def fell_back(self, now: Frame) -> bool:
@@ -87,15 +84,17 @@ class ObjectChange:
     def _once_bare(self) -> Mask:
         return np.asarray(np.any([~self._changed(frame) for frame in self._carry], axis=0))
 
-    @cached_property
-    def _bystanders(self) -> Mask:
-        """Look-alikes that turned up during the carry: they showed away from the hand while it still held."""
-        last = self._carry[-1]
-        hand, others = self._scene.pixel(last.position), np.zeros(self._radii.shape, bool)
-        if hand is not None and self._own is not None:
-            for pixel, blob in blobs(self._new(last)):
-                others[blob] = np.hypot(*(pixel - hand)) > IN_HAND * len(others.T)
-        return grown(others, 2)
+    def _bystanders(self, dropped: bool) -> Mask:
+        """Look-alikes that turned up during the carry: they showed away from the hand while it still held.
+
+        The fingers report a drop late, so after one that holds only if the object still showed at the hand.
+        """
+        last, others = self._carry[-1], np.zeros(self._radii.shape, bool)
+        if (hand := self._scene.pixel(last.position)) is None or self._own is None:
+            return others
+        seen = blobs(self._new(last))
+        away = [blob for pixel, blob in seen if np.hypot(*(pixel - hand)) > IN_HAND * len(others.T)]
+        return others if dropped and len(away) == len(seen) else grown(np.any([others, *away], axis=0), 2)
 
     def _changed(self, frame: Frame) -> Mask:
         return changed(self._scene.image(frame), self._background)
