@@ -1,4 +1,4 @@
-"""`Agent.observe` and the proxy beside an earlier release's, in turns, so that both meet the same load.
+"""`Agent.observe`, recall and the proxy beside an earlier release's, in turns, so that both meet the same load.
 
 Usage: python -m benchmarks.serve.earlier THAT_RELEASE/src
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-TURNS, FRAMES, EPISODES = 20, 100, 4
+TURNS, FRAMES, EPISODES, MEMORIES = 60, 100, 10, 100_000
 ROOT = Path(__file__).parents[2]
 
 
@@ -39,12 +39,26 @@ def observe_in_turns():
         print(json.dumps([one for one in seconds if not np.isnan(one)]), flush=True)
 
 
-def observe(sources):
+def recall_in_turns():
+    """The same for recalls: of all the memories, and within gates of each size."""
+    from benchmarks.memory import datasets, store
+
+    with tempfile.TemporaryDirectory() as folder, store.Memory(f"{folder}/store.mem") as memory:
+        store.fill(memory, data := datasets.clustered(MEMORIES, TURNS, Path(folder)))
+        for _, *questions in zip(sys.stdin, *datasets.cases(data).values(), strict=False):
+            began = time.thread_time()
+            assert all([store.recalled(memory, asked) for asked in questions])
+            print(json.dumps([(time.thread_time() - began) / len(questions)]), flush=True)
+
+
+def in_turns(sources, job):
     with ExitStack() as stack:
-        seconds = {start(stack, source, __spec__.name): [] for source in sources}
+        seconds = {start(stack, source, __spec__.name, job): [] for source in sources}
         for process, times in islice(cycle(seconds.items()), TURNS * len(sources)):
             print(file=process.stdin)
             times += json.loads(process.stdout.readline())
+        for process in seconds:
+            process.communicate()
         return [np.median(times) for times in seconds.values()]
 
 
@@ -76,12 +90,17 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
+JOBS = {"observe": observe_in_turns, "recall": recall_in_turns}
+
+
 def main():
     from benchmarks.serve.latency import PROTOCOLS
 
     sources = ROOT / "src", Path(sys.argv[1])
     print(f"{'CPU time in ms, the median':38}{'this release':>13}{'earlier':>9}")
-    rows = {"observe": observe(sources)} | {f"a call in {name}": proxy(sources, name) for name in PROTOCOLS}
+    rows = {job: in_turns(sources, job) for job in JOBS} | {
+        f"a call in {name}": proxy(sources, name) for name in PROTOCOLS
+    }
     for name, (ours, theirs) in rows.items():
         print(f"{name:38}{1e3 * ours:13.3f}{1e3 * theirs:9.3f}")
     print(f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
@@ -89,7 +108,4 @@ def main():
 
 if __name__ == "__main__":
     bytes(16 << 20)  # Keeps the heap, as groundmem.serve.proxy does.
-    if len(sys.argv) > 1:
-        main()
-    else:
-        observe_in_turns()
+    JOBS.get(sys.argv[1], main)()

@@ -133,9 +133,9 @@ class Search:
         kept = []
         if min_successes and sum(one.success == 1 for one in found) < min_successes:
             kept += self._neighbours(replace(gate, failures=False, unknowns=False), min_successes)
-        if shifts := [at for one in found if (at := shift_after(one, self._environments)) is not None]:
+        if shifts := shifts_after(found, self._environments):
             kept += [one for one in found if one.success == 1][:min_successes]
-            kept += self._neighbours(replace(gate, since=max(shifts)), (size + 1) // 2)
+            kept += self._neighbours(replace(gate, since=max(shifts.values())), (size + 1) // 2)
         return list({one.id: one for one in kept + found}.values())[:size] if kept else found
 
     def _neighbours(self, gate: Gate, count: int) -> list[Neighbour]:
@@ -177,11 +177,11 @@ class Search:
         return f"Memory {id!r} is damaged and{others} is left out. Retire it, or restore a backup."
 
 
-def shift_after(neighbour: Neighbour, environments: Mapping[str, Environment]) -> float | None:
-    """When the memory's environment shifted, if it has since the memory was made."""
-    known = environments.get(neighbour.environment)
-    shifted_at = known.shifted_at if known else None
-    return shifted_at if shifted_at is not None and neighbour.time < shifted_at else None
+def shifts_after(found: Sequence[Neighbour], environments: Mapping[str, Environment]) -> dict[str, float]:
+    """By a memory's id, when its environment shifted, if it has since the memory was made."""
+    shifts = {name: one.shifted_at for name, one in environments.items() if one.shifted_at is not None}
+    having = (one for one in found if one.environment in shifts) if shifts else ()
+    return {one.id: at for one in having if one.time < (at := shifts[one.environment])}
 
 
 def similarities(query: Query, found: Sequence[Neighbour]) -> list[float]:
@@ -222,10 +222,10 @@ def rank(
     half_lives = {name: one.half_life for name, one in environments.items() if one.half_life}
     half_lives |= scoring.half_lives
     by_similarity, by_utility, by_staleness, by_risk = scoring.weights
-    candidates = []
+    candidates, shifted = [], shifts_after(neighbours, environments)
     for one in neighbours:
         trials, successes, harms, earlier = evidence.get(one.id, _UNTRIED)
-        utility, risk = _means(one, trials, successes, harms)
+        utility, risk = _means(one, trials, successes, harms) if evidence else (one.utility, one.risk)
         if earlier:
             # An alarm may be false, so what came before it counts as far as the later outcomes agree.
             kept = chance_unchanged(earlier.trials, earlier.successes, trials, successes)
@@ -234,7 +234,7 @@ def rank(
         uncertainty = math.sqrt(abs(utility * (1 - utility)) / (PRIOR_TRIALS + trials + 1))
         utility = min(1.0, utility + optimism * uncertainty)
         half_lives_old = max(now - one.time, 0.0) / half_lives.get(one.environment, DEFAULT_HALF_LIFE)
-        suspect = shift_after(one, environments) is not None and successes < max(1, trials / 2)
+        suspect = one.id in shifted and successes < max(1, trials / 2)
         staleness = _LN_2 * half_lives_old + SUSPECT_STALENESS * suspect
         score = by_similarity * one.similarity + by_utility * utility
         score -= by_staleness * staleness + by_risk * risk

@@ -95,11 +95,15 @@ def select(observation: Observation, selectors: Sequence[str], rows: int = 1) ->
 
     With `rows` above 1 the values are a recording's whole columns.
     """
-    if (selector := chosen(observation, selectors)) is None:
+    if not selectors or (selector := chosen(observation, selectors)) is None:
         return None
-    read = partial(_read, observation, rows)
     try:
-        parts = [reduce(add, map(read, terms)) for terms in parse(selector)]
+        parts = [
+            _read(observation, rows, terms[0])
+            if len(terms) == 1
+            else reduce(add, map(partial(_read, observation, rows), terms))
+            for terms in parse(selector)
+        ]
     except (TypeError, ValueError) as cause:
         raise ObservationError(f"Cannot read {selector!r} as numbers: {cause}.") from cause
     return np.concatenate(parts, axis=1)  # A copy, since callers reuse their arrays.

@@ -1,5 +1,6 @@
 """The sections of a robot profile. Lengths are in metres and durations in seconds."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 import numpy as np
@@ -110,7 +111,7 @@ class OtherHand(Record, frozen=True):
     """The names of those that ride on it."""
 
 
-class Camera(Record, frozen=True):
+class Camera(Record, frozen=True, dict=True):
     """Where an observation holds one camera's image, and what is known of that camera."""
 
     keys: Annotated[Choices, Meta(min_length=1)]
@@ -158,12 +159,14 @@ class Camera(Record, frozen=True):
     def _matrix(self, image: Image) -> Vector:
         assert self.size is not None
         # A client may resize the image and pad it evenly to another shape.
-        shape = np.array(image.shape[1::-1])
-        scale = (shape / self.size).min()
-        left, top = (shape - scale * np.array(self.size)) / 2
-        resize = np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]])
-        matrix: Vector = resize @ np.array(self.intrinsic) @ np.array(self.extrinsic)
-        return matrix
+        (height, width), (across, down) = image.shape[:2], self.size
+        scale = min(width / across, height / down)
+        left, top = (width - scale * across) / 2, (height - scale * down) / 2
+        return np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]]) @ self._projection
+
+    @cached_property
+    def _projection(self) -> Vector:
+        return np.asarray(np.array(self.intrinsic) @ np.array(self.extrinsic))
 
 
 class Prompt(Record, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from math import inf, prod
+from math import dist, inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -273,7 +273,7 @@ class ObjectMemory:
     def _step(self, step: PendingStep, seen: Foreground | None) -> None:
         last, self._last = self._last, step
         if last and last.position is not None and step.position is not None and step.time > last.time:
-            speed = float(np.linalg.norm(step.position - last.position)) / (step.time - last.time)
+            speed = dist(step.position.tolist(), last.position.tolist()) / (step.time - last.time)
             if speed > self._speed + _JUMP:
                 self.handling.cut()
             self._speed = speed
