@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 
 import pytest
 from typer.main import get_command
@@ -33,3 +35,12 @@ def test_no_command_gets_the_help(cli):
 def test_a_letter_that_the_terminal_lacks_is_escaped(cli):
     done = cli("plan", "pick up the café cup", env=os.environ | {"PYTHONIOENCODING": "ascii"})
     assert "pick up the caf\\xe9 cup" in done.stdout
+
+
+def test_serve_starts_without_the_agent_and_the_manuals_dotted_names_load_on_use():
+    program = """
+import sys, groundmem, groundmem.cli.serve
+assert not {"groundmem.agent", "groundmem.memory", "av"} & sys.modules.keys()
+assert groundmem.logs.write_lerobot and groundmem.verifiers.grasp.GraspVerifier
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -12,6 +12,7 @@ from groundmem.curate import Task, calibrate
 from groundmem.errors import Error
 from groundmem.logs import find_log, read_log
 from groundmem.models import owl, pretrained
+from groundmem.models.dinov2 import PatchEncoder
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -68,17 +69,33 @@ def test_owlv2_sees_a_wide_image_padded_to_a_square(detect):
     assert np.allclose(wide.boxes * (160, 90, 160, 90), (square.boxes * 160).clip(0, (160, 90, 160, 90)))
 
 
-def test_eight_bits_come_close_to_floats(detect):
-    exact, rounded = detect("float"), detect("int8")
-    assert 0 < np.abs(rounded.scores - exact.scores).max() < 0.1 * np.ptp(exact.scores)
+@pytest.fixture
+def encode(monkeypatch):
+    """An image's patches in the given arithmetic."""
+
+    def encode(arithmetic):
+        monkeypatch.setattr(pretrained, "fastest_arithmetic", lambda: arithmetic)
+        return PatchEncoder("cpu").encode(IMAGE)
+
+    return encode
 
 
-def test_a_processor_with_no_8_bit_engine_runs_in_floats(detect, monkeypatch):
+def test_eight_bits_come_close_to_floats(encode):
+    assert 0.99 < (encode("int8") * encode("float")).sum(axis=2).mean() < 0.999999
+
+
+def test_the_detector_never_runs_in_eight_bits_and_rounds_only_its_products(detect):
+    exact = detect("float").scores
+    assert np.array_equal(detect("int8").scores, exact)
+    assert 0 < np.abs(detect("bfloat16").scores - exact).max() < 0.005 * np.ptp(exact)
+
+
+def test_a_processor_with_no_8_bit_engine_runs_in_floats(encode, monkeypatch):
     def refuse(*_):
         raise RuntimeError("Didn't find engine for operation quantized::linear_prepack NoQEngine")
 
     monkeypatch.setattr(torch.ops.quantized, "linear_prepack", refuse)
-    assert np.array_equal(detect("int8").scores, detect("float").scores)
+    assert np.array_equal(encode("int8"), encode("float"))
 
 
 def test_a_torch_that_transformers_turns_down_is_named(tiny, monkeypatch):

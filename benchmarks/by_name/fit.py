@@ -22,6 +22,7 @@ from benchmarks.by_name.cases import SHARED, SIMULATED, cached_detector, folders
 from benchmarks.by_name.cues import EVERYDAY, rows_of
 from benchmarks.sim.episodes import record
 from groundmem.perception.by_name import boxes, photo, weights
+from groundmem.perception.by_name.views import PUT_BACK
 
 FOR = {"fit", "detected", "likeness", "found away", "came over", "rides", "found there", "seen there"}
 FOR |= {"load", "fixed", "hand", "anything", "held fit", "held likeness", "same end"}
@@ -42,7 +43,7 @@ PRIORS = {
 Few recordings name a thing's place, and none has loaded fingers that hold nothing, so those weights are
 mostly set here.
 """
-BY_HAND = {"fixed return": {"bias": -3.5, "back": 10.0}}
+BY_HAND = {PUT_BACK: {"bias": -3.5, "back": 10.0}}
 """No recording puts a thing back. These were set on LIBERO-Mem's seeds for development."""
 KINDS = ("grasp", "place", "change")
 CELLS, EPISODES = 6, 8

@@ -166,9 +166,9 @@ def count():
 
 
 def arithmetic():
-    """The answers to every third rollout with the models in 8 bits, and in floats."""
+    """The answers to every third rollout with the models in 8 bits, in bfloat16 and in floats."""
     paths, figures = [path for folder in folders(DATA[0]) for path in episodes_in(folder)][::3], {}
-    for name in ("int8", "float"):
+    for name in ("int8", "bfloat16", "float"):
         with mock.patch.object(pretrained, "fastest_arithmetic", lambda name=name: name):
             cached_detector.cache_clear()
             figures[name] = [row for path in paths for row in results_of(path)]

@@ -1,4 +1,4 @@
-"""`Agent.observe`, recall and the proxy beside an earlier release's, in turns, so that both meet the same load.
+"""`Agent.observe`, recall and the proxy beside an earlier release's, in turns, so both meet the same load.
 
 Usage: python -m benchmarks.serve.earlier THAT_RELEASE/src
 """
@@ -47,7 +47,7 @@ def recall_in_turns():
         store.fill(memory, data := datasets.clustered(MEMORIES, TURNS, Path(folder)))
         for _, *questions in zip(sys.stdin, *datasets.cases(data).values(), strict=False):
             began = time.thread_time()
-            assert all([store.recalled(memory, asked) for asked in questions])
+            assert all(store.recalled(memory, asked) for asked in questions)
             print(json.dumps([(time.thread_time() - began) / len(questions)]), flush=True)
 
 

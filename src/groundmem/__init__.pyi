@@ -1,3 +1,4 @@
+from . import errors, logs, verifiers
 from .agent import Agent
 from .corrections.settings import Corrections
 from .episode import Event
@@ -41,7 +42,10 @@ __all__ = [
     "VlmVerifier",
     "Whereabouts",
     "backed_by",
+    "errors",
     "load_robot",
+    "logs",
     "parse_instruction",
     "register_kind",
+    "verifiers",
 ]

@@ -8,7 +8,7 @@ from groundmem.errors import require
 
 torch = require("torch", "vision")
 
-_BLOCK = 32
+_BLOCK = 128
 """How many channels are mixed. It divides the width of every layer."""
 _HADAMARD = torch.tensor(
     [[(-1) ** (row & column).bit_count() for column in range(_BLOCK)] for row in range(_BLOCK)],
@@ -20,8 +20,7 @@ class Int8Linear(torch.nn.Module):  # type: ignore[misc, name-defined]
     """A few tokens and channels are far larger than the rest, and would leave the rest no bits.
 
     So each token has its own scale, and inputs and weights are rotated alike, which spreads a large channel
-    over its neighbours. Without that, rounding moves a detector's logits by up to 2, and differently on each
-    make of processor.
+    over its neighbours. Without that, rounding would change verdicts, and differently on each processor.
     """
 
     def __init__(self, linear: Any) -> None:

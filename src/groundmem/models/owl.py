@@ -49,7 +49,7 @@ class OwlDetector:
         self._model = load_model("AutoModelForZeroShotObjectDetection", name, ("owlvit", "owlv2"), device)
         self._tokenizer = load_tokenizer(name)
         self._towers = getattr(self._model, self._model.config.model_type)
-        accelerate(self._towers.vision_model)
+        accelerate(self._towers.vision_model, exact=True)  # Rounding would change which boxes are kept.
         self._texts: dict[str, Floats] = {}
         self._images: OrderedDict[bytes, Patches] = OrderedDict()
 

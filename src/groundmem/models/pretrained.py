@@ -65,12 +65,21 @@ def fastest_arithmetic() -> Arithmetic:
     return "bfloat16" if has_bfloat16() else "int8"
 
 
-def accelerate(tower: Any, int8: bool = True) -> None:
-    """Give a vision transformer on a CPU the fastest arithmetic, about 2.5 times as fast as floats."""
+def accelerate(tower: Any, exact: bool = False) -> None:
+    """Give a vision transformer on a CPU the fastest arithmetic, about 2.5 times as fast as floats.
+
+    With `exact`, only products are rounded and never to 8 bits, which leaves a sixth of the error.
+    """
+    torch = require("torch", "vision")
     arithmetic = fastest_arithmetic() if next(tower.parameters()).device.type == "cpu" else "float"
-    if arithmetic == "bfloat16":
+    if arithmetic == "bfloat16" and exact:
+        for layer in tower.encoder.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.bfloat16()
+        tower.encoder.forward = torch.autocast("cpu", torch.bfloat16)(tower.encoder.forward)
+    elif arithmetic == "bfloat16":
         tower.bfloat16()
-    elif arithmetic == "int8" and int8:
+    elif arithmetic == "int8" and not exact:
         from groundmem.models.int8 import quantize  # It imports torch.
 
         try:

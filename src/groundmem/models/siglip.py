@@ -32,7 +32,7 @@ class Siglip:
         self._model = load_model("AutoModel", name, ("siglip",), device)
         self._tokenizer = load_tokenizer(name)
         self._side = side or self._model.config.vision_config.image_size
-        accelerate(self._model.vision_model, int8=side is not None)
+        accelerate(self._model.vision_model, exact=side is None)
         self.encode_text = lru_cache(1024)(self._encode_text)
         """A vector for a text, in the same space as the images'."""
 

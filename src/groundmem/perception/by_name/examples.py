@@ -72,7 +72,7 @@ class _Clip:
             self._views[goal] = (
                 views.from_hand_after(goal, photos[-_LAST_PHOTOS:], {})
                 if self.on_hand
-                else _explained(goal, photos)
+                else views.from_fixed(goal, photos, {}, is_example=True)
             )
         return self._views[goal]
 
@@ -165,15 +165,6 @@ class Teaching:
                 yield from (
                     (side, name.words, some, row) for side, (name, some, row) in enumerate(sides) if some
                 )
-
-
-def _explained(goal: Goal, photos: Sequence[Photo]) -> View | None:
-    """A fixed camera's view of an example. A placement that left nothing moved may have put a thing back."""
-    view = views.from_fixed(goal, photos, {})
-    if view and goal.kind == "place" and view.explanations.max() < 0:
-        back = views.put_back(goal, photos, {})
-        return back if back and back.explanations.max() > 0 else view
-    return view
 
 
 def _look(candidates: Candidates, row: int) -> Floats:

@@ -135,8 +135,13 @@ Known = Mapping[str, Appearance]
 """By a name's words."""
 
 
-def from_fixed(goal: Goal, photos: Sequence[Photo], known: Known, given: Floats | None = None) -> View | None:
-    """From the photos of a camera that stands still. `given` is the box of a target that was pointed out."""
+def from_fixed(
+    goal: Goal, photos: Sequence[Photo], known: Known, given: Floats | None = None, is_example: bool = False
+) -> View | None:
+    """From the photos of a camera that stands still. `given` is the box of a target that was pointed out.
+
+    A placement in which nothing seems to have moved may have put a thing back where it was.
+    """
     things, last = Things(photos[0], goal.names), photos[-1]
     if not len(things.boxes):
         return None
@@ -158,8 +163,10 @@ def from_fixed(goal: Goal, photos: Sequence[Photo], known: Known, given: Floats 
         pairs = [[cues | {"size": size}] for cues, size in zip(own, objects.cues["size"], strict=True)]
     cues = {name: np.array([[pair[name] for pair in row] for row in pairs]) for name in pairs[0][0]}
     view = View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
-    back = put_back(goal, photos, known) if view.logit < 0 and view.began_there(goal.relation) else None
-    return back if back and back.logit > 0 else view
+    unexplained = is_example and goal.kind == "place" and view.explanations.max() < 0
+    began_there = view.logit < 0 and view.began_there(goal.relation)
+    back = put_back(goal, photos, known) if unexplained or began_there else None
+    return back if back and (back.explanations.max() if unexplained else back.logit) > 0 else view
 
 
 def put_back(goal: Goal, photos: Sequence[Photo], known: Known) -> View | None:
