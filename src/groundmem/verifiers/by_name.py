@@ -16,7 +16,7 @@ from groundmem.perception.grips import has_just_paused
 from groundmem.plans import Subgoal
 from groundmem.plans.kinds import KINDS
 from groundmem.reference import parse_reference
-from groundmem.verifiers.base import Attempt, Verdict, answer_for
+from groundmem.verifiers.base import ACHIEVED_FROM, Attempt, Verdict, answer_for
 from groundmem.verifiers.grasp import GraspVerifier, RememberedGraspVerifier, by_fingers, lifts, loaded
 from groundmem.verifiers.place import PlaceVerifier
 from groundmem.verifiers.reasons import reason_for
@@ -29,6 +29,8 @@ _CARRY = 2.5
 """Seconds after which a grasp should show."""
 _WRONG_OBJECT = 0.08
 """The probability of being the named thing below which what the hand holds fails a grasp."""
+_RIVAL = 0.1
+"""The chance of being what the names mean from which a thing that did as it should rules out a failure."""
 _SAME_END = 0.5
 """The likeness to the examples' ends that confirms the names in their instruction."""
 _STILL = 0.01
@@ -178,8 +180,7 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
         met, unchecked = outcome == "achieved", ("identity",)
     elif goal.kind == "grasp" and outcome == "achieved" and any(view.logit < 0 for view in evidence.views):
         unchecked = ("identity",)  # An arm that hides a thing from one camera may seem to have taken it.
-    elif outcome == "failed" and unchecked and max(view.of_anything for view in evidence.views) > 0:
-        # Something did as it should, and the thing that did not may not be the named one.
+    elif outcome == "failed" and _may_mean_another(evidence, unchecked):
         outcome = "unknown"
     name, target = subgoal.object or goal.object.words, subgoal.target or (goal.target and goal.target.words)
     agreeing = [view for view in evidence.views if (view.logit > 0) == met] or evidence.views
@@ -221,6 +222,13 @@ def _look(attempt: Attempt, may_fail: bool) -> Future[Verdict]:
         return replace(found, ask_again=found.outcome == "unknown" and not attempt.final)
 
     return vision.submit(verdict, attempt.frames)
+
+
+def _may_mean_another(evidence: Evidence, unchecked: Sequence[Unchecked]) -> bool:
+    """Whether something did as it should, and the thing that did not may not be the named one."""
+    if unchecked and any(view.of_anything > 0 for view in evidence.views):
+        return True
+    return not evidence.taught and any(view.share_above(ACHIEVED_FROM) > _RIVAL for view in evidence.views)
 
 
 def _stayed(attempt: Attempt) -> bool:

@@ -23,6 +23,8 @@ _BY_NAME, _BY_HINT, _KEPT = 4, 2, 3
 """How many boxes the namer reads, for the detector's sake and for a hint's, and how many of them are kept."""
 _ALIKE, _SAME = 0.8, 0.88
 """The cosines of their looks from which two things may be one, and from which they likely are."""
+_NO_TRACE = 0.75
+"""From this `miscoloured`, under 2% of a thing has its name's colour."""
 
 
 class Appearance(NamedTuple):
@@ -60,7 +62,8 @@ class Candidates(NamedTuple):
     def is_recognised(self, row: int) -> bool:
         """Whether the name is right for this one, by words or by looks, and not that of something absent."""
         cues = {name: cue[row] for name, cue in self.cues.items()}
-        return bool(cues.get("likeness", 0) > 0.5 or self.photo.models.weights.logit("identity", cues) > 0)
+        by_words = self.photo.models.weights.logit("identity", cues) > 0
+        return bool(cues.get("likeness", 0) > 0.5 or (by_words and cues.get("miscoloured", 0) < _NO_TRACE))
 
 
 @dataclass(frozen=True)

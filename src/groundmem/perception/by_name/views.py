@@ -75,6 +75,10 @@ class View(NamedTuple):
         """The logit that it is met for the likeliest thing, whatever its name."""
         return float(np.max(self.last.models.weights.logit(self.model, self.cues)))
 
+    def share_above(self, probability: float) -> float:
+        """The chance that the names mean a pair which meets the goal with more than this probability."""
+        return float((self._shares * (self._met > probability)).sum())
+
     @property
     def explanations(self) -> Floats:
         """For an example, which is known to meet the goal: a logit for each pair that it was that one.
