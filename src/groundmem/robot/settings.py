@@ -162,7 +162,7 @@ class Camera(Record, frozen=True, dict=True):
         (height, width), (across, down) = image.shape[:2], self.size
         scale = min(width / across, height / down)
         left, top = (width - scale * across) / 2, (height - scale * down) / 2
-        return np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]]) @ self._projection
+        return np.asarray(np.array([[scale, 0, left], [0, scale, top], [0, 0, 1]]) @ self._projection)
 
     @cached_property
     def _projection(self) -> Vector:
