@@ -108,4 +108,6 @@ def main():
 
 if __name__ == "__main__":
     bytes(16 << 20)  # Keeps the heap, as groundmem.serve.proxy does.
+    if sys.argv[1] in JOBS:  # Two cores need not be equally fast.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     JOBS.get(sys.argv[1], main)()

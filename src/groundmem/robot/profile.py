@@ -51,9 +51,7 @@ class Readings(NamedTuple):
 
     def frame(self, row: int, time: float, pictures: Mapping[str, Picture], index: int) -> Frame:
         """One row as a frame. A signal that holds NaN there is None."""
-        opening, command, position, joints, orientation = (
-            None if signal is None or not _is_finite(signal[row]) else signal[row] for signal in self.signals
-        )
+        opening, command, position, joints, orientation = [_finite(one, row) for one in self.signals]
         return Frame(
             time,
             None if opening is None else float(opening),
@@ -258,9 +256,10 @@ class Robot(Record, frozen=True, dict=True):
         return values
 
 
-def _is_finite(values: Vector) -> bool:
+def _finite(signal: Vector | None, row: int) -> Vector | None:
     """For a few numbers this is several times quicker than NumPy."""
-    return isfinite(sum(values.tolist()) if values.ndim else values)
+    values = None if signal is None else signal[row]
+    return None if values is None or not isfinite(sum(values.tolist()) if values.ndim else values) else values
 
 
 def _first(observation: Observation, keys: tuple[str, ...]) -> Any:

@@ -113,8 +113,9 @@ def _read(observation: Observation, rows: int, term: _Term) -> Vector:
     if term.key is None:
         return np.full((rows, 1), term.scale)
     values = np.asarray(lookup(observation, term.key), dtype=np.float64).reshape(rows, -1)
-    picked = values[:, term.columns]
-    if not picked.size or (term.columns.stop or 0) > values.shape[1]:
+    start, stop = term.columns.start, term.columns.stop
+    picked = values if start is stop is None else values[:, term.columns]
+    if not picked.size or (stop and stop > values.shape[1]):
         raise ValueError(f"{term.key!r} holds only {values.shape[1]} values")
     return picked if term.scale == 1 else term.scale * picked
 

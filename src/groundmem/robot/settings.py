@@ -142,7 +142,7 @@ class Camera(Record, frozen=True, dict=True):
 
     def flips(self, key: str) -> tuple[int, ...]:
         """The axes along which the image under `key` must be flipped to show the scene as it is."""
-        return tuple(axis for axis, keys in enumerate((self.upside_down, self.mirrored)) if key in keys)
+        return (0,) * (key in self.upside_down) + (1,) * (key in self.mirrored)
 
     def project(self, point: ArrayLike, image: Image) -> Vector:
         """The x, y pixel of `image` that shows a point of the world."""

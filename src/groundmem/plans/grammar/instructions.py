@@ -26,7 +26,7 @@ _IMITATE = re.compile(
 )
 _ARTICLE = r"\b(?:the |another |(?=every |each |all ))"
 _END = r"(?=$|[,.]| (?:and|then|on|onto|in|into|to|from|with|up|down|again|twice|\w+ times)\b)"
-_NAMES = [re.compile(f"{_ARTICLE}(?P<whole>{form.replace('{0,3}', '{0,3}?')}){_END}") for form in FORMS]
+_NAMES = [f"{_ARTICLE}(?P<whole>{form.replace('{0,3}', '{0,3}?')}){_END}" for form in FORMS]
 
 _THEN = "(?:,? and then|, then|,? and|, finally)"
 _OVER = "(?:move it )?to (?:the top of )?"
@@ -82,7 +82,7 @@ def _with_memory(instruction: str) -> list[Subgoal]:
         return re.sub(r"\bthe (?=every |each |all )", "", text) if names else text
 
     for pattern in _NAMES:
-        words = pattern.sub(hide, words)
+        words = re.sub(pattern, hide, words)
     try:
         subgoals = _subgoals(words)
     except UnclearError as cause:
