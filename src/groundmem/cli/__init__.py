@@ -37,6 +37,13 @@ def application(command: str = "") -> typer.Typer:
     return app
 
 
+def __getattr__(name: str) -> typer.Typer:
+    """`app` is the whole command line, where Typer's tools look for it."""
+    if name != "app":
+        raise AttributeError(name)
+    return application()
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
