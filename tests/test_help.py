@@ -5,7 +5,7 @@ import sys
 import pytest
 from typer.main import get_command
 
-from groundmem.cli import application
+from groundmem.cli import app
 
 
 def commands(command, path="groundmem"):
@@ -14,7 +14,7 @@ def commands(command, path="groundmem"):
         yield from commands(inner, f"{path} {name}")
 
 
-@pytest.mark.parametrize("command", list(commands(get_command(application()))))
+@pytest.mark.parametrize("command", list(commands(get_command(app))))
 def test_every_command_and_parameter_has_help(command):
     assert command.help
     assert [parameter.name for parameter in command.params if not parameter.help] == []

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from groundmem.cli import application
+from groundmem.cli import app
 from groundmem.study import Result, run
 from groundmem.study.registration import StudyFile
 
@@ -30,7 +30,7 @@ def command():
     """Run a command that should succeed in this process, which has imported statsmodels already."""
 
     def invoke(*arguments):
-        done = CliRunner().invoke(application(), list(map(str, arguments)), catch_exceptions=False)
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
         assert done.exit_code == 0, done.output
         return json.loads(done.stdout) if "--json" in arguments else done.stdout
 

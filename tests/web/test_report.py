@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from groundmem.cli import application
+from groundmem.cli import app
 from groundmem.study import Outcome
 from groundmem.study.registration import StudyFile
 
@@ -31,9 +31,7 @@ def reported(folder, text, outcome, *, lock=True, trials=None):
     journal.open()
     for trial in file.study.trials()[:trials]:
         journal.add(trial, outcome(trial))
-    done = CliRunner().invoke(
-        application(), ["study", "report", str(file.path), "--json"], catch_exceptions=False
-    )
+    done = CliRunner().invoke(app, ["study", "report", str(file.path), "--json"], catch_exceptions=False)
     return json.loads(done.stdout, parse_constant=pytest.fail)
 
 
