@@ -62,6 +62,17 @@ def test_the_real_models_judge_a_video(tmp_path):
     assert success("put the hammer on the plate") is not True
 
 
+def test_the_detector_gives_every_box_that_transformers_does(tiny, detect):
+    square = np.vstack([IMAGE, IMAGE[:70]])
+    mean, spread = transformers.image_utils.OPENAI_CLIP_MEAN, transformers.image_utils.OPENAI_CLIP_STD
+    pixels = torch.tensor((square / 255 - mean) / spread).permute(2, 0, 1)[None].float()
+    tokens = pretrained.load_tokenizer(tiny)(["box"], return_tensors="pt")
+    with torch.inference_mode():
+        stock = transformers.Owlv2ForObjectDetection.from_pretrained(tiny)(pixel_values=pixels, **tokens)
+    corners = transformers.image_transforms.center_to_corners_format(stock.pred_boxes[0])
+    assert np.allclose(detect("float", square).boxes, corners.clip(0, 1), atol=1e-3)
+
+
 def test_owlv2_sees_a_wide_image_padded_to_a_square(detect):
     wide = detect("float")
     square = detect("float", np.vstack([IMAGE, np.full((70, 160, 3), 128, np.uint8)]))

@@ -26,8 +26,7 @@ from groundmem.perception.by_name.views import PUT_BACK
 
 FOR = {"fit", "detected", "likeness", "found away", "came over", "rides", "found there", "seen there"}
 FOR |= {"load", "fixed", "hand", "anything", "held fit", "held likeness", "same end"}
-EITHER = {"bias", "size"}
-"""The cues that may only speak for a goal, and those that may do either. Others speak against."""
+"""The cues that may only speak for a goal. Others speak against."""
 torch.set_default_dtype(torch.float64)
 NAMING = {"fit": 3, "detected": 1, "miscoloured": -2, "likeness": 3, "misplaced": -4}
 PRIORS = {
@@ -46,7 +45,7 @@ mostly set here.
 BY_HAND = {PUT_BACK: {"bias": -3.5, "back": 10.0}}
 """No recording puts a thing back. These were set on LIBERO-Mem's seeds for development."""
 KINDS = ("grasp", "place", "change")
-CELLS, EPISODES = 6, 8
+CELLS, EPISODES = 12, 8
 DECAY = 0.6
 SIMULATED_SHARE, MADE_UP_SHARE = 0.35, 0.3
 """What a simulated row counts, and one whose false name came from the namer."""
@@ -282,7 +281,7 @@ def _minimised(names, loss, decay=DECAY):
         return total.item(), torch.autograd.grad(total, values)[0].double().numpy()
 
     bounds = [
-        (None, None) if name in EITHER else (0, None) if name in FOR else (None, 0) for _, name in pairs
+        (None, None) if name == "bias" else (0, None) if name in FOR else (None, 0) for _, name in pairs
     ]
     best = minimize(
         objective, prior.numpy(), jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-8}

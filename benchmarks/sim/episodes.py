@@ -4,6 +4,8 @@ python -m benchmarks.sim.episodes OUT --cells 12 --episodes 10
 
 A cell has one look and one instruction. The layout and the other items change with each episode. A script
 plays out a story, such as a near miss, and every label in `truth.json` is read from the simulator's state.
+Of every four cells, two have no gripper reading, so that only cameras show an empty grasp, and one of those
+has only the camera on its wrist.
 """
 
 import argparse
@@ -236,15 +238,16 @@ def play(story, move, look, seed):
     raise RuntimeError(f"{story.__name__} never went as told for {move.put!r}.")
 
 
-def write(folder, player, story):
+def write(folder, player, story, cell=0):
     folder.mkdir(parents=True, exist_ok=True)
     about = {"instruction": player.world.task.instruction, "fps": FPS}
     (folder / "episode.json").write_text(json.dumps(about))
     with (folder / "signals.csv").open("w", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["frame", "x", "y", "z", "gripper_width", "gripper_command"])
-        table.writerows([n, *np.round(row, 5)] for n, row in enumerate(player.signals[::EVERY]))
-    for name, (camera, side) in CAMERAS.items():
+        rows = [[n, *np.round(row, 5)] for n, row in enumerate(player.signals[::EVERY])]
+        table = [["frame", "x", "y", "z", "gripper_width", "gripper_command"], *rows]
+        csv.writer(file).writerows(row if cell % 4 < 2 else [*row[:4], row[5]] for row in table)
+    for name in CAMERAS if cell % 4 < 3 else ["wrist"]:
+        camera, side = CAMERAS[name]
         write_video(
             folder / f"{name}.mp4", (s.render(camera, side, side) for s in player.snapshots[::EVERY]), FPS
         )
@@ -279,7 +282,7 @@ def record(out, cells, episodes, successes=Fraction(1, 2), seed=0):
         )
         story = stories[(4 * cell + nth) % len(stories)]
         look, move = Look(1000 * seed + cell), moves[order[cell % len(moves)]]
-        write(folder, play(story, move, look, (seed, cell, episode)), story)
+        write(folder, play(story, move, look, (seed, cell, episode)), story, cell)
         print(folder, story.__name__, flush=True)
 
 

@@ -18,6 +18,7 @@ from groundmem import curate
 from groundmem.agent.examples import Examples
 from groundmem.frame import Picture, crop
 from groundmem.logs import read_log
+from groundmem.logs.video import Video, write_video
 from groundmem.progress import Progress
 from groundmem.sim.kitchen.world import Move
 from tests.kitchen import record, write_folder
@@ -240,6 +241,29 @@ def test_a_thing_is_put_back_where_it_stood(detector, tmp_path):
         for examples in Examples(robot), Examples(robot, tmp_path / "demos"):
             events = Progress(plan, robot, detector=detector, examples=examples).replay(episode.frames(robot))
             assert [event.verdict for event in events[:2]] == ["achieved", verdict]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_wrist_camera_alone_tells_shut_fingers_from_a_held_thing(detector, tmp_path, seed):
+    player = scripts.play(scripts.after_miss, Move("apple", "plate"), Look(50 + seed), [seed])
+    scripts.write(tmp_path, player, scripts.after_miss, cell=3)
+    [episode], robot = read_log(tmp_path), curate.calibrate(tmp_path).robot
+    assert (robot.gripper.measured, list(robot.cameras)) == (False, ["wrist"])
+    progress = Progress(gm.parse_instruction(episode.instruction), robot, detector=detector)
+    assert [event.verdict for event in progress.replay(episode.frames(robot))[:2]] == ["failed", "achieved"]
+
+
+def test_a_second_camera_has_no_say_on_left_and_right(detector, tmp_path):
+    player = scripts.play(scripts.clean, Move("apple", "plate"), Look(0), [0])
+    scripts.write(tmp_path, player, scripts.clean)
+    front = Video(tmp_path / "front.mp4")
+    write_video(tmp_path / "opposite.mp4", (front[n][:, ::-1].copy() for n in range(len(front))), 10)
+    [episode], robot = read_log(tmp_path), curate.calibrate(tmp_path).robot
+    assert robot.cameras_on("fixed") == ["front", "opposite"]
+    plans = (gm.parse_instruction(f"move the apple to the {side}") for side in ("left", "right"))
+    runs = [Progress(plan, robot, detector=detector).replay(episode.frames(robot)) for plan in plans]
+    start, end = (mark.box[0] for mark in runs[0][1].marks if (mark.label, mark.camera) == ("apple", "front"))
+    assert [events[1].verdict == "achieved" for events in runs] == [end < start, end > start]
 
 
 def test_only_what_somebody_vouches_for_is_an_example(demos, memory):

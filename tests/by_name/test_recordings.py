@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.by_name.cues import plan_of
-from groundmem import curate
+from groundmem import curate, load_robot
 from groundmem.agent.examples import Examples
 from groundmem.logs import read_log
 from groundmem.progress import Progress
@@ -48,9 +48,9 @@ def test_a_video_alone_gets_its_outcome(follow, name, success):
     ("name", "example", "success"),
     [
         ("openvla-widowx/openvla-widowx-fff43", "openvla-widowx-bdc84", True),
-        ("tracevla/tracevla-89a3d", "tracevla-cbb82", False),
+        ("openvla-franka/openvla-franka-cc997", "openvla-franka-9f2c1", False),
     ],
-    ids=["placed", "not folded"],
+    ids=["placed", "not covered"],
 )
 def test_an_example_settles_what_words_leave_open(follow, name, example, success):
     assert follow(f"rollouts/{name}").success is None
@@ -66,6 +66,17 @@ def test_a_failure_that_was_labelled_is_not_passed_again(follow):
 def test_a_camera_on_the_hand_alone_sees_a_placement(follow):
     assert follow("real/cr5/flashdrive-030").success is True
     assert follow("real/cr5/flashdrive-028", "put the flash drive on the red card").success is not True
+
+
+def test_what_a_camera_on_the_hand_does_not_show_has_not_failed(follow):
+    events = follow("real/cr5/flashdrive-030", "put the flash drive on the plate").events
+    assert {event.verdict for event in events if event.kind == "place"} == {"unknown"}
+
+
+def test_a_thin_thing_is_seen_to_ride_in_small_images(shared_data, detector):
+    robot, [episode] = load_robot("droid"), read_log(shared_data / "droid/droid-04")
+    grasp, *_ = Progress(plan_of(episode.instruction), robot, detector=detector).replay(episode.frames(robot))
+    assert (grasp.kind, grasp.verdict) == ("grasp", "achieved")
 
 
 def test_an_empty_grasp_fails_and_the_next_try_succeeds(follow):

@@ -3,7 +3,7 @@
 import hashlib
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,8 +15,6 @@ from groundmem.models.pretrained import accelerate, as_input, load_model, load_t
 
 DEFAULT = "google/owlvit-base-patch32"
 
-_KEPT = 0.55
-"""The share of an image's patches that is read. The flattest are dropped, as in OWLv2's training."""
 _MEAN, _SPREAD = np.array([0.4815, 0.4578, 0.4082], "f4"), np.array([0.2686, 0.2613, 0.2758], "f4")
 _PROMPTS = ("a photo of a {}", "{}")
 _REMEMBERED = 8
@@ -37,7 +35,7 @@ class Patches(NamedTuple):
 
 
 class OwlDetector:
-    """It skips the flat parts of an image.
+    """It reads an image once, for any number of names.
 
     Args:
         name: an OWL-ViT or OWLv2 model on the Hugging Face hub, or a folder.
@@ -63,25 +61,18 @@ class OwlDetector:
         return Detections(patches.boxes, patches.logits(self._encode(names)))
 
     def patches(self, image: Image) -> Patches:
-        """The image tower and the heads, on the patches that hold the most detail."""
+        """The image tower and the heads."""
         torch, model, tower = self._torch, self._model, self._towers.vision_model
         config, (height, width) = model.config.vision_config, image.shape[:2]
         if model.config.model_type == "owlv2":  # It was trained on images that are padded to a square.
             padding = (0, max(width - height, 0)), (0, max(height - width, 0)), (0, 0)
             image = np.pad(image, padding, constant_values=128)
         square = cv2.resize(image, (config.image_size,) * 2, interpolation=cv2.INTER_CUBIC)
-        detail = _detail(image, config.image_size // config.patch_size)
-        kept = torch.from_numpy(np.argsort(-detail, kind="stable")[: round(len(detail) * _KEPT)])
-
-        def drop_flat(_layer: object, _pixels: object, tokens: Any) -> Any:
-            return torch.cat([tokens[:, :1], tokens[:, 1:][:, kept]], dim=1)
-
-        with torch.inference_mode(), tower.embeddings.register_forward_hook(drop_flat):
+        with torch.inference_mode():
             tokens = tower(as_input(tower, ((square / np.float32(255) - _MEAN) / _SPREAD)[None]))[0]
             tokens = tower.post_layernorm(tokens)[0].float()
             features, head = model.layer_norm(tokens[1:] * tokens[:1]), model.class_head
-            bias = model.box_bias.to(model.device)[kept]
-            centre, size = (model.box_head(features) + bias).sigmoid().split(2, 1)
+            centre, size = (model.box_head(features) + model.box_bias.to(model.device)).sigmoid().split(2, 1)
             corners = torch.cat([centre - size / 2, centre + size / 2], dim=1)
             looks = torch.nn.functional.normalize(head.dense0(features))
             parts = corners, looks, head.logit_shift(features), head.elu(head.logit_scale(features)) + 1
@@ -104,11 +95,3 @@ class OwlDetector:
                 mean = torch.nn.functional.normalize(each.view(len(new), len(_PROMPTS), -1).sum(dim=1))
             self._texts.update(zip(new, mean.float().cpu().numpy(), strict=True))
         return np.stack([self._texts[name] for name in names])
-
-
-def _detail(image: Image, patches: int) -> Floats:
-    """The variance in and around each patch, row by row."""
-    cell = 8
-    small = cv2.resize(image, (patches * cell,) * 2, interpolation=cv2.INTER_AREA).astype(np.float32)
-    mean, square = (cv2.blur(values, (2 * cell, 2 * cell)) for values in (small, small**2))
-    return np.asarray((square - mean**2).sum(axis=2)[cell // 2 :: cell, cell // 2 :: cell].ravel())

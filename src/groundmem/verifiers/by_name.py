@@ -182,6 +182,8 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
         unchecked = ("identity",)  # An arm that hides a thing from one camera may seem to have taken it.
     elif outcome == "failed" and _may_mean_another(evidence, unchecked):
         outcome = "unknown"
+    elif outcome == "failed" and evidence.is_from_hand_alone and not evidence.cues:
+        outcome = "unknown"  # What so narrow a view does not show may still be there.
     name, target = subgoal.object or goal.object.words, subgoal.target or (goal.target and goal.target.words)
     agreeing = [view for view in evidence.views if (view.logit > 0) == met] or evidence.views
     marks = [mark for view in agreeing for mark in view.marks(view.pair(met), name, target)]
@@ -215,7 +217,7 @@ def _look(attempt: Attempt, may_fail: bool) -> Future[Verdict]:
         # Half a fold looks like a whole one, unless examples show the end. To stop the arm there does harm.
         early = evidence.goal.kind == "change" and attempt.last and not attempt.goal_check
         # A camera on the hand is too near to recognise things at first, so a later look may check more.
-        near = found.unchecked and all(view.model == "hand place" for view in evidence.views)
+        near = found.unchecked and evidence.is_from_hand_alone
         near = near and not attempt.final and attempt.elapsed < _LOOKS[-1]
         if (found.outcome == "failed" and not may_fail) or (early and not evidence.taught) or near:
             found = replace(found, outcome="unknown", unchecked=())

@@ -87,7 +87,7 @@ class _Clip:
         """
         patches, off_arm = photo.descriptors, (1 - photo.arm.ravel()) ** 2
         start, middle, end = (
-            _best_matches(patches, one.descriptors) for one in (self.start, self.middle, self.end)
+            (patches @ one.descriptors.T).max(axis=1) for one in (self.start, self.middle, self.end)
         )
         margins = np.sort((end - np.maximum(start, middle)) * off_arm)
         pro, con = margins[-_TELLING:].mean(), -margins[:_TELLING].mean()
@@ -113,7 +113,7 @@ class Teaching:
             if (shown := same or other) is not None and tried[sort] < _NEAREST[sort]:
                 tried[sort] += 1
                 clip = example.clip(first.camera, first.models, on_hand)
-                if _best_matches(_rows(clip.start), _rows(first)).mean() > _SAME_SCENE:
+                if clip.start.best_likeness(first).mean() > _SAME_SCENE:
                     self._clips[sort].append((shown, clip))
                     if same is goals[0] and shown.kind == goal.kind:
                         self._ending.append((clip, example.success))
@@ -193,11 +193,3 @@ def _is_same(first: str, second: str) -> bool:
 def _besides(candidates: Candidates, row: int) -> Floats:
     apart = boxes.overlap(candidates.boxes, candidates.boxes[row]) < 0.1
     return np.asarray(candidates.photo.looks(candidates.boxes)[apart])
-
-
-def _rows(photo: Photo) -> Floats:
-    return photo.patches.reshape(photo.arm.size, -1)
-
-
-def _best_matches(patches: Floats, others: Floats) -> Floats:
-    return np.asarray((patches @ others.T).max(axis=1))

@@ -23,6 +23,8 @@ _BY_NAME, _BY_HINT, _KEPT = 4, 2, 3
 """How many boxes the namer reads, for the detector's sake and for a hint's, and how many of them are kept."""
 _ALIKE, _SAME = 0.8, 0.88
 """The cosines of their looks from which two things may be one, and from which they likely are."""
+_AS_SHOWN = 1.5
+"""The `likeness` that is as good as the best of the everyday names."""
 _NO_TRACE = 0.75
 """From this `miscoloured`, under 2% of a thing has its name's colour."""
 
@@ -120,10 +122,12 @@ class Things:
         found = self.boxes[rows]
         looks = self.photo.looks(found)
         fit = self.photo.models.fit(looks, name.words, holding)
-        own = {"fit": fit.clip(-12, 2) / 4, "size": np.log(boxes.area(found) / 0.03) / 2}
-        own |= {"detected": self._detected(name)[rows] / 2, "miscoloured": self._miscoloured(name)[rows]}
+        own = {"fit": fit.clip(-12, 2) / 4, "detected": self._detected(name)[rows] / 2}
+        own["miscoloured"] = self._miscoloured(name)[rows]
         if known is not None:
             own["likeness"] = known.likeness(looks)
+        if known and known.own:  # A thing that looks as it was shown fits its name, whatever the words are.
+            own["fit"] = np.maximum(own["fit"], own["likeness"] - _AS_SHOWN)
         if name.which or name.relation:
             own["misplaced"] = self._misplaced(name, found, fit)
             if known and known.places:  # The examples show which of several alike is meant.

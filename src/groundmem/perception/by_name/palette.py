@@ -78,13 +78,8 @@ def bins(lab: Floats, step: float = _BIN, shape: tuple[int, int, int] = _BINS) -
     return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), shape, mode="clip"))
 
 
-def palette(colours: Floats) -> Floats:
-    """The share of these colours in each bin. Some spills into the next bins, since light varies."""
-    return of_bins(bins(colours))
-
-
 def of_bins(places: NDArray[Any]) -> Floats:
-    """The palette of colours that are given by their `bins`."""
+    """A palette: the share of these `bins` in each. Some spills into the next, since light varies."""
     return _spread(_counts(places))
 
 
@@ -96,11 +91,6 @@ def of_cells(lab: Floats, grid: tuple[int, ...]) -> Floats:
     size = int(np.prod(_COARSE_BINS))
     places = (rows[:, None] * grid[1] + columns) * size + bins(lab, _COARSE_BIN, _COARSE_BINS)
     return _spread(np.bincount(places.ravel(), minlength=grid[0] * grid[1] * size).reshape(-1, *_COARSE_BINS))
-
-
-def belongs(colours: Floats, own: Floats, other: Floats) -> Floats:
-    """For each colour, the chance that it comes from the palette `own` and not from `other`."""
-    return np.asarray((own / (own + other + 1e-4))[bins(colours)])
 
 
 def agreement(first: Floats, second: Floats) -> float:

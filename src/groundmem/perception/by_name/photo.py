@@ -111,6 +111,10 @@ class Photo:
         """(rows, columns): each patch's cosine with the one in its place in another photo."""
         return np.asarray((self.patches * other.patches).sum(axis=2))
 
+    def best_likeness(self, other: "Photo") -> Floats:
+        """(rows, columns): each patch's cosine with the one most like it, anywhere in another photo."""
+        return np.asarray(np.tensordot(self.patches, other.patches, (2, 2)).max(axis=(2, 3)))
+
     def looks(self, found: Floats) -> Floats:
         """The namer's vector for what shows in each of these boxes."""
         if new := {box.tobytes(): box for box in found if box.tobytes() not in self._looks}:

@@ -7,14 +7,8 @@ from groundmem.perception.by_name import boxes
 from groundmem.perception.by_name.phrase import Side
 from groundmem.perception.by_name.weights import sigmoid
 
-DIRECTIONS: dict[str, Side] = {
-    "left of": (-1, 0),
-    "right of": (1, 0),
-    "behind": (0, -1),
-    "above": (0, -1),
-    "in front of": (0, 1),
-    "under": (0, 1),
-}
+SIDES: dict[str, Side] = {"left of": (-1, 0), "right of": (1, 0), "behind": (0, -1), "in front of": (0, 1)}
+DIRECTIONS = SIDES | {"above": (0, -1), "under": (0, 1)}
 RESTING = ("in", "on", None)
 """The relations in which a thing lies within its target's box."""
 _BLUR = 0.03

@@ -1,13 +1,15 @@
-"""What rides with a camera on the hand: its outline stands still while the scene sweeps past."""
+"""What rides with a camera on the hand: it stands still while the scene sweeps past."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from groundmem.models.detector import Floats
-from groundmem.perception.blobs import Mask
-from groundmem.perception.by_name.palette import belongs, differs, lab_of, palette, shrunk
+from groundmem.perception.blobs import Mask, grown
+from groundmem.perception.by_name import boxes
+from groundmem.perception.by_name.palette import differs, lab_of, shrunk
 from groundmem.perception.by_name.photo import Photo
 
 _WIDTH = 160
@@ -18,12 +20,23 @@ _ASKEW = 0.12
 """By how much the sum of their directions may fall short, for edges that count as parallel."""
 _SWEPT = 0.04
 """The share of a view that must be edges which came or went, for the camera to have moved."""
-_OUTLINE = 220
-"""Pixels of edge that make a thing. Fingertips and chance leave fewer."""
-_STRETCHES = (0.35, 0.5, 0.75, 1.0)
-"""The shares of a carry that are tried. A thing may settle in the grip, and at last touches down."""
-_GRIP = np.array([0.25, 0.35, 0.75, 1.0], np.float32)
-"""Where a held thing usually shows."""
+_VIEWS = 3
+"""From so many places the camera must have seen a thing stand still."""
+_PATCHES = 8
+"""How many patches make a thing."""
+_SQUEEZE = 0.1
+"""By how much the closing of the fingers may change a thing's patches."""
+_OUTLINE = 0.15
+"""What a still outline adds to a patch's lead. A small thing's patches change with what lies behind it."""
+
+
+class Rider(NamedTuple):
+    """What is likeliest to have ridden."""
+
+    photo: Photo
+    box: Floats
+    lead: float
+    """How much better its patches match the carry's earlier photos than anything that showed from afar."""
 
 
 class _Sketch:
@@ -39,95 +52,46 @@ class _Sketch:
         """On an edge, a unit number at twice its angle, so that either side may be the brighter."""
 
 
-def riding_outline(approach: Sequence[Photo], carry: Sequence[Photo]) -> tuple[Photo, int, Floats] | None:
-    """What has ridden with the camera since the fingers closed: a photo, its outline's pixels, and its box.
+def rider(approach: Sequence[Photo], carry: Sequence[Photo]) -> Rider | None:
+    """What has ridden with the camera since the fingers closed. None if that has not moved enough to tell."""
+    sketches = [*map(_Sketch, carry)]
+    # A thing looks different once it nears the place where it is put down, so the first half is tried too.
+    sweeps = (_sweep(sketches[:count]) for count in (len(carry) // 2, len(carry)))
+    found = (_riding(approach[0], approach[-1], sweep) for sweep in sweeps if len(sweep) == _VIEWS)
+    return max(found, key=lambda one: one.lead, default=None)
 
-    None if the camera has not moved enough to tell.
+
+def _riding(far: Photo, near: Photo, sweep: Sequence[_Sketch]) -> Rider:
+    """The hand and a plain table stand still too, but they also showed from `far`.
+
+    Shut fingers did not, but neither did they show in `near`, the last photo before they closed.
     """
-    before, during = [*map(_Sketch, approach)], [*map(_Sketch, carry)]
-    sweeps = [
-        sweep for share in _STRETCHES if len(sweep := _sweep(during[: round(share * len(during))])) >= 3
-    ]
-    if not sweeps:
-        return None
-    last, outline = max(
-        ((sweep[0], _riding(before, sweep)) for sweep in sweeps), key=lambda one: one[1].sum()
-    )
-    if outline.sum() < _OUTLINE / 2:
-        return last.photo, int(outline.sum()), _GRIP
-    points = np.argwhere(outline)[:, ::-1] / outline.shape[::-1]
-    return (
-        last.photo,
-        int(outline.sum()),
-        np.quantile(points, [0.02, 0.98], axis=0).ravel().astype(np.float32),
-    )
+    last, *earlier = sweep
+    photo = last.photo
+    still = 2 * np.min([photo.likeness(one.photo) for one in earlier], axis=0) - 1
+    leads = np.minimum(still, photo.best_likeness(near) + _SQUEEZE) - photo.best_likeness(far)
+    outline = _lasting(sweep) & ~np.any([differs(last.lab, one.lab) for one in earlier], axis=0)
+    shares = cv2.resize(outline.astype(np.float32), leads.shape[::-1], interpolation=cv2.INTER_AREA)
+    leads = cv2.blur(leads + _OUTLINE * np.minimum(2 * shares, 1), (2, 2))
+    best = np.sort(leads, axis=None)[-_PATCHES:]
+    points = boxes.centres_of_cells(leads.shape)[leads.ravel() >= min(best[0], best.mean() / 2)]
+    return Rider(photo, np.quantile(points, [0.05, 0.95], axis=0).ravel().astype("f4"), float(best.mean()))
 
 
-def _sweep(photos: Sequence[_Sketch]) -> list[_Sketch]:
-    """The last photo, and up to three before it that each show the scene elsewhere. Latest first."""
-    chosen = list(photos[-1:])
-    for photo in reversed(photos[:-1]):
-        if len(chosen) < 4 and all(_moved(photo, later) for later in reversed(chosen)):
-            chosen.append(photo)
+def _sweep(sketches: Sequence[_Sketch]) -> list[_Sketch]:
+    """The last photo, and earlier ones that each show the scene elsewhere. Latest first."""
+    chosen = list(sketches[-1:])
+    for sketch in reversed(sketches[:-1]):
+        if len(chosen) < _VIEWS and all(_moved(sketch, later) for later in reversed(chosen)):
+            chosen.append(sketch)
     return chosen
 
 
 def _moved(first: _Sketch, second: _Sketch) -> bool:
-    passing = (first.edges | second.edges) & ~_widened(_lasting([first, second]), 2)
-    return bool((passing & _widened(differs(first.lab, second.lab), 1)).mean() > _SWEPT)
-
-
-def _riding(approach: Sequence[_Sketch], sweep: Sequence[_Sketch]) -> Mask:
-    """The longest outline near the hand that stays in place, and is not the hand's own."""
-    last, same = sweep[0], _unchanged(sweep)
-    hand_edges = _widened(_lasting((*approach, last)), 1)
-    at_hand = _widened(hand_edges, 6)
-    # A plain table does not change either, so its colours are told by where else they show.
-    table = palette(approach[0].lab[~at_hand])
-    hand_colours = np.maximum(
-        palette(last.lab[_unchanged([*approach, *sweep]) & at_hand]), _fingers(approach)
-    )
-    elsewhere = np.maximum(0.3 * palette(last.lab), 0.6 * table)
-    hand = _joined(
-        same & (belongs(last.lab, hand_colours, elsewhere) > 0.5), _widened(hand_edges | _border(same), 2)
-    )
-    edges = _lasting(sweep) & _widened(same, 2) & ~hand_edges & ~_widened(hand, 3)
-    return _longest(edges, _widened(hand | hand_edges | _border(hand), 10))
-
-
-def _fingers(approach: Sequence[_Sketch]) -> Floats:
-    """The colours along the outline of the open fingers. Once shut, they ride in a place that was bare."""
-    early = approach[: len(approach) // 2 + 1]
-    outline = _lasting(early) & (len(early) > 2 and _moved(early[0], early[-1]))
-    # Fingertips that hardly show cannot pass for a thing, and one of their colour would pass for them.
-    return palette(early[0].lab[_unchanged(early) & _widened(outline, 4) & (outline.sum() >= _OUTLINE)])
-
-
-def _longest(edges: Mask, reach: Mask) -> Mask:
-    """The longest line of edges that touches `reach`."""
-    count, labels = cv2.connectedComponents(_widened(edges, 2).astype(np.uint8))
-    touching = np.bincount(labels[reach], minlength=count) > 0
-    return np.asarray(edges & (labels == (np.bincount(labels[edges], minlength=count) * touching).argmax()))
-
-
-def _unchanged(photos: Sequence[_Sketch]) -> Mask:
-    return np.asarray(~np.any([differs(photos[0].lab, photo.lab) for photo in photos], axis=0))
-
-
-def _joined(mask: Mask, seeds: Mask) -> Mask:
-    """The patches of `mask` that touch `seeds`."""
-    _, labels = cv2.connectedComponents(_widened(mask, 1).astype(np.uint8))
-    return mask & np.isin(labels, labels[seeds])
-
-
-def _border(like: Mask) -> Mask:
-    return np.pad(np.zeros((like.shape[0] - 2, like.shape[1] - 2), bool), 1, constant_values=True)
+    passing = (first.edges | second.edges) & ~grown(_lasting([first, second]), 2)
+    return bool((passing & grown(differs(first.lab, second.lab), 1)).mean() > _SWEPT)
 
 
 def _lasting(sketches: Sequence[_Sketch]) -> Mask:
     """The edges that all have in the same place and direction."""
     return np.asarray(np.abs(np.sum([one.direction for one in sketches], axis=0)) > len(sketches) - _ASKEW)
-
-
-def _widened(mask: Mask, pixels: int) -> Mask:
-    return np.asarray(cv2.dilate(mask.astype(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0)

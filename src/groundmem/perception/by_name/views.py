@@ -16,7 +16,7 @@ from groundmem.perception.by_name.motion import POINTS, Motion
 from groundmem.perception.by_name.naming import Appearance, Candidates, Things
 from groundmem.perception.by_name.photo import Photo
 from groundmem.perception.by_name.phrase import Phrase
-from groundmem.perception.by_name.riding import riding_outline
+from groundmem.perception.by_name.riding import rider
 from groundmem.perception.by_name.weights import Cues, sigmoid
 
 GoalKind = Literal["grasp", "place", "change"]
@@ -50,6 +50,12 @@ class Goal(NamedTuple):
     def names(self) -> list[Phrase]:
         """Of the things that are looked for."""
         return [self.object, *(target for target in self.targets if not target.is_surface)]
+
+    @property
+    def names_a_side(self) -> bool:
+        """Whether its meaning depends on where the camera stands, as with "left of" and "the far plate"."""
+        sides = (side for name in (self.object, *self.targets) for side in (name.part, name.which) if side)
+        return self.relation in relations.SIDES or any(map(any, sides))
 
 
 class View(NamedTuple):
@@ -162,9 +168,7 @@ def from_fixed(
         places = [motion.last_box(box) for box in targets.boxes] if targets and given is None else [given]
         pairs = [[track.cues(*_place(goal, track.box, box, others)) for box in places] for track in tracks]
     else:
-        # A large thing that is lifted or altered still covers much of its place.
-        own = (track.cues() if goal.kind == "grasp" else {"unchanged": track.unchanged} for track in tracks)
-        pairs = [[cues | {"size": size}] for cues, size in zip(own, objects.cues["size"], strict=True)]
+        pairs = [[one.cues() if goal.kind == "grasp" else {"unchanged": one.unchanged}] for one in tracks]
     cues = {name: np.array([[pair[name] for pair in row] for row in pairs]) for name in pairs[0][0]}
     view = View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
     unexplained = is_example and goal.kind == "place" and view.explanations.max() < 0
@@ -238,14 +242,14 @@ def from_hand_carrying(
     goal: Goal, approach: Sequence[Photo], carry: Sequence[Photo], known: Known
 ) -> View | None:
     """What rides with a camera on the hand, and whether that is the named thing. None until it has moved."""
-    if (riding := riding_outline(approach, carry)) is None:
+    if (found := rider(approach, carry)) is None:
         return None
-    photo, outline, box = riding
+    photo, box, lead = found
     looks = photo.looks(box[None])
     own = {"fit": photo.models.fit(looks, goal.object.words).clip(-12, 2) / 4}
     if appearance := known.get(goal.object.words):
         own["likeness"] = appearance.likeness(looks)
-    cues = {"rides": 2 * sigmoid((outline - 200) / 60) - 1}
+    cues = {"rides": np.tanh((lead - 0.32) / 0.12)}
     return View("hand grasp", Candidates(photo, box[None], own), None, cues, photo, box[None])
 
 

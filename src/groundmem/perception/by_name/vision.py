@@ -58,6 +58,11 @@ class Evidence(NamedTuple):
         return float(sigmoid(weights.logit("right object", cues)))
 
     @property
+    def is_from_hand_alone(self) -> bool:
+        """Whether this is a placement that only cameras on the hand have seen."""
+        return all(view.model == "hand place" for view in self.views)
+
+    @property
     def _cameras(self) -> dict[str, float]:
         """The mean logit of the cameras of each mount."""
         by_mount: dict[str, list[float]] = {}
@@ -130,7 +135,9 @@ class Vision:
             given: the box of a target that was pointed out, by camera. No other camera is then asked.
         """
         goal, found, taught = self._reworded(goal), list[View](), []
-        for camera in given or self._robot.cameras:
+        # A second fixed camera may have left and right the other way round.
+        mute = self._robot.cameras_on("fixed", "head")[1:] if goal.names_a_side else ()
+        for camera in given or (one for one in self._robot.cameras if one not in mute):
             earlier, later = ([f for f in frames if camera in f.pictures] for frames in (before, after))
             photos = self._photos_of(camera, spread_over([*earlier, *later], OVERVIEW))
             if not later or len(photos) < 2 or photos[-1].index < later[-2:][0].index or _is_frozen(photos):
