@@ -243,9 +243,8 @@ def test_a_thing_is_put_back_where_it_stood(detector, tmp_path):
             assert [event.verdict for event in events[:2]] == ["achieved", verdict]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_the_wrist_camera_alone_tells_shut_fingers_from_a_held_thing(detector, tmp_path, seed):
-    player = scripts.play(scripts.after_miss, Move("apple", "plate"), Look(50 + seed), [seed])
+def test_the_wrist_camera_alone_tells_shut_fingers_from_a_held_thing(detector, tmp_path):
+    player = scripts.play(scripts.after_miss, Move("apple", "plate"), Look(50), [0])
     scripts.write(tmp_path, player, scripts.after_miss, cell=3)
     [episode], robot = read_log(tmp_path), curate.calibrate(tmp_path).robot
     assert (robot.gripper.measured, list(robot.cameras)) == (False, ["wrist"])

@@ -73,10 +73,15 @@ def test_what_a_camera_on_the_hand_does_not_show_has_not_failed(follow):
     assert {event.verdict for event in events if event.kind == "place"} == {"unknown"}
 
 
-def test_a_thin_thing_is_seen_to_ride_in_small_images(shared_data, detector):
-    robot, [episode] = load_robot("droid"), read_log(shared_data / "droid/droid-04")
-    grasp, *_ = Progress(plan_of(episode.instruction), robot, detector=detector).replay(episode.frames(robot))
-    assert (grasp.kind, grasp.verdict) == ("grasp", "achieved")
+def test_tiny_images_show_a_grasp_but_confirm_no_name(shared_data, detector):
+    def followed(name):
+        robot, [episode] = load_robot("droid"), read_log(shared_data / "droid" / name)
+        progress = Progress(plan_of(episode.instruction), robot, detector=detector)
+        progress.replay(episode.frames(robot))
+        return progress
+
+    assert followed("droid-04").events[0].verdict == "achieved"
+    assert followed("droid-05").success is None  # It leaves its block on the table.
 
 
 def test_an_empty_grasp_fails_and_the_next_try_succeeds(follow):

@@ -172,7 +172,8 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
     weights = attempt.scene.vision.models.weights
     probability = evidence.probability(weights)
     outcome, met = answer_for(probability), probability > 0.5
-    unchecked = _unchecked(evidence, met)
+    side = max(min(picture.rgb.shape[:2]) for picture in attempt.scene.first.values())
+    unchecked = _unchecked(evidence, met, can_name=side >= _LEAST_SIDE)
     if goal.kind == "grasp" and outcome != "achieved" and not attempt.goal_check:
         # The placement shows more, so a doubt about the object lets the pointer go on.
         held, wrong = answer_for(evidence.held(weights)), evidence.right_object(weights) < _WRONG_OBJECT
@@ -190,7 +191,6 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
     reason = "at the end, " * attempt.goal_check + reason_for(evidence, outcome, met, name, target)
     if outcome == "achieved" and "identity" in unchecked:
         reason = f"{reason}; whether it is the {name} was not checked"
-    side = max(min(picture.rgb.shape[:2]) for picture in attempt.scene.first.values())
     if outcome == "failed" and side < _LEAST_SIDE:
         outcome, reason = (
             "unknown",
@@ -250,7 +250,7 @@ def _has_moved_on(attempt: Attempt) -> bool:
     return last.joints is None or now.joints is None or not np.allclose(last.joints, now.joints, atol=_STILL)
 
 
-def _unchecked(evidence: Evidence, met: bool) -> tuple[Unchecked, ...]:
+def _unchecked(evidence: Evidence, met: bool, can_name: bool) -> tuple[Unchecked, ...]:
     """What no camera has confirmed: that the things are what their names say, and stand where they say."""
     if evidence.taught.get("same end", 0) > _SAME_END:
         return ()
@@ -258,7 +258,7 @@ def _unchecked(evidence: Evidence, met: bool) -> tuple[Unchecked, ...]:
     objects = [(view.objects, row) for view, row, _ in pairs]
     targets = [(view.targets, column) for view, _, column in pairs if view.targets and view.targets.cues]
     doubts: dict[Unchecked, bool] = {
-        "identity": _is_doubtful(goal.object, objects),
+        "identity": not can_name or _is_doubtful(goal.object, objects),
         "target": _is_doubtful(goal.target, targets),
     }
     if any(view.model == PUT_BACK for view in evidence.views):  # That view never sees the target.
