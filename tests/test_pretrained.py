@@ -41,7 +41,7 @@ def detect(tiny, monkeypatch):
     """The small model's detections in the given arithmetic."""
 
     def detect(arithmetic, image=IMAGE):
-        monkeypatch.setattr(pretrained, "fastest_arithmetic", lambda: arithmetic)
+        monkeypatch.setattr(pretrained, "has_bfloat16", lambda: arithmetic == "bfloat16")
         return owl.OwlDetector(tiny, "cpu").detect(image, ["box"])
 
     return detect
@@ -85,28 +85,19 @@ def encode(monkeypatch):
     """An image's patches in the given arithmetic."""
 
     def encode(arithmetic):
-        monkeypatch.setattr(pretrained, "fastest_arithmetic", lambda: arithmetic)
+        monkeypatch.setattr(pretrained, "has_bfloat16", lambda: arithmetic == "bfloat16")
         return PatchEncoder("cpu").encode(IMAGE)
 
     return encode
 
 
-def test_eight_bits_come_close_to_floats(encode):
-    assert 0.99 < (encode("int8") * encode("float")).sum(axis=2).mean() < 0.999999
+def test_patches_in_bfloat16_come_close_to_floats(encode):
+    assert 0.999 < (encode("bfloat16") * encode("float")).sum(axis=2).mean() < 0.999999
 
 
-def test_the_detector_never_runs_in_eight_bits_and_rounds_only_its_products(detect):
+def test_the_detector_rounds_only_its_products(detect):
     exact = detect("float").scores
-    assert np.array_equal(detect("int8").scores, exact)
     assert 0 < np.abs(detect("bfloat16").scores - exact).max() < 0.005 * np.ptp(exact)
-
-
-def test_a_processor_with_no_8_bit_engine_runs_in_floats(encode, monkeypatch):
-    def refuse(*_):
-        raise RuntimeError("Didn't find engine for operation quantized::linear_prepack NoQEngine")
-
-    monkeypatch.setattr(torch.ops.quantized, "linear_prepack", refuse)
-    assert np.array_equal(encode("int8"), encode("float"))
 
 
 def test_a_torch_that_transformers_turns_down_is_named(tiny, monkeypatch):

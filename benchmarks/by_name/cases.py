@@ -58,7 +58,7 @@ def save(name, figures):
 
 
 def _file(model, content):
-    folder = CACHE / f"{model}-{pretrained.fastest_arithmetic()}"
+    folder = CACHE / f"{model}-{'bfloat16' if pretrained.has_bfloat16() else 'float'}"
     folder.mkdir(parents=True, exist_ok=True)
     return folder / hashlib.blake2b(content, digest_size=12).hexdigest()
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.by_name.recordings [PART ...]
 
-The parts are words, examples, baseline, absent, count, cues and arithmetic. Each is saved in
+The parts are words, examples, baseline, absent, count, cues and floats. Each is saved in
 results/by-name.json as it ends. The product is run in this process, and the models' answers are cached.
 """
 
@@ -165,15 +165,16 @@ def count():
     return figures
 
 
-def arithmetic():
-    """The answers to every third rollout with the models in 8 bits, in bfloat16 and in floats."""
-    paths, figures = [path for folder in folders(DATA[0]) for path in episodes_in(folder)][::3], {}
-    for name in ("int8", "bfloat16", "float"):
-        with mock.patch.object(pretrained, "fastest_arithmetic", lambda name=name: name):
-            cached_detector.cache_clear()
-            figures[name] = [row for path in paths for row in results_of(path)]
-    assert figures["int8"] != figures["float"], "The models fell back on floats."
-    return figures
+def floats():
+    """The answers to every second rollout with the models in floats, as on a GPU or an older CPU."""
+    assert pretrained.has_bfloat16(), "The other parts ran in floats too."
+    paths = [path for folder in folders(DATA[0]) for path in episodes_in(folder)][::2]
+    problem()
+    with mock.patch.object(pretrained, "has_bfloat16", lambda: False):
+        cached_detector.cache_clear()
+        rows = [row for path in paths for row in results_of(path)]
+    cached_detector.cache_clear()
+    return rows
 
 
 def keep(name, figures):

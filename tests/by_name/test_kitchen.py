@@ -166,20 +166,6 @@ def test_a_wrong_object_is_not_accepted_because_the_front_camera_failed(detector
     assert progress.success is not True
 
 
-def test_8_bit_layers_stay_near_the_float_ones_beside_a_huge_token_and_channel():
-    torch = pytest.importorskip("torch")
-    from groundmem.models.int8 import quantize
-
-    torch.manual_seed(0)
-    model, tokens = torch.nn.Sequential(torch.nn.Linear(256, 64)), torch.randn(1, 20, 256)
-    tokens[0, 0] *= 1000
-    tokens[..., 5] = 30
-    with torch.inference_mode():
-        exact = model(tokens)
-        quantize(model)
-        assert ((model(tokens) - exact).norm(dim=-1) / exact.norm(dim=-1)).max() < 0.03
-
-
 def test_either_of_two_things_may_come_first(detector):
     steps = record(7, every=2)
     agent = watch(steps, detector, "put both the apple and the sponge in the bowl")

@@ -1,13 +1,10 @@
 """Loading a pretrained model through transformers, and making its image tower fast on this processor."""
 
-import logging
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any
 
 from groundmem.errors import Error, require
-
-Arithmetic = Literal["float", "bfloat16", "int8"]
 
 _FAILURES = OSError, ValueError, TypeError
 """What transformers raises for a missing file depends on the file and the release."""
@@ -59,33 +56,26 @@ def load_model(kind: str, name: str, types: tuple[str, ...], device: str | None)
     return model.to(device or gpu or "cpu").eval()
 
 
-def fastest_arithmetic() -> Arithmetic:
-    """On a CPU. Native bfloat16 is as fast as 8 bits, and more exact."""
-    has_bfloat16 = getattr(require("torch", "vision").cpu, "_is_avx512_bf16_supported", bool)
-    return "bfloat16" if has_bfloat16() else "int8"
+def has_bfloat16() -> bool:
+    """Whether this CPU computes in bfloat16, which is then about 2.5 times as fast as floats."""
+    return bool(getattr(require("torch", "vision").cpu, "_is_avx512_bf16_supported", bool)())
 
 
 def accelerate(tower: Any, exact: bool = False) -> None:
-    """Give a vision transformer on a CPU the fastest arithmetic, about 2.5 times as fast as floats.
+    """Run a vision transformer in bfloat16, if it is on a CPU that has it. 8 bits would change verdicts.
 
-    With `exact`, only products are rounded and never to 8 bits, which leaves a sixth of the error.
+    With `exact`, only products are rounded, which leaves a sixth of the error.
     """
     torch = require("torch", "vision")
-    arithmetic = fastest_arithmetic() if next(tower.parameters()).device.type == "cpu" else "float"
-    if arithmetic == "bfloat16" and exact:
+    if next(tower.parameters()).device.type != "cpu" or not has_bfloat16():
+        return
+    if exact:
         for layer in tower.encoder.modules():
             if isinstance(layer, torch.nn.Linear):
                 layer.bfloat16()
         tower.encoder.forward = torch.autocast("cpu", torch.bfloat16)(tower.encoder.forward)
-    elif arithmetic == "bfloat16":
+    else:
         tower.bfloat16()
-    elif arithmetic == "int8" and not exact:
-        from groundmem.models.int8 import quantize  # It imports torch.
-
-        try:
-            quantize(tower.encoder)
-        except RuntimeError as error:  # Arm processors have no engine for it.
-            logging.getLogger("groundmem").info("The models run in floats: %s", error)
 
 
 def as_input(tower: Any, images: Any) -> Any:

@@ -23,7 +23,7 @@ class Siglip:
     Args:
         name: a model on the Hugging Face hub, or a folder.
         device: by default a GPU, if there is one.
-        side: pixels across an image as it is read, for speed. It also allows 8-bit arithmetic.
+        side: pixels across an image as it is read, for speed. It also allows coarser rounding.
     """
 
     def __init__(self, name: str = DEFAULT, device: str | None = None, side: int | None = None) -> None:
