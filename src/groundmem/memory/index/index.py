@@ -6,8 +6,9 @@ order added, however a process has arranged them.
 
 import logging
 import sqlite3
+import threading
 import zlib
-from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -95,14 +96,8 @@ def index_faults(session: Session) -> list[str]:
     return []
 
 
-def discard_saved(session: Session) -> None:
-    """For when rows go or keys change. The new epoch tells every process to start afresh."""
-    session.query("DROP TABLE IF EXISTS search_index")
-    session.query("UPDATE store SET epoch = epoch + 1, indexed = 0")
-
-
 class Index:
-    """Not thread-safe, except for the work that `due` and `boxes_due` return."""
+    """Hold `lock` around `catch_up` and `nearest`. Only one thread at a time may `refresh` it."""
 
     columns: Columns
     cells: Cells | None
@@ -122,7 +117,7 @@ class Index:
     """Saved parts that were found missing or damaged."""
 
     def __init__(self, seed: int) -> None:
-        self._seed = seed
+        self._seed, self.lock = seed, threading.Lock()
         self._restart(-1)
 
     def nearest(self, query: Query, gate: Gate, count: int) -> list[int]:
@@ -161,50 +156,30 @@ class Index:
                     self.columns["status"][self.columns.find(seq)] = status
             self._revision = revision
 
-    def due(self) -> Callable[[], Update] | None:
-        """The work, if any, that would put the newest rows in cells and replace what was found damaged."""
-        size, epoch, cells = self.columns.size, self._epoch, self.cells
-        if size // BLOCK_ROWS <= self._indexed // BLOCK_ROWS and not self._lost:
+    def refresh(self, reading: AbstractContextManager[Session]) -> Update | None:
+        """Catch up, put the newest rows in boxes and cells, and return what should be saved, if anything.
+
+        The slow parts work on a view of the columns, outside the lock that recall takes.
+        """
+        with self.lock, reading as session:
+            self.catch_up(session)
+            size, epoch, cells, boxes = self.columns.size, self._epoch, self.cells, self.boxes
+            unsaved = {*self._lost, *range(self._indexed // BLOCK_ROWS, size // BLOCK_ROWS)}
+            if boxes_due := size - self._boxed >= max(BLOCK_ROWS, UNBOXED_SHARE * size):
+                self._boxed = size
+            columns = self.columns.view() if unsaved or boxes_due else {}
+        if boxes_due:
+            _box_states(columns, boxes)
+        if not unsaved:
             return None
-        blocks = sorted({*self._lost, *range(self._indexed // BLOCK_ROWS, size // BLOCK_ROWS)} - {CELLS})
-        columns = self.columns.view()
-
-        def work() -> Update:
-            if np.count_nonzero(columns["has key"]) < MIN_KEYS_FOR_CELLS:
-                return Update(epoch, columns, blocks, None)
-            codes = Codes(columns["code"], columns["scale"])
-            tags = {name: column for name, column in columns.items() if name.startswith("tag ")}
-            rng = np.random.default_rng(self._seed)
-            grown = cells.extended(codes, tags) if cells else None
-            grown = grown or calibrated(Cells.train(codes, tags, rng), codes, rng)
-            return Update(epoch, columns, blocks, grown)
-
-        return work
-
-    def boxes_due(self) -> Callable[[], None] | None:
-        """The work, if any, that would put the newest states in boxes."""
-        size = self.columns.size
-        if size - self._boxed < max(BLOCK_ROWS, UNBOXED_SHARE * size):
-            return None
-        columns, boxes, self._boxed = self.columns.view(), self.boxes, size
-
-        def work() -> None:
-            for name in (name for name in columns if name.startswith("state ")):
-                present = columns[f"has {name}"].take(columns["place"])
-                if np.count_nonzero(present) >= MIN_STATES_FOR_BOXES:
-                    states = columns[name].take(columns["place"], axis=0)
-                    boxes[states.shape[1]] = Boxes.of(states, present)
-
-        return work
-
-    def adopt(self, update: Update) -> None:
-        """Use the result of the work that was `due`, unless the index has moved on since."""
-        if update.epoch == self._epoch and (size := len(update.columns["seq"])) >= self._indexed:
-            self._indexed, self._lost = size, []
-            self.cells = update.cells
-            if update.cells and update.cells.trained == size:
-                self.columns.arrange(update.cells.order)
-                self.cells = update.cells.reordered(update.cells.order)
+        cells = _group_keys(columns, cells, np.random.default_rng(self._seed))
+        with self.lock:
+            if epoch == self._epoch and size >= self._indexed:  # Or else the index has moved on meanwhile.
+                self.cells, self._indexed, self._lost = cells, size, []
+                if cells and cells.trained == size:
+                    self.columns.arrange(cells.order)
+                    self.cells = cells.reordered(cells.order)
+        return Update(epoch, columns, sorted(unsaved - {CELLS}), cells)
 
     def _load_cells(self, session: Session) -> Cells | None:
         fields = _load_part(session, self._epoch, CELLS)
@@ -236,3 +211,22 @@ class Index:
         self.columns.append(block)
         self.damaged.update(block["seq"][block["status"] == DAMAGED].tolist())
         self._newest = int(block["seq"][-1])
+
+
+def _box_states(columns: Block, boxes: dict[int, Boxes]) -> None:
+    """Make `boxes` anew for each size of state of which there are many."""
+    for name in (name for name in columns if name.startswith("state ")):
+        present = columns[f"has {name}"].take(columns["place"])
+        if np.count_nonzero(present) >= MIN_STATES_FOR_BOXES:
+            states = columns[name].take(columns["place"], axis=0)
+            boxes[states.shape[1]] = Boxes.of(states, present)
+
+
+def _group_keys(columns: Block, cells: Cells | None, rng: np.random.Generator) -> Cells | None:
+    """The cells with the newest keys in them, or new cells if those no longer fit. Few keys need none."""
+    if np.count_nonzero(columns["has key"]) < MIN_KEYS_FOR_CELLS:
+        return None
+    codes = Codes(columns["code"], columns["scale"])
+    tags = {name: column for name, column in columns.items() if name.startswith("tag ")}
+    grown = cells.extended(codes, tags) if cells else None
+    return grown or calibrated(Cells.train(codes, tags, rng), codes, rng)

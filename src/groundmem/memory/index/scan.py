@@ -55,7 +55,7 @@ class Scan:
 
     def best(self, added: Rows) -> Rows:
         """The best, and those that rounding may have put just behind them."""
-        return _untie(self._rows, self._scores, self._count, added)
+        return untie(self._rows, self._scores, self._count, added)
 
     def read(self, rows: Rows, bonuses: Floats | None = None) -> Floats:
         """Take these rows into account, and return their cosines. `bonuses` are theirs, if known."""
@@ -144,14 +144,6 @@ class Scan:
         return self._weight * 1.25 * self._query.scale * math.sqrt(2 * gap + 0.01)
 
 
-def top(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:
-    """The best `count`, and any that tie with the last of them."""
-    if len(rows) <= count:
-        return rows
-    kept = (scores >= kth_best(scores, count)).nonzero()[0]
-    return _untie(rows[kept], scores[kept], count, added)
-
-
 def kth_best(scores: Floats, k: int) -> float:
     """The k-th greatest, counting from 1."""
     if len(scores) > 64 * k + 4096:  # the k-th best of a sample rules out most in one pass
@@ -159,8 +151,8 @@ def kth_best(scores: Floats, k: int) -> float:
     return float(np.partition(scores, -k)[-k])
 
 
-def _untie(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:
-    """Where too many tie, the newest."""
+def untie(rows: Rows, scores: Floats, count: int, added: Rows) -> Rows:
+    """`rows` are the best `count` and those that tie with them. Where too many tie, the newest stay."""
     most = count + MAX_TIES
     return rows if len(rows) <= most else rows[np.lexsort((added[rows], scores))[-most:]]
 

@@ -8,7 +8,7 @@ import numpy as np
 from groundmem.memory.gates import Gate, Query
 from groundmem.memory.index.columns import Columns, Mask, RowFilter, Rows
 from groundmem.memory.index.ivf import Cells
-from groundmem.memory.index.scan import GATHER_COST, Bonus, Scan, kth_best, top
+from groundmem.memory.index.scan import GATHER_COST, Bonus, Scan, kth_best, untie
 from groundmem.memory.records import Floats
 
 _AT_ONCE = 16384
@@ -153,7 +153,7 @@ def nearest(
         if states is None:
             return np.empty(0, int)
         rows, squares = states.nearest(count)
-        return top(rows, -squares, count, columns["added"])
+        return untie(rows, -squares, count, columns["added"])
     if states is None:
         scan = Scan(columns.codes, key, count)
     else:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from groundmem.errors import StoreError
 from groundmem.memory import checks
 from groundmem.memory.database import Header, Searchable, Session, is_impatient
-from groundmem.memory.index.index import Index, discard_saved, index_faults
+from groundmem.memory.index.index import Index, index_faults
 from groundmem.memory.storage.backend import Backend
 from groundmem.memory.storage.outbox import Outbox
 from groundmem.memory.storage.sqlite_file import BUSY_SECONDS, SQLiteFile, gone
@@ -44,7 +44,7 @@ class SQLite(Backend):
         if read_only and not path.exists():
             raise StoreError(f"There is no store at {location}.")
         self._opening, self._delivering = threading.Lock(), threading.Lock()
-        self._searching, self._reindexing = threading.Lock(), threading.Lock()
+        self._reindexing = threading.Lock()
         self._closed = self._warm = False
         with ExitStack() as undo:
             self._opened, header = self._open(path, None if read_only else _create)
@@ -70,7 +70,7 @@ class SQLite(Backend):
         if not self._warm:
             self.reindex()
         file, index = self._current()
-        with self._searching, file.reading() as session:
+        with index.lock, file.reading() as session:
             index.catch_up(session)
             yield session, index
 
@@ -92,29 +92,20 @@ class SQLite(Backend):
             self.file.checkpoint()
 
     def reindex(self) -> None:
-        """The slow parts run outside the lock that recall takes."""
         with self._reindexing:
             file, index = self._current()
-            with self._searching, file.reading() as session:
-                index.catch_up(session)
-                work, boxing = index.due(), index.boxes_due()
-            self._warm = True
-            if boxing:
-                boxing()
-            if not work:
-                return
-            done = work()
-            with self._searching:
-                index.adopt(done)
-            if self._may_save:
+            self._warm = True  # From now on a search does not wait for this.
+            if (update := index.refresh(file.reading())) and self._may_save:
                 try:
                     with file.writing(_SAVE_WAIT) as session:
-                        done.save(session)
+                        update.save(session)
                 except StoreError as error:
                     log.warning("The index is not saved, so the next start will be slower: %s", error)
 
     def discard_index(self, session: Session) -> None:
-        discard_saved(session)
+        """The new epoch tells every process to start afresh."""
+        session.query("DROP TABLE IF EXISTS search_index")
+        session.query("UPDATE store SET epoch = epoch + 1, indexed = 0")
 
     def faults(self) -> list[str]:
         with self.reading() as session:
