@@ -124,19 +124,15 @@ def add(session: Session, texts: dict[int, str]) -> None:
     session.many("INSERT INTO unencoded VALUES (?, ?) ON CONFLICT DO NOTHING", waiting)
 
 
-def matching(session: Session, wanted: Sequence[str], *, every: bool) -> tuple[str, str]:
-    """A condition on the table `words`, and its parameter: it has `every` wanted word, or else any."""
+def matching(session: Session, wanted: Sequence[str], *, every: bool) -> tuple[Filter, Filter]:
+    """The condition that a row of `words` has `every` wanted word, or else any; and an order by relevance."""
     terms = [_for_database(term.split()) for term in wanted]
     if session.dialect == "sqlite":
-        return "words MATCH ?", (" AND " if every else " OR ").join(f'"{term}"' for term in terms)
-    return "stems @@ to_tsquery('stems', ?)", (" & " if every else " | ").join(f"'{term}'" for term in terms)
-
-
-def relevance(session: Session, query: str) -> tuple[str, list[str]]:
-    """The database's own score for a row that `matching` found, with its parameters. Higher is better."""
-    if session.dialect == "sqlite":
-        return "-bm25(words)", []
-    return "ts_rank(stems, to_tsquery('stems', ?))", [query]
+        query = (" AND " if every else " OR ").join(f'"{term}"' for term in terms)
+        return Filter("words MATCH ?", (query,)), Filter("bm25(words)")
+    query = (" & " if every else " | ").join(f"'{term}'" for term in terms)
+    relevance = Filter("ts_rank(stems, to_tsquery('stems', ?)) DESC", (query,))
+    return Filter("stems @@ to_tsquery('stems', ?)", (query,)), relevance
 
 
 def _plain(text: str) -> str:
@@ -155,7 +151,7 @@ def save_meanings(session: Session, digests: Sequence[int], encoded: Sequence[tu
 
 
 def indexed_name(name: str | None) -> str:
-    """As it is stored for `condition`: " grey bowl *bowl | next plate "."""
+    """As it is stored for `has_name`: " grey bowl *bowl | next plate "."""
     own, landmark = _name_parts(name or "")
     return f" {' '.join([*own, '|', *landmark])} "
 

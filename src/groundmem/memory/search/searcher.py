@@ -38,7 +38,7 @@ _FIRST_RADIUS, _LAST_RADIUS = 0.01, 500
 _MARGIN, _MAX_GROWTH = 1.2, 4
 MAX_LOOKUPS = 5000
 """Texts that a search by meaning tries against its filter, before it lists those that pass."""
-_NEWEST = "time DESC, seq DESC"
+_MEMORIES = "FROM memories WHERE TRUE"
 _WORDS = "FROM words CROSS JOIN memories WHERE seq = words.rowid"
 
 log = logging.getLogger("groundmem")
@@ -87,8 +87,7 @@ class Finder:
 
     def by_words(self, wanted: Sequence[str]) -> list[int]:
         """Those with every word. Memories are mostly added in the order of their times, so few are read."""
-        condition, query = words.matching(self.session, wanted, every=True)
-        passing, order = Filter(condition, (query,)) & self._passing, self._order
+        passing = words.matching(self.session, wanted, every=True)[0] & self._passing
         if not self.near and self.count <= _SAMPLED_MATCHES:
             last_added = f"ORDER BY words.rowid DESC LIMIT {_SAMPLED_MATCHES}"
             sample = self.session.query(
@@ -98,18 +97,12 @@ class Finder:
             if len(sample) < _SAMPLED_MATCHES or (first := self._first_since(newest[-1])) >= sample[-1][1]:
                 return [seq for _, seq in newest]
             passing &= Filter("words.rowid >= ?", (first,))
-        sql = f"SELECT seq {_WORDS} AND {passing.sql} ORDER BY {order.sql} LIMIT {self.count}"
-        return self._seqs(sql, passing.parameters + order.parameters)
+        return self._select(passing, _WORDS)
 
     def by_some_words(self, wanted: Sequence[str]) -> list[int]:
         """Those with any word, by the database's relevance."""
-        condition, query = words.matching(self.session, wanted, every=False)
-        relevance, parameters = words.relevance(self.session, query)
-        order = f"{relevance} DESC, {self._order.sql}"
-        sql = (
-            f"SELECT seq {_WORDS} AND {condition} AND {self._passing.sql} ORDER BY {order} LIMIT {self.count}"
-        )
-        return self._seqs(sql, (query, *self._passing.parameters, *parameters, *self._order.parameters))
+        matching, relevance = words.matching(self.session, wanted, every=False)
+        return self._select(matching & self._passing, _WORDS, relevance)
 
     def by_meaning(self, batches: Iterable[list[int]]) -> list[int]:
         """`batches` hold the digests of texts, the nearest in meaning first. They are read only as needed."""
@@ -147,13 +140,6 @@ class Finder:
     def _passing(self) -> Filter:
         return self.filter & filters.within(self.near, self.radius) if self.near else self.filter
 
-    @property
-    def _order(self) -> Filter:
-        if self.near is None:
-            return Filter(_NEWEST)
-        distance = filters.squared_distance(self.near)
-        return Filter(f"{distance.sql}, {_NEWEST}", distance.parameters)
-
     def _passing_texts(self, batches: Iterable[list[int]], passing: Filter) -> Iterator[int]:
         """Texts are looked up a batch at a time. If few pass, it is quicker to list all that do."""
         batches, looked_up = iter(batches), 0
@@ -176,10 +162,12 @@ class Finder:
         # The sum keeps the database from walking up `seq` in search of the least.
         return self._seqs("SELECT min(seq + 0) FROM memories WHERE (time, seq) >= (?, ?)", moment)[0]
 
-    def _select(self, passing: Filter) -> list[int]:
-        order = self._order
-        sql = f"SELECT seq FROM memories WHERE {passing.sql} ORDER BY {order.sql} LIMIT {self.count}"
-        return self._seqs(sql, passing.parameters + order.parameters)
+    def _select(self, passing: Filter, rows: str = _MEMORIES, *order: Filter) -> list[int]:
+        """The first of the `rows` that pass: in this `order`, then the nearest, then the newest."""
+        order += (filters.squared_distance(self.near),) if self.near else ()
+        by = ", ".join([*(one.sql for one in order), "time DESC, seq DESC"])
+        sql = f"SELECT seq {rows} AND {passing.sql} ORDER BY {by} LIMIT {self.count}"
+        return self._seqs(sql, [value for one in (passing, *order) for value in one.parameters])
 
     def _seqs(self, sql: str, parameters: Sequence[object]) -> list[int]:
         return [seq for (seq,) in self.session.query(sql, *parameters)]
