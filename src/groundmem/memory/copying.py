@@ -42,7 +42,7 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
                 added += _merge_memories(reading, session, rows)
         for rows in paged(reading, "cards", "seq", "id, time, episode, body") if with_cards else ():
             with target.writing() as session:
-                _merge_cards(session, rows)
+                writes.cards(session, rows, None)
         for rows in () if format_of(reading) == 1 else paged(reading, "meanings", "seq", "digest, code"):
             with target.writing() as session:
                 words.save_meanings(session, [digest for digest, _ in rows], rows)
@@ -148,14 +148,6 @@ def _merge_memories(reading: Session, session: Session, rows: list[Any]) -> int:
             trace = reading.query(_TRACE, id)
             attach(session, id, trace[0][0] if trace else None, dict(reading.query(_IMAGES, id)))
     return len(added)
-
-
-def _merge_cards(session: Session, rows: list[Any]) -> None:
-    """Retention counts by `seq`, and even an insert that is skipped would use one up."""
-    known = set(
-        session.query(f"SELECT id FROM cards WHERE id IN ({marks(len(rows))})", *(row[0] for row in rows))
-    )
-    writes.cards(session, [row for row in rows if row[:1] not in known], None)
 
 
 def _merge_outcomes(reading: Session, session: Session) -> None:

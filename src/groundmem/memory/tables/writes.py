@@ -152,9 +152,9 @@ def retire(session: Session, id: str, superseded_by: str | None) -> None:
 
 def cards(session: Session, waiting: Sequence[CardRow], keep: int | None) -> None:
     """Store decision cards, and drop all but the newest `keep`."""
-    session.many(
-        "INSERT INTO cards (id, time, episode, body) VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", waiting
-    )
+    # Retention counts by `seq`, and an insert that is skipped only for its conflict would use one up.
+    new = "SELECT ?, ?, ?, ? WHERE NOT EXISTS (SELECT 1 FROM cards WHERE id = ?) ON CONFLICT DO NOTHING"
+    session.many(f"INSERT INTO cards (id, time, episode, body) {new}", [(*row, row[0]) for row in waiting])
     if keep is not None:
         session.query("DELETE FROM cards WHERE seq <= (SELECT max(seq) FROM cards) - ?", keep)
 
