@@ -329,8 +329,11 @@ class Memory:
 
         `object` and `target` match by words, so "bowl" finds "grey bowl". `where` gates the episode's tags.
         """
-        passing = attempts.matching(kind, object, target, verdict, episode)
-        passing &= filters.during(since, until, "attempts.time")
+        passing = attempts.matching(kind, object, target) & filters.during(since, until, "attempts.time")
+        if episode is not None:
+            passing &= Filter("memory = ?", (checks.text("The episode", episode),))
+        if verdict is not None:
+            passing &= Filter("verdict = ?", (checks.choice("The verdict", verdict, Answer),))
         with self._searcher.reading() as session:
             passing &= filters.tagged(session, where, hidden=episode is not None)
             return attempts.select(session, passing, *checks.page(limit, offset))
@@ -368,9 +371,14 @@ class Memory:
         `min_count` known outcomes.
         """
         min_count = checks.count("min_count", min_count, 1)
+        tries = attempts.matching(kind, object, target) & filters.during(since, until, "attempts.time")
         with self._searcher.reading() as session:
             passing = filters.tagged(session, where, hidden=False)
-            return history.facts(session, kind, object, target, passing, (since, until), min_count)
+            found = history.attempt_facts(session, passing & tries)
+            if kind in (None, "episode") and object is None and target is None:
+                found += history.episode_facts(session, passing & filters.during(since, until))
+        found = [one for one in found if one.count - one.unknown >= min_count]
+        return sorted(found, key=lambda one: -one.interval[0])
 
     def tasks(self, preset: str) -> list[tuple[str, str]]:
         """Each `task` and `embodiment` of the episodes of this preset, and of profiles that extend it."""

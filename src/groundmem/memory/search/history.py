@@ -7,7 +7,7 @@ import json
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,28 +38,10 @@ class _Try(NamedTuple):
     reason: str
 
 
-def facts(
-    session: Session,
-    kind: str | None,
-    thing: str | None,
-    target: str | None,
-    passing: Filter,
-    period: Period,
-    min_count: int,
-) -> list[Fact]:
-    """Those that rest on `min_count` known outcomes, the surest failures first."""
-    tries = attempts.matching(kind, thing, target, None, None) & filters.during(*period, "attempts.time")
-    found = _attempt_facts(attempts.select(session, passing & tries, FACT_WINDOW))
-    if kind in (None, "episode") and thing is None and target is None:
-        found += _episode_facts(session, passing & filters.during(*period))
-    found = [one for one in found if one.count - one.unknown >= min_count]
-    return sorted(found, key=lambda one: -one.interval[0])
-
-
-def _attempt_facts(found: Iterable[StoredAttempt]) -> list[Fact]:
+def attempt_facts(session: Session, passing: Filter) -> list[Fact]:
     """One for each kind of subgoal, object and target."""
     groups: dict[tuple[str, str | None, str | None], list[_Try]] = defaultdict(list)
-    for one in found:
+    for one in attempts.select(session, passing, FACT_WINDOW):
         reason = one.reason if one.verdict == one.judged else "a person said so"
         names = (one.object and one.object.lower(), one.target and one.target.lower())
         success = None if one.verdict == "unknown" else one.verdict == "achieved"
@@ -72,7 +54,7 @@ def _attempt_facts(found: Iterable[StoredAttempt]) -> list[Fact]:
     return facts
 
 
-def _episode_facts(session: Session, passing: Filter) -> list[Fact]:
+def episode_facts(session: Session, passing: Filter) -> list[Fact]:
     """One for each `task` tag. A note that has such a tag is no episode."""
     groups: dict[str, list[_Try]] = defaultdict(list)
     passing &= filters.EPISODES

@@ -67,15 +67,9 @@ def outcomes(session: Session, ids: Sequence[str]) -> dict[str, tuple[bool | Non
     return found
 
 
-def matching(
-    kind: str | None, object: str | None, target: str | None, verdict: str | None, episode: str | None
-) -> Filter:
+def matching(kind: str | None, object: str | None, target: str | None) -> Filter:
     """The attempts that match each of these that is given."""
-    passing = Filter() if episode is None else Filter("memory = ?", (checks.text("The episode", episode),))
-    if kind is not None:
-        passing &= Filter("kind = ?", (checks.name("The kind", kind),))
-    if verdict is not None:
-        passing &= Filter("verdict = ?", (checks.choice("The verdict", verdict, Answer),))
+    passing = Filter() if kind is None else Filter("kind = ?", (checks.name("The kind", kind),))
     for column, name in (("object", object), ("target", target)):
         if name is not None:
             passing &= words.has_name(column, name)
