@@ -34,7 +34,7 @@ class RecallHook(Hook):
         tags, plan = episode_tags(episode, self._tags), episode.progress.plan
         try:
             with impatient():
-                episode.recalled = self._notebook.recall_alike(episode.experience, tags, plan)
+                episode.recalled = self._notebook.recall(episode.experience, tags, plan)
         except Exception as error:  # noqa: BLE001 (a damaged store may hold anything, and the arm is moving)
             episode.fault(f"Running without recall: {error}")
         else:

@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
@@ -74,21 +75,31 @@ class Notebook:
         if encoder is not None and picture is not None:
             experience.key = encoder.encode([picture.rgb])[0].tolist()
 
-    def recall(self, experience: Experience, tags: Mapping[str, Any]) -> Decision:
-        """Give the episode its preamble, from the episodes that have exactly these tags."""
-        return self._recall(experience, tags, tags.get("task"), self._scoring())
+    def recall(self, experience: Experience, tags: Mapping[str, Any], plan: Plan | None = None) -> Decision:
+        """Give the episode its preamble, from the episodes that have exactly these tags.
 
-    def recall_alike(self, experience: Experience, tags: Mapping[str, Any], plan: Plan) -> Decision:
-        """As `recall`, but across wordings and related robots, with facts, and only from what is near."""
-        scoring = self._scoring()
-        if self.settings.min_similarity is None and not scoring.min_similarity:
-            scoring = replace(scoring, by_coverage=True)
-        try:
-            gates = similar_episodes(self.memory, tags)
-            facts = self._facts(plan, gates)
-        except UnreachableError:  # The recall then says so in its reason.
-            gates, facts = dict(tags), []
-        return self._recall(experience, gates, tags.get("task"), scoring, facts)
+        Given its `plan`, recall across wordings and related robots, with facts, and only from what is near.
+        """
+        scoring, gates, facts = self._scoring(), tags, []
+        if plan is not None:
+            if self.settings.min_similarity is None and not scoring.min_similarity:
+                scoring = replace(scoring, by_coverage=True)
+            with suppress(UnreachableError):  # The recall then says so in its reason.
+                gates = similar_episodes(self.memory, tags)
+                facts = self._facts(plan, gates)
+        decision = self.memory.recall(
+            experience.key,
+            state=experience.state,
+            where=gates,
+            k=self.settings.k,
+            goal=tags.get("task"),
+            episode=experience.id,
+            min_successes=self.settings.min_successes,
+            scoring=scoring,
+        )
+        experience.decision = decision.id
+        experience.preamble = Preamble.of(self.memory, decision, self.settings, facts)
+        return decision
 
     def write(self, experience: Experience, account: FinishedEpisode, tags: Mapping[str, Any]) -> bool:
         """Store the episode, and return whether it was new. This never waits for the VLM."""
@@ -131,28 +142,6 @@ class Notebook:
         given = {"state_scale": self.settings.state_scale, "min_similarity": self.settings.min_similarity}
         changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         return replace(self.memory.scoring, **changes)
-
-    def _recall(
-        self,
-        experience: Experience,
-        gates: Mapping[str, Any],
-        goal: str | None,
-        scoring: Scoring,
-        facts: Sequence[Fact] = (),
-    ) -> Decision:
-        decision = self.memory.recall(
-            experience.key,
-            state=experience.state,
-            where=gates,
-            k=self.settings.k,
-            goal=goal,
-            episode=experience.id,
-            min_successes=self.settings.min_successes,
-            scoring=scoring,
-        )
-        experience.decision = decision.id
-        experience.preamble = Preamble.of(self.memory, decision, self.settings, facts)
-        return decision
 
     def _facts(self, plan: Plan, gates: Mapping[str, Any]) -> list[Fact]:
         """How the plan's subgoals have failed before, in any task. The surest failures come first."""
