@@ -7,10 +7,10 @@ from contextlib import suppress
 from http import HTTPStatus
 
 import uvicorn
-from starlette.datastructures import MutableHeaders
-from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp
 
 from groundmem.errors import Error
 
@@ -34,42 +34,33 @@ class LocalServer(uvicorn.Server):
                 f"Cannot listen on port {port} of {host}: {error}. Choose another with {flag}."
             ) from error
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        token, name = secrets.token_urlsafe(), socket.gethostname() if host == "0.0.0.0" else host
-        self.url = f"http://{name}:{self._socket.getsockname()[1]}/?token={token}"
+        self._token, self._any_name = secrets.token_urlsafe(), not _LOOPBACK.fullmatch(host)
+        name = socket.gethostname() if host == "0.0.0.0" else host
+        self.url = f"http://{name}:{self._socket.getsockname()[1]}/?token={self._token}"
         """The address to open in a browser."""
-        guarded = TokenGuard(app, token, any_name=not _LOOPBACK.fullmatch(host))
-        super().__init__(uvicorn.Config(guarded, log_config=None, log_level="error", lifespan="off"))
+        guarded = BaseHTTPMiddleware(app, self._guard)  # It would let a WebSocket pass, so none is served.
+        super().__init__(
+            uvicorn.Config(guarded, ws="none", lifespan="off", log_config=None, log_level="error")
+        )
 
     def serve_forever(self) -> None:
         """Until Ctrl-C, or until `should_exit` is set."""
         with self._socket, suppress(KeyboardInterrupt):
             self.run([self._socket])
 
-
-class TokenGuard:
-    """Passes on only requests that have the token, in their address or in the cookie that this then sets."""
-
-    def __init__(self, app: ASGIApp, token: str, any_name: bool) -> None:
-        self._app, self._token, self._any_name = app, token, any_name
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = HTTPConnection(scope)
+    async def _guard(self, request: Request, respond: RequestResponseEndpoint) -> Response:
+        """Pass on only requests that have the token, in their address or in the cookie that this sets."""
         host = request.headers.get("host", "")
         # Browsers share cookies among a host's ports.
         cookie = f"groundmem-{host.rpartition(':')[2]}"
         if refusal := self._refusal(request, host, cookie):
-            return await PlainTextResponse(refusal, HTTPStatus.FORBIDDEN, _HEADERS)(scope, receive, send)
+            return PlainTextResponse(refusal, HTTPStatus.FORBIDDEN, _HEADERS)
+        response = await respond(request)
+        response.headers.update(_HEADERS)
+        response.headers.append("Set-Cookie", f"{cookie}={self._token}; Path=/; HttpOnly; SameSite=Lax")
+        return response
 
-        async def send_with_headers(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers.update(_HEADERS)
-                headers.append("Set-Cookie", f"{cookie}={self._token}; Path=/; HttpOnly; SameSite=Lax")
-            await send(message)
-
-        return await self._app(scope, receive, send_with_headers)
-
-    def _refusal(self, request: HTTPConnection, host: str, cookie: str) -> str | None:
+    def _refusal(self, request: Request, host: str, cookie: str) -> str | None:
         given = request.query_params.get("token") or request.cookies.get(cookie, "")
         has_token = secrets.compare_digest(given.encode(), self._token.encode())
         # A web site can point a name of its own at 127.0.0.1, but its requests then carry that name.
