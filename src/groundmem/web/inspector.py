@@ -19,16 +19,15 @@ from groundmem.errors import Error, StoreError
 from groundmem.memory import Entry, Memory
 from groundmem.memory.search import wording
 from groundmem.memory.search.wording import OUTCOMES
-from groundmem.steering import standings
 from groundmem.study.pages import render
 from groundmem.tables import write_table
-from groundmem.web import cards, overview, timeline
+from groundmem.web import cards, timeline
 from groundmem.web.episode import recalls, shots, to_rerun
 from groundmem.web.queue import Queue
 from groundmem.web.results import Results
 from groundmem.web.search import Fields, SearchTerms, typed
 
-ROWS_A_PAGE, CARDS_A_PAGE = 50, 10
+CARDS_A_PAGE = 10
 SEARCHABLE = ("/", "/episodes", "/attempts", "/overview")
 _COLUMNS = "id time outcome source lesson tags relabelled retired superseded_by match"
 
@@ -91,13 +90,11 @@ class Inspector:
         has_trace = True if path.startswith("/episodes") else None
         match path:
             case "/" | "/episodes":
-                template, values = "list.html", self._list(results, has_trace)
+                template, values = "list.html", results.list_page(has_trace)
             case "/attempts":
-                found = results.attempts(*_window(search, ROWS_A_PAGE))
-                template, values = "attempts.html", _paged("attempts", found, ROWS_A_PAGE)
-                values["why"] = None if found else results.why_empty(lambda other: other.attempts(1, 0))
+                template, values = "attempts.html", results.attempts_page()
             case "/overview":
-                template, values = "overview.html", self._overview(results)
+                template, values = "overview.html", results.overview_page()
             case "/decisions":
                 template, values = "decisions.html", self._decisions(search)
             case "/memory":
@@ -122,27 +119,10 @@ class Inspector:
         page = self._render("review.html", "/review", fields, **values)
         return HTMLResponse(page, headers={"Cache-Control": "no-store"})
 
-    def _list(self, results: Results, has_trace: bool | None) -> dict[str, Any]:
-        found = results.entries(has_trace, *_window(results.search, ROWS_A_PAGE))
-        answers = {"count": results.count(has_trace), "sighting": results.sighting()}
-        why = None if found else results.why_empty(lambda other: other.entries(has_trace, 1))
-        return (
-            _paged("entries", found, ROWS_A_PAGE) | answers | {"facts": results.facts_of_words(), "why": why}
-        )
-
-    def _overview(self, results: Results) -> dict[str, Any]:
-        episodes = results.recent_episodes()
-        return {
-            "episodes": len(episodes),
-            "periods": overview.periods(episodes),
-            "facts": results.failures(),
-            "steering": standings(self._memory),
-        }
-
     def _decisions(self, search: SearchTerms) -> dict[str, Any]:
-        limit, offset = _window(search, CARDS_A_PAGE)
-        found = [cards.describe(self._memory, one) for one in self._memory.cards(limit=limit, offset=offset)]
-        return _paged("cards", found, CARDS_A_PAGE)
+        found = self._memory.cards(limit=CARDS_A_PAGE + 1, offset=(search.page - 1) * CARDS_A_PAGE)
+        shown = [cards.describe(self._memory, one) for one in found[:CARDS_A_PAGE]]
+        return {"cards": shown, "more": len(found) > CARDS_A_PAGE}
 
     def _entry(self, id: str, search: SearchTerms) -> dict[str, Any]:
         memory = self._memory
@@ -190,15 +170,6 @@ def _first(fields: Fields, name: str) -> str:
 
 def _review_address(id: str, fields: Fields) -> str:
     return f"/review?{urlencode({'id': id, 'blind': fields.get('blind', [])}, doseq=True)}"
-
-
-def _window(search: SearchTerms, size: int) -> tuple[int, int]:
-    """A page's limit and offset. The limit is one too many, to learn whether another page follows."""
-    return size + 1, (search.page - 1) * size
-
-
-def _paged(name: str, found: list[Any], size: int) -> dict[str, Any]:
-    return {name: found[:size], "more": len(found) > size}
 
 
 def _table(entries: list[Entry]) -> Response:
