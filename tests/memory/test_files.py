@@ -7,6 +7,7 @@ import sys
 import threading
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ import pytest
 from groundmem.errors import StoreError
 from groundmem.logs import read_log
 from groundmem.memory import Memory, upkeep
+from groundmem.memory.search.meanings import Meanings
 from groundmem.memory.storage import connect
 
 
@@ -193,6 +195,29 @@ def test_a_damaged_memory_is_left_out_and_named_until_it_is_retired(path, damage
         assert any("bad" in fault for fault in check(path))
         memory.retire("bad")
         assert memory.recall([1, 0], state=[0.0]).fault is None
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_memory_gives_an_answer_or_our_own_error(path, tmp_path, damage):
+    with Memory(path) as memory:
+        tags = [{"kind": "episode", "task": "tidy"}] * 2
+        memory.add_many([[1, 0], [1, 1]], state=[[0.0]] * 2, id=["a", "bad"], lesson=["mug"] * 2, tags=tags)
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute(f"UPDATE memories SET {damage} WHERE id = 'bad'")
+    encoder = SimpleNamespace(encode=lambda texts: np.ones((len(texts), 384)))
+    with Memory(path) as memory:
+        for ask in (
+            memory.facts,
+            memory.content_hash,
+            lambda: memory.freeze(tmp_path / "frozen.mem"),
+            lambda: memory.search("mug", meaning=False),
+            lambda: memory.search("mug", image=[1, 0], meaning=False),
+            lambda: Meanings(memory.backend, writable=True).encode_all(encoder),
+        ):
+            try:
+                ask()
+            except StoreError as error:
+                assert "damaged" in str(error)
 
 
 def test_of_two_who_add_one_id_only_one_is_told_that_it_was_new(path):

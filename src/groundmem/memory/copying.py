@@ -13,7 +13,7 @@ import numpy as np
 
 from groundmem.errors import StoreError
 from groundmem.memory import database, words
-from groundmem.memory.database import Header, Session, format_of, later_columns, marks, pack, paged
+from groundmem.memory.database import Header, Session, decoding, format_of, later_columns, marks, pack, paged
 from groundmem.memory.storage import is_address
 from groundmem.memory.storage.backend import Backend
 from groundmem.memory.storage.sqlite import SQLite
@@ -35,7 +35,7 @@ def merge(source: Backend, target: Backend, *, with_cards: bool = True) -> int:
     Of a memory in both, the target's stays, but takes a retirement or a person's later label.
     """
     added = 0
-    with source.reading() as reading:
+    with source.reading() as reading, decoding(f"a row of {source.name}"):
         for rows in paged(reading, "memories", "seq", f"{_MEMORY}, {later_columns(reading)}, state, key"):
             with target.writing() as session:
                 _admit(source.name, reading, session)  # It may have been reembedded since the last page.
@@ -85,7 +85,7 @@ def to_file(source: Backend, path: str | os.PathLike[str], *, freeze: bool) -> s
 def content_hash(backend: Backend) -> str:
     """Each memory is hashed with its attachments, and the hashes are sorted, so order does not count."""
     digests = []
-    with backend.reading() as session:
+    with backend.reading() as session, decoding("a memory"):
         pictured = {id for (id,) in session.query("SELECT DISTINCT memory FROM images")}
         by_memory, corrected = defaultdict(list), defaultdict(list)
         for id, *trial in session.query(

@@ -127,6 +127,15 @@ def damaged(what: str, error: Exception) -> DatabaseError:
     return DatabaseError(f"The store is damaged: {what} cannot be read ({error}). Restore a backup.")
 
 
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Within this, any sign of `DAMAGE` is blamed on the stored `what`."""
+    try:
+        yield
+    except DAMAGE as error:
+        raise damaged(what, error) from error
+
+
 def require_same_process(pid: int, store: object) -> None:
     """A forked child shares its parent's connections, and using them would corrupt the store."""
     if os.getpid() != pid:

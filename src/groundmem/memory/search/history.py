@@ -3,7 +3,6 @@
 Both are counted afresh from the attempts and outcomes, so neither goes out of date.
 """
 
-import json
 import math
 import re
 from collections import Counter, defaultdict
@@ -63,7 +62,7 @@ def episode_facts(session: Session, passing: Filter) -> list[Fact]:
         f"ORDER BY time DESC, seq DESC LIMIT {FACT_WINDOW}",
         *passing.parameters,
     ):
-        if isinstance(task := json.loads(tags).get("task"), str):
+        if isinstance(task := entries.readable_tags(tags).get("task"), str):
             groups[task].append(_Try(id, entries.as_outcome(success), ""))
     return [_fact(f"Episodes of {task!r}", tries, "episode", None, None) for task, tries in groups.items()]
 

@@ -1,6 +1,5 @@
 """The store's distinct texts as sentence vectors: encoded once, saved, and ranked by likeness to a query."""
 
-import json
 import logging
 import math
 import threading
@@ -17,6 +16,7 @@ from groundmem.memory.index.columns import Block, Codes, Columns, Probe
 from groundmem.memory.index.scan import kth_best
 from groundmem.memory.records import Floats
 from groundmem.memory.storage.backend import Backend
+from groundmem.memory.tables.entries import readable_tags
 from groundmem.models.minilm import MiniLM
 
 MIN_COSINE = 0.3
@@ -133,7 +133,7 @@ class Meanings:
                     "AND NOT EXISTS (SELECT 1 FROM meanings WHERE digest = ?) LIMIT 1",
                     *(digest, *shown.parameters, digest),
                 ):
-                    texts[digest] = words.text_of(json.loads(tags).get("task"), lesson)
+                    texts[digest] = words.text_of(readable_tags(tags).get("task"), lesson)
         vectors = encoder.encode(list(texts.values())).astype(_STORED)
         return [(digest, vector.tobytes()) for digest, vector in zip(texts, vectors, strict=True)]
 

@@ -18,7 +18,7 @@ from groundmem.errors import Error, MissingExtraError, StoreError
 from groundmem.frame import to_rgb
 from groundmem.images import decode_image
 from groundmem.memory import checks, copying, filters, gates, words
-from groundmem.memory.database import Filter, Session
+from groundmem.memory.database import Filter, Session, decoding
 from groundmem.memory.filters import Where
 from groundmem.memory.gates import Gate, Query
 from groundmem.memory.records import Floats, Match
@@ -93,7 +93,8 @@ class Finder:
             sample = self.session.query(
                 f"SELECT time, seq {_WORDS} AND {passing.sql} {last_added}", *passing.parameters
             )
-            newest = sorted(sample, reverse=True)[: self.count]
+            with decoding("a memory's time"):
+                newest = sorted(sample, reverse=True)[: self.count]
             if len(sample) < _SAMPLED_MATCHES or (first := self._first_since(newest[-1])) >= sample[-1][1]:
                 return [seq for _, seq in newest]
             passing &= Filter("words.rowid >= ?", (first,))
@@ -132,7 +133,8 @@ class Finder:
             f"AND {self._passing.sql} ORDER BY seq DESC",
             *self._passing.parameters,
         )
-        keys = np.frombuffer(b"".join(stored for _, stored in rows), "<f4").reshape(len(rows), len(key))
+        with decoding("a memory's key"):
+            keys = np.frombuffer(b"".join(stored for _, stored in rows), "<f4").reshape(len(rows), len(key))
         cosines = keys @ key / np.linalg.norm(keys, axis=1)
         return [rows[row][0] for row in np.argsort(-cosines, kind="stable")[: self.count]]
 

@@ -14,6 +14,7 @@ from groundmem.memory import checks, words
 from groundmem.memory.database import Session, format_of, marks, paged
 from groundmem.memory.records import Source
 from groundmem.memory.tables import attempts
+from groundmem.memory.tables.entries import readable_tags
 
 Batch = dict[str, Any]
 """Columns by name, one value a memory."""
@@ -113,7 +114,7 @@ FIELDS = ("key", *_CHECKS)
 def insert(session: Session, columns: Mapping[str, Sequence[Any]]) -> list[str]:
     """Add the rows whose id is new, and return those ids. `columns` has one value a row under each name."""
     ids, tags = columns["id"], columns["tags"]
-    decoded = {one: _decode(one) for one in set(tags) if '"task"' in one}
+    decoded = {one: readable_tags(one) for one in set(tags) if '"task"' in one}
     wordings = (decoded.get(one, {}).get("task") for one in tags)
     texts = list(map(words.text_of, wordings, columns["lesson"]))
     rows = list(zip(*columns.values(), map(words.digest, texts), strict=True))
@@ -140,7 +141,7 @@ def attach(session: Session, id: str, trace: str | None, images: Mapping[str, by
 
 def index_text(session: Session, seq: int, tags: str, lesson: str) -> None:
     """After a memory's lesson has changed."""
-    text = words.text_of(_decode(tags).get("task"), lesson)
+    text = words.text_of(readable_tags(tags).get("task"), lesson)
     session.query("DELETE FROM words WHERE rowid = ?", seq)
     session.query("UPDATE memories SET digest = ? WHERE seq = ?", words.digest(text), seq)
     words.add(session, {seq: text})
@@ -153,7 +154,7 @@ def derive_all(session: Session) -> None:
     """Fill the derived tables from the memories and traces. People's labels of attempts stay."""
     session.query("DELETE FROM words")
     for rows in paged(session, "memories", "seq", "seq, id, tags, lesson, has_trace"):
-        tags = [_decode(row[2]) for row in rows]
+        tags = [readable_tags(row[2]) for row in rows]
         texts = {row[0]: words.text_of(one.get("task"), row[3]) for row, one in zip(rows, tags, strict=True)}
         digests = [(words.digest(text), seq) for seq, text in texts.items() if text]
         session.many("UPDATE memories SET digest = ? WHERE seq = ?", digests)
@@ -162,14 +163,6 @@ def derive_all(session: Session) -> None:
         for id in (id for _, id, _, _, has_trace in rows if has_trace):
             for (trace,) in session.query("SELECT trace FROM traces WHERE memory = ?", id):
                 attempts.add(session, id, trace)
-
-
-def _decode(tags: str) -> dict[str, Any]:
-    """One damaged row must not keep a store from being migrated. `check` reports it."""
-    try:
-        return dict(json.loads(tags))
-    except (ValueError, TypeError):
-        return {}
 
 
 def _add_tasks(session: Session, all_tags: Iterable[Mapping[str, Any]]) -> None:
@@ -182,7 +175,7 @@ def tasks_of_family(session: Session, preset: str) -> list[tuple[str, str]]:
     """Each task and embodiment of a preset, and of the profiles that extend it."""
     if format_of(session) == 1:
         stored = session.query("SELECT DISTINCT tags FROM memories WHERE has_trace = 1")
-        rows = _task_rows(json.loads(tags) for (tags,) in stored)
+        rows = _task_rows(readable_tags(tags) for (tags,) in stored)
         return sorted({(task, embodiment) for task, embodiment, base in rows if preset in (embodiment, base)})
     return session.query(
         "SELECT DISTINCT task, embodiment FROM tasks WHERE ? IN (embodiment, preset)", preset

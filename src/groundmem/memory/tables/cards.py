@@ -3,13 +3,7 @@
 from typing import Any
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import (
-    DAMAGE,
-    Session,
-    damaged,
-    pack,
-    unpack,
-)
+from groundmem.memory.database import Session, decoding, pack, unpack
 from groundmem.memory.records import Candidate, Decision
 from groundmem.memory.tables.entries import as_outcome
 
@@ -44,10 +38,8 @@ def select(session: Session, clauses: str, *parameters: Any) -> list[Decision]:
         f"FROM cards LEFT JOIN outcomes ON decision = id {clauses}",
         *parameters,
     )
-    try:
+    with decoding("a decision card"):
         return [from_row(*row) for row in rows]
-    except DAMAGE as error:
-        raise damaged("a decision card", error) from error
 
 
 def missing(id: object) -> StoreError:

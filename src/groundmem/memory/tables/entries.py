@@ -3,14 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from groundmem.errors import StoreError
-from groundmem.memory.database import DAMAGE, PAGE, Session, damaged, later_columns, marks
+from groundmem.memory.database import DAMAGE, PAGE, Session, damaged, decoding, later_columns, marks
 from groundmem.memory.records import Entry, Share, Source, Tag
 
 _COLUMNS = "id, time, success, source, utility, risk, lesson, tags, data, has_trace, retired, superseded_by"
@@ -79,10 +78,8 @@ def attached(session: Session, id: str, table: str, column: str) -> list[Any]:
 def trace(session: Session, id: str) -> dict[str, Any] | None:
     """A memory's trace, if it has one."""
     found = attached(session, id, "traces", "trace")
-    try:
+    with decoding(f"the trace of {id!r}"):
         return dict(json.loads(found[0])) if found else None
-    except DAMAGE as error:
-        raise damaged(f"the trace of {id!r}", error) from error
 
 
 def image(session: Session, id: str, name: str) -> bytes:
@@ -95,13 +92,20 @@ def image(session: Session, id: str, name: str) -> bytes:
     raise StoreError(f"Memory {id!r} has no image {name!r}; it has {names}.")
 
 
+def readable_tags(stored: str) -> dict[str, Tag]:
+    """Empty if they are damaged, since one row must not stop work on all the others. `check` reports it."""
+    try:
+        return _TAGS.decode(stored)
+    except DAMAGE:
+        return {}
+
+
 def tag_counts(session: Session) -> dict[str, dict[Tag, int]]:
     """By tag, how many memories have each value, the commonest first."""
     counts: dict[str, Counter[Tag]] = defaultdict(Counter)
     for tags, number in session.query("SELECT tags, count(*) FROM memories GROUP BY tags"):
-        with suppress(*DAMAGE):  # `check` reports it.
-            for name, value in _TAGS.decode(tags).items():
-                counts[name][value] += number
+        for name, value in readable_tags(tags).items():
+            counts[name][value] += number
     return {name: dict(counts[name].most_common()) for name in sorted(counts)}
 
 

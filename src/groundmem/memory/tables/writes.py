@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
-from groundmem.memory.database import DAMAGE, Header, Session, damaged
+from groundmem.memory.database import Header, Session, decoding
 from groundmem.memory.tables import adding, attempts, trials
 from groundmem.memory.tables.adding import Batch
 from groundmem.memory.tables.attempts import correct_verdict
@@ -34,10 +34,8 @@ def apply(session: Session, write: Write) -> Any:
     note = "INSERT INTO receipts VALUES (?) ON CONFLICT DO NOTHING RETURNING 1"
     if write.name in OVERWRITING and not session.query(note, write.receipt):
         return None
-    try:
+    with decoding(f"a row that `{write.name}` needs"):  # The arguments were checked, so it is what was read.
         return WRITES[write.name](session, *write.arguments)
-    except DAMAGE as error:  # The arguments were checked, so it is what was read.
-        raise damaged(f"a row that `{write.name}` needs", error) from error
 
 
 def pin(session: Session, encoder: str | None, key_size: int | None) -> None:
