@@ -57,6 +57,11 @@ def test_what_is_no_image_says_so(image):
         to_rgb(image)
 
 
+def test_a_named_action_may_be_called_like_a_setting():
+    named = {"gripper": "repeat", "joints": "state", "position": "zero"}
+    assert gm.load_robot("droid", action={"named": named}).action.named == named
+
+
 def test_a_missing_key_lists_those_that_came():
     with pytest.raises(gm.Error, match=r"gripper_position.*came: qpos, images\.top"):
         gm.load_robot("droid").frame({"qpos": [0], "images": {"top": RGB}})

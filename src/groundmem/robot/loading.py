@@ -24,6 +24,8 @@ _LISTS = {
     "mirrored",
     "upside_down",
 }
+_FREE_KEYS = ("named", "grounded")
+"""Tables whose keys are the user's own words, so that a `gripper` there is not that setting."""
 
 
 def presets() -> list[str]:
@@ -84,7 +86,7 @@ def _normalise(settings: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Let one string stand for a list of one, and anchor paths at the profile's folder."""
 
     def visit(value: Any, name: str) -> Any:
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and name not in _FREE_KEYS:
             return {key: visit(inner, key) for key, inner in value.items()}
         if not isinstance(value, str | PathLike):
             return value
