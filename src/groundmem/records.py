@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,11 +12,6 @@ import msgspec
 
 from groundmem.errors import Error
 from groundmem.text import decode
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 MAX_BYTES = 4 << 20
 MAX_DEPTH = 32
@@ -56,8 +50,8 @@ def read_settings(path: Path, error: type[Error]) -> dict[str, Any]:
     if language == "TOML" and _LONG_KEY.search(text):
         raise error(too_deep)
     try:
-        settings = json.loads(text) if language == "JSON" else tomllib.loads(text)
-    except (ValueError, RecursionError) as cause:
+        settings = json.loads(text) if language == "JSON" else msgspec.toml.decode(text)
+    except (ValueError, RecursionError, msgspec.DecodeError) as cause:
         raise error(f"{path} is not valid {language}: {cause}") from cause
     if not isinstance(settings, dict):
         raise error(f"{path} must hold named fields, not a {type(settings).__name__}.")
