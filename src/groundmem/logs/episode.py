@@ -145,11 +145,11 @@ class Episode:
         robot = self.profile(robot)
         signals = self._labelled() if self.labels else self.signals
         try:
-            if robot.preset is None:
-                return _unreversed(robot.read(signals, self.length), robot)
-            # Datasets of one robot share their keys, but not always what lies under them.
-            _check_names(robot, signals, self.labels)
-            return _fitted(_unreversed(robot.read(signals, self.length), robot), robot)
+            if robot.preset:  # Datasets of one robot share their keys, but not always what lies under them.
+                _check_names(robot, signals, self.labels)
+            readings = robot.read(signals, self.length)
+            other = readings.other and _fitted(readings.other, robot.swapped)
+            return _fitted(readings, robot)._replace(other=other)
         except ObservationError as cause:
             raise LogError(f"{self}: {cause} `groundmem calibrate` writes a profile that fits.") from cause
 
@@ -278,33 +278,31 @@ def _check_names(robot: Robot, signals: Observation, labels: Mapping[str, Sequen
 
 
 def _fitted(readings: Readings, robot: Robot) -> Readings:
-    """The readings, with commands as the fingers understood them."""
-    other = readings.other and _fitted(readings.other._replace(other=None), robot.swapped)
-    gripper = robot.gripper
-    if readings.command is None or not (known := np.isfinite(readings.opening + readings.command)).any():
-        return readings._replace(other=other)
-    opening, told, command = readings.opening[known], readings.command[known], readings.command
+    """One hand's readings, once checked. Under a preset, its commands are as the fingers understood them."""
+    _check_polarity(readings, robot)
+    gripper, command = robot.gripper, readings.command
+    if not robot.preset or command is None or not (known := np.isfinite(readings.opening + command)).any():
+        return readings
+    opening, told = readings.opening[known], command[known]
     if not np.ptp(told):
         ignored = gripper.command_open is not None and told[0] < gripper.open_above < opening.min()
-        return readings._replace(command=None if ignored else command, other=other)
-    if np.ptp(opening) > _LEAST_STROKE / 4 and np.corrcoef(opening, told)[0, 1] < _INVERSE_CORRELATION:
+        command = None if ignored else command
+    elif np.ptp(opening) > _LEAST_STROKE / 4 and np.corrcoef(opening, told)[0, 1] < _INVERSE_CORRELATION:
         command = (told.max() - command) / np.ptp(told)
     elif gripper.command_open is not None and len(np.unique(told)) == 2:  # 0 and 1, in place of -1 and 1.
         command = (command - told.min()) / np.ptp(told)
-    return readings._replace(command=command, other=other)
+    return readings._replace(command=command)
 
 
-def _unreversed(readings: Readings, robot: Robot) -> Readings:
-    """The same readings, unless a gripper's looks reversed. With a hand position, the progress loop can tell.
+def _check_polarity(readings: Readings, robot: Robot) -> None:
+    """Raise if the gripper's reading looks reversed. With a hand position, the progress loop can tell.
 
     Read backwards, open fingers rest at shut, and an object stops them on their way to open.
     """
-    if readings.other:
-        _unreversed(readings.other, robot.swapped)
     opening, gripper = readings.opening[np.isfinite(readings.opening)], robot.gripper
     shut = 1 - gripper.open_above
     if gripper.stroke or not len(opening) or opening[0] > shut or opening.max() < opening[0] + _LEAST_STROKE:
-        return readings
+        return
     wide = np.flatnonzero(opening > gripper.open_above)
     if robot.preset and not len(wide) and opening[0] <= gripper.empty_below:
         raise ObservationError(
@@ -319,4 +317,3 @@ def _unreversed(readings: Readings, robot: Robot) -> Readings:
             f"By the {robot.name} profile the gripper starts shut and never closes on anything, "
             "so its reading may be reversed. Under [gripper], swap open and shut, or set parks_shut = true."
         )
-    return readings

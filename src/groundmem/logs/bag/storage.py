@@ -28,7 +28,7 @@ _MCAP_RECORD = struct.Struct("<BQ")
 _MCAP_MESSAGE = struct.Struct("<HIQQ")
 _LEAST_CHUNK = 64
 _MESSAGE, _CHUNK, _CHUNK_INFO, _CONNECTION = b"\x02", b"\x05", b"\x06", b"\x07"
-_DECOMPRESSORS = {b"bz2": bz2.BZ2Decompressor, b"lz4": lz4.frame.LZ4FrameDecompressor}
+_DECOMPRESSORS = {"bz2": bz2.BZ2Decompressor, "lz4": lz4.frame.LZ4FrameDecompressor}
 
 
 class Topic(NamedTuple):
@@ -141,18 +141,17 @@ def _mcap_block(path: Path, size: int, offset: int) -> list[tuple[int, bytes]]:
         return [(opcode, body)] if len(body) == length else []
     if len(body) < min(length, _LEAST_CHUNK):
         return []
-    return list(_mcap_records(BytesIO(_unpack(Chunk.read(ReadDataStream(BytesIO(body)))))))
+    chunk = Chunk.read(ReadDataStream(BytesIO(body)))
+    return list(_mcap_records(_unpacked(chunk.data, chunk.compression or "none")))
 
 
-def _unpack(chunk: Chunk) -> bytes:
+def _unpacked(chunk: bytes, compression: str) -> BinaryIO:
     """As much of a chunk as is there."""
-    if chunk.compression == "zstd":
-        return unzstd(chunk.data)
-    if chunk.compression == "lz4":
-        return bytes(lz4.frame.LZ4FrameDecompressor().decompress(chunk.data, MAX_UNPACKED))
-    if chunk.compression:
-        raise ValueError(f"its compression, {chunk.compression!r}, is neither zstd nor lz4")
-    return chunk.data
+    if compression in _DECOMPRESSORS:
+        return BytesIO(_DECOMPRESSORS[compression]().decompress(chunk, MAX_UNPACKED))
+    if compression not in ("zstd", "none"):
+        raise ValueError(f"its compression, {compression!r}, is not zstd, lz4 or bz2")
+    return BytesIO(unzstd(chunk) if compression == "zstd" else chunk)
 
 
 def _mcap_records(stream: BinaryIO) -> Iterator[tuple[int, bytes]]:
@@ -205,9 +204,8 @@ def _ros1_chunk(path: Path, size: int, offset: int) -> list[_Ros1Record]:
         fields, data, _ = next(_ros1_records(file))
         data = data or file.read(MAX_UNPACKED)  # The size is written only when the chunk is full.
         data = data[: max(0, len(data) + size - file.tell())]
-    if fields[b"compression"] != b"none":
-        data = _DECOMPRESSORS[fields[b"compression"]]().decompress(data, MAX_UNPACKED)
-    return [record for record in _ros1_records(BytesIO(data)) if record.whole]
+    records = _ros1_records(_unpacked(data, fields[b"compression"].decode()))
+    return [record for record in records if record.whole]
 
 
 def _ros1_records(stream: BinaryIO) -> Iterator[_Ros1Record]:

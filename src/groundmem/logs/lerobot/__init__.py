@@ -34,15 +34,7 @@ def episodes(path: Path) -> Iterator[Listed]:
 
 def fetch(path: Path, is_chosen: Callable[[range], bool], download: Download) -> None:
     """Download the data files and videos that hold these episodes."""
-    dataset = _dataset(path)
-    chosen = [entry for index, entry in dataset.entries.items() if is_chosen(range(index, index + 1))]
-    download({file for entry in chosen for file in dataset.files(entry)})
-    # meta/episodes may name the wrong data file. The right one is then most often close by.
-    for entry in chosen if dataset.meta.joined else ():
-        for file in dataset.data_files_near(entry):
-            download([file])
-            if dataset.has_rows(file, entry):
-                break
+    _dataset(path).fetch(is_chosen, download)
 
 
 def write_lerobot(episodes: Episode | Iterable[Episode], folder: str | PathLike[str]) -> None:

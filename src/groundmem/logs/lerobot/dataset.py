@@ -1,7 +1,7 @@
 """A dataset's episodes. Real datasets stray from the format, so metadata is checked against the data."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.logs.clock import date_from, read_clock
 from groundmem.logs.episode import Columns, Episode, instruction_of
-from groundmem.logs.files import MAX_ROWS, check_size, naming
+from groundmem.logs.files import MAX_ROWS, Download, check_size, naming
 from groundmem.logs.lerobot.cameras import Cameras
 from groundmem.logs.lerobot.meta import Entry, Meta, checked
 from groundmem.logs.lerobot.rows import FAULTS, DataFile, Rows
@@ -68,10 +68,12 @@ class Dataset:
     def rows(self, entry: Entry) -> Rows:
         """An episode's rows, from the file that its entry names or else from the one file that has them."""
         index, path = entry["episode_index"], self.meta.locate(entry)
-        if self.meta.joined and not self.has_rows(path, entry) and len(self._holders.get(index, ())) == 1:
+        if self.meta.joined and not self._has_rows(path, entry) and len(self._holders.get(index, ())) == 1:
             path = self._holders[index][0]
         file = self._data_file(path)
-        rows = file.rows_of(index) if self.meta.joined else file.all_rows()
+        if self.meta.joined and index not in file.spans:
+            raise LogError(f"{path} has no rows of episode {index}, though meta/episodes says so.")
+        rows = Rows(file, *file.spans[index]) if self.meta.joined else Rows(file, 0, file.length)
         check_size(rows.length, MAX_ROWS, "rows for an episode")
         if rows.length != entry.get("length", rows.length):
             raise LogError(
@@ -81,23 +83,26 @@ class Dataset:
             raise LogError(f"{path}: the rows of episode {index} are not in the order of frame_index.")
         return rows
 
-    def has_rows(self, path: Path, entry: Entry) -> bool:
+    def fetch(self, is_chosen: Callable[[range], bool], download: Download) -> None:
+        """Download the data files and videos that hold these episodes."""
+        meta = self.meta
+        chosen = [entry for index, entry in self.entries.items() if is_chosen(range(index, index + 1))]
+        with naming(meta.folder, *FAULTS):
+            files = {meta.locate(entry, video) for entry in chosen for video in (None, *meta.videos)}
+        download(files)
+        # meta/episodes may name the wrong data file. The right one is then most often close by.
+        for entry in chosen if meta.joined else ():
+            for offset in sorted(range(-_NEARBY_FILES, _NEARBY_FILES + 1), key=abs):
+                if (number := entry.get("data/file_index", 0) + offset) >= 0:
+                    download([file := meta.locate(entry | {"data/file_index": number})])
+                    if self._has_rows(file, entry):
+                        break
+
+    def _has_rows(self, path: Path, entry: Entry) -> bool:
         """Whether this data file can be read and has rows of the episode."""
         with suppress(LogError):
             return entry["episode_index"] in self._data_file(path).spans
         return False
-
-    def files(self, entry: Entry) -> list[Path]:
-        """The data file and the videos that an entry names."""
-        with naming(self.meta.folder, *FAULTS):
-            return [self.meta.locate(entry, video) for video in (None, *self.meta.videos)]
-
-    def data_files_near(self, entry: Entry) -> Iterator[Path]:
-        """The data file that a v3 entry names, and then its neighbours, nearest first."""
-        stated = entry.get("data/file_index", 0)
-        near = range(max(stated - _NEARBY_FILES, 0), stated + _NEARBY_FILES + 1)
-        for number in sorted(near, key=lambda number: abs(number - stated)):
-            yield self.meta.locate(entry | {"data/file_index": number})
 
     @cached_property
     def _holders(self) -> dict[int, list[Path]]:

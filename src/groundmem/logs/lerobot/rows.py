@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groundmem.errors import LogError
 from groundmem.frame import Vector
 from groundmem.logs.files import MAX_VALUES, check_size, naming
 
@@ -26,24 +25,15 @@ class DataFile:
         self.schema: pa.Schema = self._file.schema_arrow
         groups = map(self._file.metadata.row_group, range(self._file.num_row_groups))
         self._starts = np.cumsum([0, *(group.num_rows for group in groups)])
+        self.length = int(self._starts[-1])
         self._kept: dict[str, tuple[range, pa.ChunkedArray]] = {}
 
     @cached_property
     def widths(self) -> dict[str, int]:
         """How many numbers a row has in each numeric column, found without reading one."""
-        groups, rows = range(self._file.num_row_groups), max(int(self._starts[-1]), 1)
+        groups, rows = range(self._file.num_row_groups), max(self.length, 1)
         numeric = (field.name for field in self.schema if is_numeric(field.type))
         return {name: -(-_count_values(self._file, name, groups) // rows) for name in numeric}
-
-    def all_rows(self) -> "Rows":
-        """The rows of a file that holds one episode."""
-        return Rows(self, 0, int(self._starts[-1]))
-
-    def rows_of(self, episode: int) -> "Rows":
-        """One episode's rows, by the column episode_index."""
-        if episode not in self.spans:
-            raise LogError(f"{self.path} has no rows of episode {episode}, though meta/episodes says so.")
-        return Rows(self, *self.spans[episode])
 
     def read(self, column: str, start: int, length: int) -> pa.ChunkedArray:
         """`length` rows of a column, from row `start`."""

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -34,12 +33,6 @@ class _Info(msgspec.Struct):
     splits: list[_Split]
 
 
-class _Shard(NamedTuple):
-    path: Path
-    numbers: range | None
-    """Of its episodes, if dataset_info.json says."""
-
-
 def holds(path: Path) -> bool:
     """Whether this is a shard, or a folder with shards or with TensorFlow Datasets' two descriptions."""
     if path.is_dir():
@@ -51,7 +44,7 @@ def episodes(path: Path) -> Iterator[Listed]:
     """The episodes, numbered through the shards and then the splits, as dataset_info.json lists them."""
     folder = path if path.is_dir() else path.parent
     packed, count = packed_tensors(folder / "features.json"), 0
-    for shard, numbers in _shards(path) if path.is_dir() else [_Shard(path, None)]:
+    for shard, numbers in _shards(path).items() if path.is_dir() else [(path, None)]:
         count = count if numbers is None else numbers.start
         named = _SHARD.fullmatch(shard.name)
         prefix = "/".join(filter(None, named.group("dataset", "split"))) if named else shard.name
@@ -68,7 +61,7 @@ def episodes(path: Path) -> Iterator[Listed]:
 
 def fetch(path: Path, is_chosen: Callable[[range], bool], download: Download) -> None:
     """Download the shards that hold these episodes."""
-    download(shard for shard, numbers in _shards(path) if numbers and is_chosen(numbers))
+    download(shard for shard, numbers in _shards(path).items() if numbers and is_chosen(numbers))
 
 
 def _shard_files(folder: Path) -> list[Path]:
@@ -76,18 +69,18 @@ def _shard_files(folder: Path) -> list[Path]:
     return sorted(files, key=counting_order)
 
 
-def _shards(folder: Path) -> list[_Shard]:
-    """Those that dataset_info.json lists, present or not, and then any others."""
-    shards, count = [], 0
+def _shards(folder: Path) -> dict[Path, range | None]:
+    """Those that dataset_info.json lists, present or not, with their episodes' numbers. Then any others."""
+    listed: dict[Path, range | None] = {}
+    count = 0
     if info := _info(folder / "dataset_info.json"):
         for split in info.splits:
             for place, length in enumerate(split.shard_lengths):
                 name = f"{info.name}-{split.name}.tfrecord-{place:05}-of-{len(split.shard_lengths):05}"
-                shards.append(_Shard(folder / Path(name).name, range(count, count + max(length, 0))))
+                listed[folder / Path(name).name] = range(count, count + max(length, 0))
                 count += max(length, 0)
-    listed = {shard.path for shard in shards}
-    others = [_Shard(file, None) for file in _shard_files(folder) if file not in listed]
-    return others if others and not any(path.exists() for path in listed) else shards + others
+    others = dict.fromkeys(file for file in _shard_files(folder) if file not in listed)
+    return others if others and not any(path.exists() for path in listed) else listed | others
 
 
 def _info(path: Path) -> _Info | None:

@@ -6,7 +6,7 @@ Only observations and actions are offered. Rewards and the dataset's own labels 
 import logging
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -77,34 +77,23 @@ def read_episode(name: str, record: Record, packed: Mapping[str, Packing]) -> Ep
 def packed_tensors(path: Path) -> dict[str, Packing]:
     """The signals that features.json says are stored as bytes. All else shows in the records themselves."""
     try:
-        tensors = _tensors(read_settings(path, LogError), "")
+        return dict(_packed(read_settings(path, LogError), ""))
     except LogError as error:
         _log.warning("%s Signals that are stored as raw bytes are left out.", error)
         return {}
-    return {
-        key.removeprefix("steps/"): Packing(str(tensor.get("dtype")), tensor["encoding"] == "zlib")
-        for key, tensor in tensors.items()
-        if tensor.get("encoding") in ("bytes", "zlib") and len(_dimensions(tensor)) <= 1
-    }
 
 
-def _tensors(node: Any, key: str) -> dict[str, dict[str, Any]]:
+def _packed(node: Any, key: str) -> Iterator[tuple[str, Packing]]:
     match node:
         case {"featuresDict": {"features": dict(inner)}}:
-            found = (_tensors(each, f"{key}/{name}".lstrip("/")) for name, each in inner.items())
-            return {name: tensor for some in found for name, tensor in some.items()}
+            for name, each in inner.items():
+                yield from _packed(each, f"{key}/{name}")
         case {"sequence": {"feature": inner}}:
-            return _tensors(inner, key)
-        case {"tensor": dict(tensor)}:
-            return {key: tensor}
-    return {}
-
-
-def _dimensions(tensor: Mapping[str, Any]) -> list[str]:
-    match tensor:
-        case {"shape": {"dimensions": list(dimensions)}}:
-            return dimensions
-    return []
+            yield from _packed(inner, key)
+        case {"tensor": {"shape": {"dimensions": [_, _, *_]}}}:
+            pass  # With two dimensions or more it is no signal.
+        case {"tensor": {"encoding": "bytes" | "zlib" as encoding} as tensor}:
+            yield key.removeprefix("/steps/"), Packing(str(tensor.get("dtype")), encoding == "zlib")
 
 
 def _unpack(feature: Feature, packing: Packing) -> np.ndarray:
