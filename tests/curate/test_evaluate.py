@@ -14,13 +14,17 @@ import requests
 import groundmem as gm
 from groundmem import curate
 from groundmem.curate.evaluating import Evaluation
-from groundmem.curate.evaluation import in_order, to_label
+from groundmem.curate.evaluation import in_order, rollouts
 from groundmem.curate.tracking import Replay
 from groundmem.logs import find_log, read_log
 from tests.logs import writers
 from tests.logs.writers import Recording
 
 ROBOT = gm.load_robot("robomme")
+
+
+def to_label(memory):
+    return [one.id for one in in_order(rollouts(memory)) if not one.labelled]
 
 
 def write(log, unseen, missed, first=0):

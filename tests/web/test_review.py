@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 import groundmem as gm
 from groundmem import curate
-from groundmem.curate.evaluation import KEY, to_label
+from groundmem.curate.evaluation import KEY, in_order, rollouts
 from groundmem.episode import EpisodeRecord
 from groundmem.logs import read_log
 from tests.logs import writers
@@ -167,7 +167,7 @@ def test_an_evaluation_sets_the_order(page, serve, memory):
             "probability": 0.5,
         }
         add(memory, f"id{n}", None, 0.9 - n / 10, tags={"task": "wait"}, data={KEY: judged})
-    wanted = to_label(memory)
+    wanted = [one.id for one in in_order(rollouts(memory))]
     assert list(order(page, serve(memory))) == wanted != ["id3", "id2", "id1", "id0"]
 
 

@@ -3,7 +3,6 @@
 Each episode is a memory, as `import_episode` makes it. Its record's `name` is the recording's. Its tags
 `arm`, `log` and `recording` are its arm, the path of its log, and that of its own file of signals or video.
 `data["evaluation"]` is its `Judgement`. A label is `Memory.relabel`, and None there is "cannot tell".
-`to_label(memory)` gives the ids that the latest evaluation wants labelled, in order.
 
 The order is a stratified random sample of each arm, whatever number is taken from its start. An episode's
 stratum comes from the probability that the judge gave it before it could learn from that episode's label,
@@ -114,8 +113,3 @@ def sample(ordered: Sequence[Rollout]) -> set[str]:
     """The names in each arm's order up to its first without a label. Later labels are no random sample."""
     arms = ([one for one in ordered if one.arm == arm] for arm in {one.arm for one in ordered})
     return {one.name for arm in arms for one in takewhile(lambda one: one.labelled, arm)}
-
-
-def to_label(memory: Memory) -> list[str]:
-    """The ids of the latest evaluation's episodes that have no label, in the order in which to label them."""
-    return list(dict.fromkeys(one.id for one in in_order(rollouts(memory)) if not one.labelled))

@@ -4,7 +4,6 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +17,7 @@ from groundmem.perception.objects.memory import HIDES, ObjectMemory
 from groundmem.plans import Plan
 from groundmem.progress import Progress
 from groundmem.progress.gripper_events import GripperMachine
+from groundmem.records import staged
 
 LINGER = 2.0
 """Seconds for which a verdict's boxes stay after it has fallen."""
@@ -30,11 +30,6 @@ _TILE_HEIGHT, _MIN_WIDTH, _LINE, _MARGIN = 400, 720, 24, 12  # Pixels.
 _TILES_A_ROW, _VERDICT_LINES = 3, 5
 _UNCLUTTERED = 20
 """Among more objects than this, only those that hide another are drawn."""
-
-
-class _Line(NamedTuple):
-    text: str
-    colour: _Colour
 
 
 class Overlay:
@@ -68,18 +63,16 @@ class Overlay:
         fallen = [event for event in self._events if event.frame <= frame.index]
         done = fallen[-1].pointer if fallen else 0
         subgoal = f"Subgoal {done + 1} of {len(plan)}: {plan[done].text}" if done < len(plan) else "All done"
-        lines = [
-            _Line(_wrapped(f"{frame.time:.1f} s   {plan.task}", room)[0], _FAINT),
-            _Line(_wrapped(subgoal, room)[0], _INK),
-        ]
+        heading = f"{frame.time:.1f} s   {plan.task}"
+        lines = [(_wrapped(heading, room)[0], _FAINT), (_wrapped(subgoal, room)[0], _INK)]
         for event in reversed(fallen[-_VERDICT_LINES:]):
             text = "; ".join(
                 [f"{event.time:.1f} s   {event.kind} {event.verdict}: {event.reason}", *event.caveats]
             )
-            lines += [_Line(part, _VERDICTS[event.verdict]) for part in _wrapped(text, room)]
+            lines += [(part, _VERDICTS[event.verdict]) for part in _wrapped(text, room)]
         caption = np.full(((2 + _VERDICT_LINES) * _LINE + _MARGIN, width, 3), _PAPER, np.uint8)
-        for number, line in enumerate(lines[: 2 + _VERDICT_LINES], 1):
-            _write(caption, line, _MARGIN, number * _LINE)
+        for number, (text, colour) in enumerate(lines[: 2 + _VERDICT_LINES], 1):
+            _write(caption, text, colour, _MARGIN, number * _LINE)
         return caption
 
 
@@ -110,11 +103,11 @@ def _label(image: Image, text: str, colour: _Colour, left: int, bottom: int) -> 
     width, height = _width(text) + 8, _LINE - 4
     left, bottom = max(min(left, image.shape[1] - width), 0), max(bottom, height)
     image[bottom - height : bottom, left : left + width] = colour
-    _write(image, _Line(text, _PAPER), left + 4, bottom - 5)
+    _write(image, text, _PAPER, left + 4, bottom - 5)
 
 
-def _write(image: Image, line: _Line, left: int, baseline: int) -> None:
-    cv2.putText(image, line.text, (left, baseline), _FONT, _FONT_SCALE, line.colour, 1, cv2.LINE_AA)
+def _write(image: Image, text: str, colour: _Colour, left: int, baseline: int) -> None:
+    cv2.putText(image, text, (left, baseline), _FONT, _FONT_SCALE, colour, 1, cv2.LINE_AA)
 
 
 def _width(text: str) -> int:
@@ -156,12 +149,8 @@ class Videos:
         times = episode.clock(progress.robot)
         rate = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else progress.robot.rate
         name = self._name(episode)
-        path = name if self._named else self._path
-        try:
+        with staged(name if self._named else self._path) as path:  # A frame may turn out to be damaged.
             write_video(path, _pictures(episode, progress, rate), rate)
-        except LogError:  # A damaged frame that no verdict had needed.
-            path.unlink()
-            raise
         self._named.append(name)
         if len(self._named) == 2:
             self._path.replace(self._named[0])
