@@ -150,14 +150,9 @@ def sentences(plan: Plan) -> list[str]:
     return [_sentence(move) for move in _moves(plan) for _ in move]
 
 
-def _moves(plan: Plan) -> list[list[Subgoal]]:
+def _moves(plan: Plan) -> list[tuple[Subgoal, ...]]:
     """All from a grasp to its placement is one move, and so is any other subgoal."""
-    moves: list[list[Subgoal]] = []
-    for index, subgoal in enumerate(plan.subgoals):
-        if plan.carrying(index) is None:
-            moves.append([])
-        moves[-1].append(subgoal)
-    return moves
+    return [plan.step_at(index) for index in range(len(plan)) if plan.carrying(index) is None]
 
 
 def _sentence(part: Sequence[Subgoal]) -> str:

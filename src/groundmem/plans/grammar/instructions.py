@@ -60,8 +60,13 @@ def parse_instruction(instruction: str, times: int = 1) -> Plan:
 
 
 def _subgoals(words: str) -> list[Subgoal]:
+    """RoboMME's SwingXtimes and StopCube, and what is worded like them, get that benchmark's own subgoals."""
     tokens = tokenize(words)
-    return _robomme_routine(spell(tokens)) or read(split(tokens))
+    if match := _SWING.fullmatch(spell(tokens)):
+        return _swing(match)
+    if match := _STOP.fullmatch(spell(tokens)):
+        return _stop(match)
+    return read(split(tokens))
 
 
 def _with_memory(instruction: str) -> list[Subgoal]:
@@ -88,15 +93,6 @@ def _with_memory(instruction: str) -> list[Subgoal]:
     except UnclearError as cause:
         raise UnclearError(restore(str(cause))) from cause
     return [subgoal.reworded(restore) for subgoal in subgoals]
-
-
-def _robomme_routine(words: str) -> list[Subgoal] | None:
-    """The subgoals, in RoboMME's words, of its SwingXtimes and StopCube and of what is worded like them."""
-    if match := _SWING.fullmatch(words):
-        return _swing(match)
-    if match := _STOP.fullmatch(words):
-        return _stop(match)
-    return None
 
 
 def _swing(match: re.Match[str]) -> list[Subgoal]:
