@@ -5,7 +5,7 @@ import pytest
 
 import groundmem as gm
 from groundmem.adapters import ProxyClient
-from groundmem.serve import upstream
+from groundmem.serve import rejoining, upstream
 from tests.serve.peers import ACTIONS, PATIENCE, TASK, carry, droid, until
 
 FIRST, SECOND = "pick up the first block", "pick up the second block"
@@ -52,6 +52,30 @@ def test_an_episode_that_nobody_claims_is_stored_and_a_late_return_is_reported(r
     assert (end["cause"], end["pointer"], bool(end["stored"])) == ("disconnect", 2, True)
     ends.client().actions(droid(episode_id=1))
     assert ends.server.subgoals[-1] == FIRST and warned(logged, "episode_id came back")
+
+
+def test_episodes_that_follow_one_another_do_not_pile_up_and_are_all_stored(rig, logged, monkeypatch):
+    monkeypatch.setattr(rejoining, "MAX_LATER_BYTES", 10_000)
+    ends = rig(rejoin=10 * PATIENCE, door={"memory": ":memory:"})
+    client = ends.client()
+    for number in range(12):
+        client.actions(droid(episode_id=number), *carry(episode_id=number))
+    until(lambda: len(logged("episode_end")) >= 6)
+    client.actions(droid(episode_id=10))
+    assert ends.server.subgoals[-1] == SECOND
+    ends.proxy.close()
+    assert [(end["pointer"], bool(end["stored"])) for end in logged("episode_end")] == [(2, True)] * 12
+
+
+def test_episodes_that_ran_side_by_side_wait_however_much_they_hold(rig, logged, monkeypatch):
+    monkeypatch.setattr(rejoining, "MAX_LATER_BYTES", 0)
+    ends = rig(rejoin=PATIENCE)
+    client = ends.client()
+    for step in [droid(), *carry()]:
+        client.actions(*({**step, "episode_id": number} for number in range(6)))
+        ends.proxy.service.episodes.expire()
+    client.actions(*(droid(episode_id=number) for number in range(6)))
+    assert ends.server.subgoals[-6:] == [SECOND] * 6 and not logged("episode_end")
 
 
 def test_a_finished_environment_is_stored_at_once_and_stays_held_while_others_run(rig, logged):

@@ -17,7 +17,7 @@ from tests.serve.peers import PATIENCE, until
 class Left:
     """An episode that is stored by `write`."""
 
-    name = None
+    name, began = None, 0.0
 
     def __init__(self, memory, write):
         self.end = lambda cause: [memory.writes.submit(write)]

@@ -242,6 +242,11 @@ class Agent:
         return self._episode.recalled if self._episode else None
 
     @property
+    def nbytes(self) -> int:
+        """About how much memory this episode's images take."""
+        return self._episode.nbytes if self._episode else 0
+
+    @property
     def preamble(self) -> Preamble:
         """The lessons that were recalled at the start of this episode, for you to give to the policy.
 

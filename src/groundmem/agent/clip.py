@@ -25,6 +25,12 @@ class Clip:
         self._samples: list[tuple[float, dict[str, Image]]] = []
         self._passed_over: tuple[float, dict[str, Picture]] | None = None
 
+    @property
+    def nbytes(self) -> int:
+        """About how much memory its images take."""
+        latest = self._samples[-1][1] if self._samples else {}
+        return len(self._samples) * sum(image.nbytes for image in latest.values())
+
     def offer(self, frame: Frame, recorded: bool) -> None:
         """Keep the frame's images if they are due.
 

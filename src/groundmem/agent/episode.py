@@ -121,6 +121,15 @@ class LiveEpisode:
         """A person's label, or else what was measured."""
         return self.label if self.labelled else self.measured
 
+    @property
+    def nbytes(self) -> int:
+        """About how much memory its images take."""
+        state, frame = self.progress.state, 0
+        with suppress(ObservationError):  # A compressed image may be damaged.
+            frame = sum(first.rgb.nbytes for first in self.progress.scene.first.values())
+        kept = state.frames, state.approach, state.overview, state.stretch
+        return frame * sum(map(len, kept)) + self.clip.nbytes
+
     def take(
         self,
         observation: Observation,

@@ -37,6 +37,7 @@ class ClientEpisode:
     Attributes:
         agent: None if there is no plan, so that observations only pass through.
         answered: the policy has replied at least once.
+        began: a monotonic time.
         ended: None while it runs.
     """
 
@@ -44,10 +45,15 @@ class ClientEpisode:
         self.agent, self.name, self.course, self._robot = agent, name, course, robot
         self.calls, self.verdicts, self.answered = 0, 0, False
         self.ended: Future[None] | None = None
-        self._began, self._hold_without_agent = time.monotonic(), Hold(robot)
+        self.began, self._hold_without_agent = time.monotonic(), Hold(robot)
         self._readable: Observation | None = None
         """The last observation that the profile could read."""
         self._unreadable = 0
+
+    @property
+    def nbytes(self) -> int:
+        """About how much memory its images take."""
+        return self.agent.nbytes if self.agent else 0
 
     def answer(self, observation: Observation, ask: Ask, warn: Callable[[str], None]) -> Any:
         """The policy's reply given the current subgoal, or else the hold action."""
@@ -88,7 +94,7 @@ class ClientEpisode:
         """End it without waiting. Returns what is done once it is judged, offered to the store and logged."""
         if (agent := self.agent) is None or self.ended is not None:
             return []
-        seconds, ended = round(time.monotonic() - self._began, 3), Future[None]()
+        seconds, ended = round(time.monotonic() - self.began, 3), Future[None]()
 
         def log() -> None:
             self.log_verdicts()

@@ -10,6 +10,12 @@ from groundmem.serve.episode import STORING, ClientEpisode, EpisodeName
 
 MAX_WAITING = 256
 """Episodes that wait for their client. Past that, the oldest is ended."""
+MAX_LATER_BYTES = 256 << 20
+"""The oldest is also ended once so much is held by waiting episodes that began after it was left.
+
+Episodes that ran beside it do not count, since they held their images then too. So environments that take
+turns keep their counts, however many they are, and so do robots that lose the network together.
+"""
 _AT_ONCE = 16
 """Episodes that are ended together. All at once would overflow the store's queue."""
 _HANDOVER = 2.0
@@ -69,6 +75,11 @@ class OpenEpisodes:
         while overdue := self._take_oldest(time.monotonic() - self._seconds):
             futures.wait(overdue[0].end(overdue[1]), STORING)
 
+    def await_room(self) -> None:
+        """Wait a moment if episodes are left much faster than `expire` can store them."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._later_bytes() <= 2 * MAX_LATER_BYTES, STORING)
+
     def close(self, patience: float) -> None:
         """End every waiting episode, and wait until they are stored, or none is for `patience` seconds."""
         storing: set[futures.Future[None]] = set()
@@ -84,8 +95,15 @@ class OpenEpisodes:
             if not self._waiting:
                 return None
             episode, (left, cause) = next(iter(self._waiting.items()))
-            if left > left_by and len(self._waiting) <= MAX_WAITING:
+            crowded = len(self._waiting) > MAX_WAITING or self._later_bytes() > MAX_LATER_BYTES
+            if left > left_by and not crowded:
                 return None
             del self._waiting[episode]
             self._expired.append(episode.name)
+            self._changed.notify_all()
             return episode, cause
+
+    def _later_bytes(self) -> int:
+        """What is held by those that began after the oldest was left. A first call may be a first turn."""
+        left = min((left for left, _ in self._waiting.values()), default=0.0)
+        return sum(one.nbytes for one in self._waiting if one.began > left and one.calls > 1)

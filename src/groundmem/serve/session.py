@@ -264,6 +264,7 @@ class Session:
         note("episode_start", instruction=task, subgoals=len(agent.plan) if agent.plan else None)
         if self._service.settings.deadline is None:
             futures.wait(self.ending, STORING)  # So that this episode can recall the last.
+            self._service.episodes.await_room()
         return agent
 
     def _catch_up(self) -> None:
