@@ -130,7 +130,7 @@ class Agent:
             raise ProfileError(f"The {self.robot.name} profile needs an [action] section, to hold the arm.")
         check_learning(self.robot, memory, lessons, corrections, steering)
         choose(verify)
-        planner, self._strict = as_planner(planner), strict
+        planner = as_planner(planner)
         self.detector = detector or default_detector(self.robot, verify)
         self._conditioning = Conditioning(self.robot.prompt)
         self._owns_memory, self._has_lessons = isinstance(memory, str | PathLike), lessons is not None
@@ -483,7 +483,7 @@ class Agent:
 
     def _planned(self, starter: Starter) -> LiveEpisode | None:
         """The episode, once there is a plan. A refusal raises, unless the policy can run on without one."""
-        progress = starter.poll((self._shadow or self.robot.prompt.mode == "repeat") and not self._strict)
+        progress = starter.poll((self._shadow or self.robot.prompt.mode == "repeat") and not starter.strict)
         if progress is None:
             return None
         self._conditioning.prompts(progress.plan)  # A plan that the policy cannot be told raises now.

@@ -1,6 +1,6 @@
 """The agents that a proxy's settings describe, and what they will not be able to verify."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -14,10 +14,10 @@ from groundmem.robot import Robot
 from groundmem.serve.settings import Settings
 
 
-def make_agent(settings: Settings, policy: Callable[[Any], Any], robot: Robot, memory: Any = None) -> Agent:
-    """The agent for one episode."""
+def make_agent(settings: Settings, robot: Robot, memory: Any = None) -> Agent:
+    """The agent for one episode. Its policy is a placeholder, since each call brings its own."""
     options = {"objects": False, **settings.agent}  # No one can ask `where` through a proxy.
-    return Agent(policy, robot, memory, shadow=settings.shadow, **options)
+    return Agent(dict, robot, memory, shadow=settings.shadow, **options)
 
 
 def rehearse(settings: Settings) -> Iterator[str]:

@@ -50,7 +50,7 @@ class Service:
             examples = Examples(settings.robot, settings.agent.get("examples"), self.memory)
             self.settings = replace(settings, agent={**settings.agent, "examples": examples})
             # Settings that do not fit the store or the profile should fail before any client is served.
-            make_agent(self.settings, dict, structs.replace(settings.robot, detector=False), self.memory)
+            make_agent(self.settings, structs.replace(settings.robot, detector=False), self.memory)
             undo.pop_all()
         self.warn = lru_cache(1024)(lambda message: note("warning", logging.WARNING, message=message))
         self.episodes = OpenEpisodes(settings.rejoin, self.warn)
@@ -73,7 +73,7 @@ class Service:
         settings = self.settings
         for blind_spot in rehearse(given):
             self.warn(blind_spot)
-        if detector := make_agent(settings, dict, settings.robot, self.memory).detector:
+        if detector := make_agent(settings, settings.robot, self.memory).detector:
             agent = {**settings.agent, "detector": _UntilClosed(detector, self.closed)}
             self.settings = replace(settings, agent=agent)
         self.ready.set()

@@ -97,7 +97,7 @@ class Session:
             led = bool(episode.agent and episode.agent.taken_over and not episode.agent.done)
             if cause := self.boundaries.crossed(observation, episode.verdicts > 0, self._steps, led):
                 self._cross(episode, cause, observation)
-        episode = self._episode = self._episode or self._open(observation, ask)
+        episode = self._episode = self._episode or self._open(observation)
         if episode is None:
             return self._hold_for_operator(observation)
         self._catch_up()
@@ -204,7 +204,7 @@ class Session:
             self._service.episodes.forget(episode)
             self.ending = episode.end(cause, success)
 
-    def _open(self, observation: Observation, ask: Ask) -> ClientEpisode | None:
+    def _open(self, observation: Observation) -> ClientEpisode | None:
         """The waiting episode that the observation continues, or a new one. None if an operator holds."""
         anew = self._was_reset = self._was_reset or self.boundaries.flagged(observation)
         name, course = self._name(observation), Course(self.robot, observation)
@@ -222,7 +222,7 @@ class Session:
                 return None
             if over := episodes.claim(name, has_task):
                 self.ending = over.end("reset" if anew else "disconnect")
-            episode = ClientEpisode(self._new_agent(observation, ask), self.robot, name, course)
+            episode = ClientEpisode(self._new_agent(observation), self.robot, name, course)
         elif name.id is None:
             _warn("A client came back to the scene as it was left, so its episode goes on.")
         self._was_reset = False
@@ -235,7 +235,7 @@ class Session:
             self._service.agents[self._robot_name], self._is_new = episode.agent, False
         return episode
 
-    def _new_agent(self, observation: Observation, ask: Ask) -> Agent | None:
+    def _new_agent(self, observation: Observation) -> Agent | None:
         settings, warn = self._service.settings, self._service.warn
         shown, self._shown = self._shown, []
         instruction = settings.instruction or self.robot.instruction(observation)
@@ -246,7 +246,7 @@ class Session:
             return None
         if self._fit and not self._fit.can_hold:
             settings = replace(settings, shadow=True, deadline=None)
-        agent = make_agent(settings, ask, self.robot, self._service.memory)
+        agent = make_agent(settings, self.robot, self._service.memory)
         try:
             if demonstration := shown or self.robot.demonstration(observation):
                 agent.watch(demonstration)
