@@ -1,7 +1,7 @@
 """Playing the experiment's episodes: the teacher's, which fill the buffer, and each arm's."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -61,25 +61,16 @@ def evaluate(settings: ArmSettings, seeds: range) -> dict[int, dict[str, Outcome
 
         if settings.player == "teacher":
             return {seed: episode(seed, settings.teacher.chat(), settings.teacher.images) for seed in seeds}
-        model = stack.enter_context(_player(settings))
+        model = _model(msgspec.json.encode(settings.recipe))
+        if settings.player != "base":
+            folder = Path(settings.students, settings.player)
+            _require(folder / "kto")
+            record = TrainingRecord(settings.player, Pool(settings.pool).hash, model.format, settings.recipe)
+            record.require_match(folder)
+            stack.enter_context(model.with_adapter(folder / "kto"))
         return play_in_batches(
             seeds, lambda seed, chat: episode(seed, chat, model.takes_images), model.answer
         )
-
-
-@contextmanager
-def _player(settings: ArmSettings) -> Iterator["Model"]:
-    model = _model(msgspec.json.encode(settings.recipe))
-    if settings.player in ("base", "teacher"):
-        yield model
-        return
-    folder = Path(settings.students, settings.player)
-    _require(folder / "kto")
-    TrainingRecord(settings.player, Pool(settings.pool).hash, model.format, settings.recipe).require_match(
-        folder
-    )
-    with model.with_adapter(folder / "kto"):
-        yield model
 
 
 def _require(path: Path) -> None:
