@@ -11,7 +11,7 @@ import groundmem as gm
 from groundmem.plans import parse_instruction
 from groundmem.robot import load_robot
 from groundmem.sim import TASKS, Tabletop
-from groundmem.sim.counting import lay_out
+from groundmem.sim.counting import TableWorld
 from groundmem.sim.tabletop import TableState
 
 
@@ -31,7 +31,8 @@ def test_the_parser_finds_the_true_subgoals_in_the_instruction(task, count):
             tuple(subgoal.text for subgoal in parse_instruction(made.instruction).subgoals) == made.subgoals
         )
         assert len(made.subgoals) == 2 * count + 1
-        assert len(lay_out(made, random).cubes) == len(made.cubes)
+        joints = TableWorld(made, random).snapshot().model.jnt_type
+        assert sum(joints == int(mujoco.mjtJoint.mjJNT_FREE)) == len(made.cubes)
 
 
 def test_a_lazy_image_shows_its_own_step_even_after_a_reset_and_from_another_thread():

@@ -89,6 +89,10 @@ class World(ABC):
         """A geom's centre, in metres."""
         return np.array(self._data.geom(geom).xpos)
 
+    def origin(self, body: str) -> Vector:
+        """A body's origin, in metres."""
+        return np.array(self._data.body(body).xpos)
+
     def yaw(self, cube: str) -> float:
         """The heading of a side, whichever face a cube lies on."""
         axes = self._data.geom(cube).xmat.reshape(3, 3).T

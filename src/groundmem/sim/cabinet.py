@@ -57,10 +57,6 @@ class CabinetWorld(World):
         super().__init__(load_model("cabinet"), TASKS[task].instruction, block=random.uniform(*_BLOCK_AREA))
         self.task, self._at_drawer, self._was_heated = TASKS[task], task == "Drawer", False
 
-    def origin(self, body: str) -> Vector:
-        """Where the block, the knob, the drawer or the stove is."""
-        return np.array(self._data.body(body).xpos)
-
     def joint(self, name: str) -> float:
         """How far the `drawer` is out, or the `knob` is turned."""
         return float(self._data.joint(name).qpos[0])
@@ -192,6 +188,4 @@ def _route(words: list[str], scene: Scene, hand: Hand) -> Route:
         return hand.release(np.append(scene.stove[:2], _OVER_THE_STOVE))
     if "block" not in words:
         return hand.hover()
-    if scene.block[4] and not hand.opening:
-        return hand.lift()
-    return hand.grasp(scene.block[:3], scene.block[3])
+    return hand.grasp(scene.block[:3], scene.block[3], held=bool(scene.block[4]))

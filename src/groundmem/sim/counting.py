@@ -46,17 +46,6 @@ class CountingTask:
     goal: Literal["target", "bin"]
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where things start, in metres."""
-
-    goal: Vector
-    """x, y."""
-    button: Vector
-    cubes: Vector
-    """A row of x, y, yaw for each."""
-
-
 def pick_x_times(count: int, random: np.random.Generator) -> CountingTask:
     """A task of putting one cube on the target `count` times."""
     colour = str(random.choice(list(COLOURS)))
@@ -89,19 +78,21 @@ def bin_fill(count: int, random: np.random.Generator) -> CountingTask:
     )
 
 
-def lay_out(task: CountingTask, random: np.random.Generator) -> Layout:
+def _lay_out(task: CountingTask, random: np.random.Generator) -> mujoco.MjModel:
     """Scatter everything in reach and in view, with room for the open fingers around each cube."""
     while True:
         goal = random.uniform((-0.08, -0.16), (0.1, 0.16))
         button = random.uniform((-0.18, 0.2), (0.12, 0.28)) * (1, -np.sign(goal[1]))
         spots = random.uniform((-0.22, -0.32), (0.18, 0.32), (400, 2))
         spots = spots[(_distances(spots, goal) > 0.15) & (_distances(spots, button) > 0.1)]
-        cubes: list[list[float]] = []
+        cubes: list[str] = []
         while len(spots) and len(cubes) < len(task.cubes):
-            cubes.append([*spots[0], random.uniform(-np.pi / 4, np.pi / 4)])
+            yaw, colour = random.uniform(-np.pi / 4, np.pi / 4), COLOURS[task.cubes[len(cubes)]]
+            cubes.append(_CUBE.format(len(cubes), *spots[0], yaw, colour))
             spots = spots[_distances(spots, spots[0]) > 0.09]
         if len(cubes) == len(task.cubes):
-            return Layout(goal, button, np.array(cubes))
+            goals = {"target": _OUT_OF_SIGHT, "bin": _OUT_OF_SIGHT, task.goal: "{} {} 0".format(*goal)}
+            return load_model("tabletop", button="{} {} 0".format(*button), cubes="".join(cubes), **goals)
 
 
 def _distances(spots: Vector, point: Vector) -> Vector:
@@ -115,9 +106,9 @@ class TableWorld(World):
     Pressing the button with the wrong count fails, and so does lifting a cube that is not wanted any more.
     """
 
-    def __init__(self, task: CountingTask, layout: Layout) -> None:
-        super().__init__(_build(task, layout), task.instruction)
-        self.task, self.layout = task, layout
+    def __init__(self, task: CountingTask, random: np.random.Generator) -> None:
+        super().__init__(_lay_out(task, random), task.instruction)
+        self.task, self.goal, self.button = task, self.origin(task.goal)[:2], self.origin("button")[:2]
         self.cubes = {f"cube{number}": colour for number, colour in enumerate(task.cubes)}
         """The colour of each cube, by its name."""
         self.in_bin: set[str] = set()
@@ -158,7 +149,7 @@ class TableWorld(World):
     def _count(self) -> None:
         if (cube := self.carried) and cube != self.held and self._is_still(cube):
             self.carried = None
-            if self.task.goal == "target" and dist(self.position(cube)[:2], self.layout.goal) <= TOLERANCE:
+            if self.task.goal == "target" and dist(self.position(cube)[:2], self.goal) <= TOLERANCE:
                 self.placed.append(self.cubes[cube])
         if self.task.goal == "bin":  # However it got there: a cube on the rim may be knocked in later.
             self.placed = [self.cubes[cube] for cube in self.in_bin]
@@ -166,7 +157,7 @@ class TableWorld(World):
     def _remove_binned(self) -> None:
         """As in RoboMME, a cube that falls into the bin is gone, so no picture shows the count."""
         for cube in self.cubes:
-            offset = np.abs(self.position(cube) - (*self.layout.goal, 0))
+            offset = np.abs(self.position(cube) - (*self.goal, 0))
             if cube == self.held or (offset >= _INSIDE_BIN).any():
                 continue
             self.in_bin.add(cube)
@@ -174,15 +165,3 @@ class TableWorld(World):
             geom.contype = geom.conaffinity = 0
             self._model.body_gravcomp[geom.bodyid] = 1
             joint.qpos[2], joint.qvel = -1, 0
-
-
-def _build(task: CountingTask, layout: Layout) -> mujoco.MjModel:
-    cubes = zip(layout.cubes, task.cubes, strict=True)
-    fields = {
-        "target": _OUT_OF_SIGHT,
-        "bin": _OUT_OF_SIGHT,
-        task.goal: "{} {} 0".format(*layout.goal),
-        "button": "{} {} 0".format(*layout.button),
-        "cubes": "".join(_CUBE.format(i, *pose, COLOURS[colour]) for i, (pose, colour) in enumerate(cubes)),
-    }
-    return load_model("tabletop", **fields)

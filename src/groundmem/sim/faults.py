@@ -4,7 +4,6 @@ A fault only changes where the arm goes. What comes of it is up to the physics.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from math import cos, sin, tau
 from typing import Annotated
@@ -63,18 +62,6 @@ class Faults(Record, frozen=True):
         return convert(given, cls, "faults", SimulatorError)
 
 
-@dataclass(frozen=True)
-class _DrawnFaults:
-    """The faults drawn for one closing and opening of the hand."""
-
-    reaching: tuple[float, float]
-    """How far the open hand is off, along the finger pads and upward."""
-    carrying: Vector
-    """How far the full hand is off."""
-    slips_after: float
-    """Steps from the lift."""
-
-
 class FaultInjector:
     """Disturbs the arm's commands. A seed's nth attempt has the same fault whatever the policy did before.
 
@@ -83,7 +70,7 @@ class FaultInjector:
 
     def __init__(self, faults: Faults, arm: Arm, random: np.random.Generator, scale: float = 1.0) -> None:
         self._faults, self._arm, self._random, self._scale = faults, arm, random, scale
-        self._drawn = self._draw()
+        self._draw()
         self._has_closed = False
         self.attempt = self.carried_for = 0
         """How often the fingers have reopened, and the steps for which they have carried something since."""
@@ -93,20 +80,19 @@ class FaultInjector:
         """Where the hand really goes on this command."""
         height, yaw, grip = command[2:]
         if self._has_closed and grip > 0.9:
-            self._drawn, self._has_closed = self._draw(), False
-            self.attempt, self.carried_for = self.attempt + 1, 0
+            self._draw()
+            self.attempt, self.carried_for, self._has_closed = self.attempt + 1, 0, False
         self._has_closed |= grip < 0.5
         self.carried_for += carrying and self._has_closed
-        self._arm.set_slippery(self.carried_for > self._drawn.slips_after)
+        self._arm.set_slippery(self.carried_for > self._slips_after)
         if height > CLEAR:
-            along, up = (0, 0) if self._has_closed else self._drawn.reaching
-            self._aim = (
-                self._drawn.carrying if carrying else np.array([along * cos(yaw), along * sin(yaw), up])
-            )
+            along, up = (0, 0) if self._has_closed else self._reaching
+            self._aim = self._carrying if carrying else np.array([along * cos(yaw), along * sin(yaw), up])
         self._drift = self._drift + np.clip(self._aim - self._drift, -_DRIFT_SPEED, _DRIFT_SPEED)
         return np.append(command[:3] + self._drift, command[3:])
 
-    def _draw(self) -> _DrawnFaults:
+    def _draw(self) -> None:
+        """Choose the faults of one closing and opening of the hand."""
         faults = self._faults
         grasp, carry, way, side, size, heading, when = self._random.random(7)
         above, beside, edge = (
@@ -116,11 +102,12 @@ class FaultInjector:
         )
         along, up = (above, beside, edge)[int(3 * way)] if grasp < faults.miss else (0.0, 0.0)
         off = self._scale * (0.06 + 0.05 * size) if carry < faults.misplace else _SCATTER * size
-        return _DrawnFaults(
-            (self._scale * (along if side < 0.5 else -along), self._scale * up),
-            off * np.array([cos(tau * heading), sin(tau * heading), 0]),
-            2 + 12 * when if 1 - carry <= faults.slip else np.inf,
-        )
+        self._reaching = self._scale * (along if side < 0.5 else -along), self._scale * up
+        """How far the open hand is off, along the finger pads and upward."""
+        self._carrying = off * np.array([cos(tau * heading), sin(tau * heading), 0])
+        """How far the full hand is off."""
+        self._slips_after = 2 + 12 * when if 1 - carry <= faults.slip else np.inf
+        """Steps from the lift."""
 
 
 class Miscalibration(Record, frozen=True):

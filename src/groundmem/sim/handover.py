@@ -51,18 +51,13 @@ class HandoverWorld(World):
     @property
     def success(self) -> bool:
         """The bar rests on the target, and the right hand carried it last."""
-        there = dist(self.position("bar")[:2], self.target) < _ON_THE_TARGET
+        there = dist(self.position("bar")[:2], self.origin("target")[:2]) < _ON_THE_TARGET
         return there and self._was_passed and self.carrier is None and not self.holding
 
     @property
     def subgoal(self) -> str:
         """What should be done now. Once all is done, it stays at the last step."""
         return PUT if self.success else {None: PICK, "left": PASS, "right": PUT}[self.carrier]
-
-    @property
-    def target(self) -> Vector:
-        """The target's x and y."""
-        return np.array(self._data.body("target").xpos[:2])
 
     def _update(self) -> None:
         self.holding = {side for side, arm in self.arms.items() if arm.pinched(["bar"])}
@@ -94,8 +89,8 @@ class Handover(ArmEnv[HandoverWorld]):
         return HandoverWorld(randoms["layout"])
 
     def _scene(self) -> Vector:
-        world = self._world
-        return np.hstack([world.position("bar"), world.heading, world.target, "left" in world.holding])
+        world, target = self._world, self._world.origin("target")[:2]
+        return np.hstack([world.position("bar"), world.heading, target, "left" in world.holding])
 
 
 class HandoverStandIn(ScriptedPolicy):
@@ -107,8 +102,7 @@ class HandoverStandIn(ScriptedPolicy):
         bar, heading, target, held = scene[:3], scene[3], scene[4:6], scene[6]
         leftward = _END * np.array([cos(heading), sin(heading), 0])
         if verb == "pick":
-            take = left.lift() if held and not left.opening else left.grasp(bar + leftward, heading)
-            return take, _home(right, "right")
+            return left.grasp(bar + leftward, heading, held), _home(right, "right")
         if verb == "put":
             return _home(left, "left"), right.release(np.array([target[0], target[1] - _END, _ON_THE_TABLE]))
         if left.opening or left.command[4] == 1 or right.command[4] == 0:

@@ -48,10 +48,10 @@ class Hand:
         """The route that shuts the fingers and rises."""
         return self._rise(_SHUT)
 
-    def grasp(self, position: Vector, yaw: float) -> Route:
-        """The route that takes whatever is at a position, and lifts it."""
+    def grasp(self, position: Vector, yaw: float, held: bool = False) -> Route:
+        """The route that takes whatever is at a position, unless that is `held` already, and lifts it."""
         # Like a learned policy, it lifts before it notices that its fingers are empty.
-        if self._closing:
+        if self._closing or (held and not self.opening):
             return self.lift()
         return self._reach(position, yaw, _OPEN) + _grip_and_rise(position, yaw, _SHUT)
 

@@ -15,16 +15,7 @@ from msgspec import Meta
 from groundmem.frame import Observation, Vector
 from groundmem.records import convert
 from groundmem.sim.base import RATE, ArmEnv, Randoms
-from groundmem.sim.counting import (
-    COLOURS,
-    MOST_CUBES,
-    NUMBERS,
-    TOLERANCE,
-    TableWorld,
-    bin_fill,
-    lay_out,
-    pick_x_times,
-)
+from groundmem.sim.counting import COLOURS, MOST_CUBES, NUMBERS, TOLERANCE, TableWorld, bin_fill, pick_x_times
 from groundmem.sim.faults import Faults, Miscalibration, SimulatorError
 from groundmem.sim.motion import Hand, Route, ScriptedPolicy
 
@@ -104,7 +95,7 @@ class Tabletop(ArmEnv[TableWorld]):
     def _lay_out(self, randoms: Randoms) -> TableWorld:
         random = randoms["layout"]
         task = self._make_task(int(random.choice(self._counts)), random)
-        world = TableWorld(task, lay_out(task, random))
+        world = TableWorld(task, random)
         for name, angles in self._knocks.items():
             world.turn_camera(self._cameras["arm"][name][0], *angles)
         self._random, self._attempt = randoms["scene"], -1
@@ -117,8 +108,8 @@ class Tabletop(ArmEnv[TableWorld]):
         if attempt > self._attempt:
             self._attempt, self._jitter = attempt, self.camera.jitter(self._random)
         rows = [
-            [_KINDS.index(world.task.goal), *world.layout.goal, 0, 0, False],
-            [_KINDS.index("button"), *world.layout.button, 0, 0, False],
+            [_KINDS.index(world.task.goal), *world.goal, 0, 0, False],
+            [_KINDS.index("button"), *world.button, 0, 0, False],
         ]
         for cube, colour in world.cubes.items():
             if cube not in world.in_bin:
@@ -133,11 +124,11 @@ class Tabletop(ArmEnv[TableWorld]):
         return over and decided, over and not decided
 
     def _info(self) -> dict[str, Any]:
-        world, layout = self._world, self._world.layout
+        world = self._world
         counts = {"placed": len(world.placed), "count": len(world.task.wanted)}
         info = {**super()._info(), "failed": world.outcome is False, **counts}
         if self._steps == 0:  # The positions by which a study pairs its trials.
-            info["start"] = np.concatenate([layout.goal, layout.button, layout.cubes[0, :2]])
+            info["start"] = np.concatenate([world.goal, world.button, world.position("cube0")[:2]])
         return info
 
 
@@ -167,10 +158,8 @@ def _route(subgoal: str, scene: TableState, hand: Hand) -> Route:
     cubes = [cube for cube in scene.cubes if cube.kind in words]
     if not cubes:
         return hand.hover()
-    if any(cube.held for cube in cubes) and not hand.opening:
-        return hand.lift()
     cube = min(cubes, key=lambda cube: dist(cube.position[:2], hand.command[:2]))
-    return hand.grasp(cube.position, _roomiest_yaw(cube, scene))
+    return hand.grasp(cube.position, _roomiest_yaw(cube, scene), held=any(cube.held for cube in cubes))
 
 
 def _roomiest_yaw(cube: TableObject, scene: TableState) -> float:

@@ -89,11 +89,9 @@ def _route(subgoal: str, scene: dict[str, Vector], hand: Hand) -> Route:
         return hand.release(np.append(scene[place][:2], release_height(held)))
     if not named:
         return hand.hover()
-    if held == named[0] and not hand.opening:
-        return hand.lift()
-    if held and not hand.opening and hand.command[4] == 0:
+    if held not in (None, named[0]) and not hand.opening and hand.command[4] == 0:
         return hand.release(np.append(hand.command[:2], release_height(held)))
-    return hand.grasp(scene[named[0]][:3], scene[named[0]][3])
+    return hand.grasp(scene[named[0]][:3], scene[named[0]][3], held=held == named[0])
 
 
 def release_height(item: str | None) -> float:
