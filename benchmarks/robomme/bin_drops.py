@@ -19,6 +19,7 @@ from msgspec.structs import replace
 from groundmem.models.chat import Chat
 from groundmem.models.siglip import Siglip
 from groundmem.sim import verifier_examples
+from groundmem.study import Trial
 from groundmem.verifiers import VlmVerifier
 from groundmem.verifiers.before_after import DELAY
 from groundmem.verifiers.learned.examples import Events
@@ -29,14 +30,15 @@ RESULTS = Path(__file__).parents[1] / "results" / "robomme-bin-drops.json"
 MIXED = {"faults": 0.25}
 MISPLACED, MOSTLY_MISPLACED = ({"faults": {"misplace": share}} for share in (0.45, 0.55))
 TRIALS = [
-    *verifier_examples.trials(
-        ["BinFill", "PickXtimes"], range(3, 8), {"split": "train", **MIXED}, ["verified"]
-    ),
-    *verifier_examples.trials(
-        ["BinFill", "PickXtimes"], range(9, 11), {"split": "train", **MIXED}, ["attempts"]
-    ),
-    *verifier_examples.trials(["BinFill"], range(13, 23), {"split": "train", **MISPLACED}, ["verified"]),
-    *verifier_examples.trials(["BinFill"], range(28, 50), {"split": "val", **MOSTLY_MISPLACED}, ["verified"]),
+    Trial(task, arm, seed, settings)
+    for tasks, arm, seeds, settings in (
+        (["BinFill", "PickXtimes"], "verified", range(3, 8), {"split": "train", **MIXED}),
+        (["BinFill", "PickXtimes"], "attempts", range(9, 11), {"split": "train", **MIXED}),
+        (["BinFill"], "verified", range(13, 23), {"split": "train", **MISPLACED}),
+        (["BinFill"], "verified", range(28, 50), {"split": "val", **MOSTLY_MISPLACED}),
+    )
+    for seed in seeds
+    for task in tasks
 ]
 
 

@@ -30,13 +30,11 @@ class _Step(NamedTuple):
 _Rollout = tuple[Plan, Sequence[Event], list[_Step]]
 
 
-def trials(
-    tasks: Sequence[str], seeds: range, settings: dict[str, Any], controllers: Sequence[str] = CONTROLLERS
-) -> list[Trial]:
+def trials(tasks: Sequence[str], seeds: range, settings: dict[str, Any]) -> list[Trial]:
     """The episodes to collect: each task on each seed, under each controller."""
     if unknown := set(tasks) - set(TASKS):
         raise VerifierError(f"Events come from {' and '.join(TASKS)}, not from {min(unknown)!r}.")
-    return [Trial(task, arm, seed, settings) for seed in seeds for task in tasks for arm in controllers]
+    return [Trial(task, arm, seed, settings) for seed in seeds for task in tasks for arm in CONTROLLERS]
 
 
 def collect(simulator: str, trial: Trial, delay: float, folder: Path) -> EpisodeExamples:

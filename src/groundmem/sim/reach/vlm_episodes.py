@@ -26,15 +26,12 @@ class Turn:
     images: tuple[bytes, ...]
 
 
-def play(
-    env: Reach, policy: VlmPolicy, seed: int, notebook: Notebook | None = None, *, read: bool = True
-) -> dict[str, Turn]:
+def play(env: Reach, policy: VlmPolicy, seed: int, notebook: Notebook | None = None) -> dict[str, Turn]:
     """Play each arm's turn on one seed, and return the turns by arm.
 
-    The notebook gains a memory for each, unless its store is read-only. With `read` off, the policy is shown
-    no lessons.
+    The notebook gains a memory for each, unless its store is read-only.
     """
-    turns = {arm: _turn(env, policy, seed, arm, notebook, read) for arm in env.arms}
+    turns = {arm: _turn(env, policy, seed, arm, notebook) for arm in env.arms}
     outcomes = {arm: turn.success for arm, turn in turns.items()}
     if notebook is not None and not notebook.memory.read_only:
         for turn in turns.values():
@@ -45,7 +42,7 @@ def play(
     return turns
 
 
-def _turn(env: Reach, policy: VlmPolicy, seed: int, arm: str, notebook: Notebook | None, read: bool) -> Turn:
+def _turn(env: Reach, policy: VlmPolicy, seed: int, arm: str, notebook: Notebook | None) -> Turn:
     observation, start = env.reset(seed=seed, options={"arm": arm})
     experience, seen = Experience(), [observation]
     tags = {"kind": "episode", "embodiment": "reach", "task": observation["prompt"], "arm": arm}
@@ -54,8 +51,7 @@ def _turn(env: Reach, policy: VlmPolicy, seed: int, arm: str, notebook: Notebook
         notebook.encode_start(
             experience, load_robot("reach").frame(observation), observation["sighting"].tolist()
         )
-        if read:
-            notebook.recall(experience, tags)
+        notebook.recall(experience, tags)
     policy.reset()
     success = out_of_rounds = False
     while not (success or out_of_rounds):
