@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from groundmem.frame import Frame, Image, Vector, crop, filmed
-from groundmem.perception.blobs import IN_HAND, Mask, blobs, changed, distances, grown, unpadded
+from groundmem.perception.blobs import IN_HAND, Mask, Slices, blobs, changed, distances, grown, unpadded
 from groundmem.perception.colours import SHADE, SHADES, Shades, confusable, shades_in, shares
 from groundmem.perception.scene import Scene
 from groundmem.robot.target import Colour
@@ -146,50 +146,42 @@ class RegionView:
 
     image: Image
     again: Image
+    first: Image
+    """As the episode began."""
+
+    @classmethod
+    def of(cls, scene: Scene, region: Slices, frames: Sequence[Frame]) -> "RegionView | None":
+        """In the first of these frames, with the next in which the hand is elsewhere. None without one."""
+        hands = [(f, f.position) for f in frames if f.position is not None and f.shows(scene.camera)]
+        other = next((frame for frame, hand in hands if dist(hand, hands[0][1]) >= _APART), None)
+        if other is None:
+            return None
+        images = scene.image(hands[0][0]), scene.image(other), scene.first[scene.camera].rgb
+        return cls(*(image[region] for image in images))
 
     @cached_property
     def still(self) -> Mask:
         """The pixels that did not move with the hand."""
         return ~changed(self.image, self.again)
 
-    def shows(self, image: Image) -> Mask:
-        """The pixels that are as in `image`, in either frame. The arm can only make them fewer."""
-        return ~(changed(self.image, image) & changed(self.again, image))
-
-    def changes(self, other: "RegionView") -> Mask:
-        """The pixels that are still in both views, and differ between them."""
-        return changed(self.image, other.image) & self.still & other.still
-
-
-class Region:
-    """The box of the scene camera's image that shows a fixture, such as a drawer."""
-
-    def __init__(self, scene: Scene, box: tuple[slice, slice]) -> None:
-        self._scene, self._box = scene, box
-
-    @classmethod
-    def of(cls, scene: Scene, name: str | None, around: float = 2.0) -> "Region | None":
-        """The region around a target, or None if it is not known where the image shows it.
-
-        `around` is in the target's radii. What moves is mostly larger than the place that it stands for.
-        """
-        target = scene.locate(name, tracked=False)
-        if target is None or target.pixel is None:
-            return None
-        (left, top), (right, bottom) = np.maximum(target.corners(around), 0).astype(int)
-        region = cls(scene, np.s_[top:bottom, left:right])
-        return region if region.first.image.size else None
-
     @property
-    def first(self) -> RegionView:
-        """As the episode began. The arm cannot be told from the rest in one image."""
-        image = self._scene.first[self._scene.camera].rgb[self._box]
-        return RegionView(image, image)
+    def as_at_first(self) -> Mask:
+        """The pixels that are as they began, in either frame. The arm can only make them fewer."""
+        return ~(changed(self.image, self.first) & changed(self.again, self.first))
 
-    def view(self, frames: Sequence[Frame]) -> RegionView | None:
-        """In the first of these frames, with the next in which the hand is elsewhere. None without one."""
-        hands = [(f, f.position) for f in frames if f.position is not None and f.shows(self._scene.camera)]
-        other = next((frame for frame, hand in hands if dist(hand, hands[0][1]) >= _APART), None)
-        if other is None:
-            return None
-        return RegionView(*(self._scene.image(frame)[self._box] for frame in (hands[0][0], other)))
+    def changes(self, since: Image) -> Mask:
+        """The pixels that are still, and differ from an earlier image."""
+        return changed(self.image, since) & self.still
+
+
+def region_of(scene: Scene, name: str | None, around: float = 2.0) -> Slices | None:
+    """The part of the scene camera's image that shows a fixture, such as a drawer. None if that is not known.
+
+    `around` is in the target's radii. What moves is mostly larger than the place that it stands for.
+    """
+    target = scene.locate(name, tracked=False)
+    if target is None or target.pixel is None:
+        return None
+    (left, top), (right, bottom) = np.maximum(target.corners(around), 0).astype(int)
+    region = np.s_[top:bottom, left:right]
+    return region if scene.first[scene.camera].rgb[region].size else None

@@ -14,8 +14,8 @@ from math import dist
 import numpy as np
 
 from groundmem.frame import Frame, Vector, filmed
-from groundmem.perception.blobs import Mask, distances
-from groundmem.perception.changes import IN_SIGHT, Region, RegionView
+from groundmem.perception.blobs import Mask, Slices, distances
+from groundmem.perception.changes import IN_SIGHT, RegionView, region_of
 from groundmem.perception.colours import coloured
 from groundmem.perception.grips import Grip, grips, is_level, positions
 from groundmem.perception.scene import Scene
@@ -86,15 +86,19 @@ class FixtureEvidence:
         return not self.since_grip and not self.attempt.cut_off
 
     @cached_property
-    def region(self) -> Region | None:
+    def region(self) -> Slices | None:
         """That of the fixture, once the hand may have been there."""
         has_come = reaches(self.attempt, positions(self.attempt.after)) is not False
-        return Region.of(self.attempt.scene, self.name) if has_come else None
+        return region_of(self.attempt.scene, self.name) if has_come else None
 
     @cached_property
     def now(self) -> RegionView | None:
         """None until the hand has moved on far enough to be told from the thing."""
-        return self.region.view(self.since_grip[::-1]) if self.region else None
+        return self.view(self.since_grip[::-1])
+
+    def view(self, frames: Sequence[Frame]) -> RegionView | None:
+        """The fixture at the start of these frames."""
+        return RegionView.of(self.attempt.scene, self.region, frames) if self.region else None
 
     def let_go_for(self, seconds: float) -> bool:
         """Whether the fingers opened at least so long ago, or no more frames will come."""
@@ -172,10 +176,10 @@ def _by_stroke(evidence: FixtureEvidence, grip: Grip) -> Verdict:
 
 def _change(evidence: FixtureEvidence) -> float | None:
     """The share of the thing's image that has changed during the attempt. None if it is hidden."""
-    before = evidence.region and evidence.now and evidence.region.view(evidence.attempt.after)
+    before = evidence.now and evidence.view(evidence.attempt.after)
     if not before or not evidence.now or (evidence.now.still & before.still).mean() < IN_SIGHT:
         return None
-    return float(evidence.now.changes(before).mean())
+    return float((evidence.now.changes(before.image) & before.still).mean())
 
 
 class CloseVerifier:
@@ -201,15 +205,15 @@ class CloseVerifier:
 
 
 def _by_first_image(evidence: FixtureEvidence) -> Verdict | None:
-    region, now, name = evidence.region, evidence.now, evidence.name
-    if region is None:
+    now, name = evidence.now, evidence.name
+    if evidence.region is None:
         return None
     if now is None:
         return None if evidence.let_go_for(_CLEARING) else Verdict("unknown", f"the hand hides the {name}")
-    opened = _opening(evidence.attempt, region)
-    if opened is None or _stood_open(now, region.first, opened):
+    opened = _opening(evidence)
+    if opened is None or _stood_open(now, opened):
         return None
-    remains = ~now.shows(region.first.image)[opened]
+    remains = ~now.as_at_first[opened]
     if remains.mean() <= _AJAR:
         return evidence.achieved(f"the {name} looks as it did before it was opened")
     if (remains & now.still[opened]).mean() > _AJAR and evidence.let_go_for(_CLEARING):
@@ -217,17 +221,17 @@ def _by_first_image(evidence: FixtureEvidence) -> Verdict | None:
     return Verdict("unknown", f"the {name} does not look shut")
 
 
-def _opening(attempt: Attempt, region: Region) -> Mask | None:
+def _opening(evidence: FixtureEvidence) -> Mask | None:
     """The pixels that changed before this attempt, if they are many. The arm hides some in each look."""
-    frames, count = (*attempt.before, *attempt.after), len(attempt.before)
-    looks = [region.view(frames[start:]) for start in {0, count // 2, count}]
-    opened = max((look.changes(region.first) for look in looks if look), key=np.count_nonzero, default=None)
+    frames, count = (*evidence.attempt.before, *evidence.attempt.after), len(evidence.attempt.before)
+    looks = [evidence.view(frames[start:]) for start in {0, count // 2, count}]
+    opened = max((look.changes(look.first) for look in looks if look), key=np.count_nonzero, default=None)
     return opened if opened is not None and opened.mean() >= _OPENED else None
 
 
-def _stood_open(now: RegionView, first: RegionView, opened: Mask) -> bool:
+def _stood_open(now: RegionView, opened: Mask) -> bool:
     """Whether more is new than had changed before. Then that was no opening, but something put inside."""
-    return bool((now.changes(first) & ~opened).sum() > opened.sum())
+    return bool((now.changes(now.first) & ~opened).sum() > opened.sum())
 
 
 class TurnOnVerifier:
@@ -282,8 +286,8 @@ def _is_lit(attempt: Attempt) -> bool | None:
     glows = [share for frame in shown if (share := _glow(scene, name, frame)) is not None]
     if glows and min(glows) > _LIT:
         return True
-    region = Region.of(scene, name, around=1.0) if glows and max(glows) < _DARK else None
-    look = region and region.view(attempt.after[::-1])
+    region = region_of(scene, name, around=1.0) if glows and max(glows) < _DARK else None
+    look = region and RegionView.of(scene, region, attempt.after[::-1])
     return False if look and look.still.mean() > IN_SIGHT else None
 
 

@@ -45,6 +45,25 @@ class _Belief(NamedTuple):
     """Where else it may lie. The pointer can move on, but the target stays unchecked."""
 
 
+class _Placement:
+    """An attempt at a target, and what the hand alone says of it.
+
+    Attributes:
+        landings: where the object may have come down. The likeliest is first.
+        aim, worst: how many radii from the target's centre the likeliest of those is, and the furthest.
+        irreversible: an object that is nowhere to be seen has gone in. One that was set down can be retaken.
+    """
+
+    def __init__(self, attempt: Attempt, target: SceneObject) -> None:
+        self.attempt, self.target, self.name = attempt, target, attempt.subgoal.target
+        self.landings = _landings(attempt, target)
+        radii = [target.radii(landing) for landing in self.landings]
+        self.aim, self.worst = radii[0] if radii else None, max(radii, default=0.0)
+        self.set_down, stated = _set_down(attempt, target), attempt.subgoal.recoverable
+        self.irreversible = not (self.set_down if stated is None else stated)
+        self.waited_long = attempt.elapsed >= 2 * attempt.robot.rules.settle
+
+
 class PlaceVerifier:
     """Judges a placement at a target that was pointed out, with no model."""
 
@@ -60,60 +79,48 @@ class PlaceVerifier:
             return Verdict("unknown", "the object has not had time to settle")
         if target is None:
             return Verdict("unknown", f"the {subgoal.target} is not in sight")
-        if attempt.cut_off and not _waited_long(attempt):
-            belief, reason, doubt = _before_it_lands(attempt, target)
-        elif target.pixel is None or _cannot_miss(attempt, target):
-            belief, reason, doubt = _by_release(attempt, target)
+        put = _Placement(attempt, target)
+        if attempt.cut_off and not put.waited_long:
+            belief, reason, doubt = _before_it_lands(put)
+        elif target.pixel is None or _cannot_miss(put):
+            belief, reason, doubt = _by_release(put)
         else:
-            belief, reason, doubt = _by_sight(attempt, target)
+            belief, reason, doubt = _by_sight(put)
         reason = f"dropped in transit; {reason}" if attempt.dropped else reason
         evidence = (attempt.before[-1], attempt.after[-1])
-        threshold = (
-            rules.irreversible_threshold if _is_irreversible(attempt, target) else rules.recoverable_threshold
-        )
+        threshold = rules.irreversible_threshold if put.irreversible else rules.recoverable_threshold
         if doubt and not (attempt.final or attempt.elapsed >= _CLEARING * rules.settle):
             return Verdict("unknown", reason + doubt, evidence)
         if belief is not None and belief >= threshold and belief > 0:
             return Verdict("achieved", reason + doubt, evidence, unchecked=("target",) if doubt else ())
         # A target that is hidden just now may have moved to where the object is.
-        ruled_out = belief == 0 and (target.sight == "seen" or _waited_long(attempt))
+        ruled_out = belief == 0 and (target.sight == "seen" or put.waited_long)
         if ruled_out or (belief is not None and attempt.final):
             return Verdict("failed", reason, evidence)
         return Verdict("unknown", reason, evidence)
 
 
-def _waited_long(attempt: Attempt) -> bool:
-    return attempt.elapsed >= 2 * attempt.robot.rules.settle
-
-
-def _is_irreversible(attempt: Attempt, target: SceneObject) -> bool:
-    """Whether an object that is nowhere to be seen has gone in. One that was set down can be taken again."""
-    stated = attempt.subgoal.recoverable
-    return not (_set_down(attempt, target) if stated is None else stated)
-
-
-def _cannot_miss(attempt: Attempt, target: SceneObject) -> bool:
+def _cannot_miss(put: _Placement) -> bool:
     """Set down well inside a target as wide as a table."""
-    aim = _landing_radii(attempt, target)
-    return aim is not None and (1 - aim) * target.radius > _ROLL and _set_down(attempt, target)
+    return put.aim is not None and (1 - put.aim) * put.target.radius > _ROLL and put.set_down
 
 
-def _before_it_lands(attempt: Attempt, target: SceneObject) -> _Belief:
+def _before_it_lands(put: _Placement) -> _Belief:
     """The episode has ended too soon to watch the object settle, so only a plain case is decided."""
-    too_soon = _Belief(None, "the episode ended before the object had settled")
+    attempt, too_soon = put.attempt, _Belief(None, "the episode ended before the object had settled")
     if not attempt.let_go:  # It is still in the hand, which was last seen here.
         attempt = replace(attempt, before=(*attempt.before, *attempt.after), after=attempt.after[-1:])
-    aim = _landing_radii(attempt, target)
-    if aim is None:
-        seen = _by_sight(attempt, target) if attempt.let_go and target.pixel is not None else too_soon
+        put = _Placement(attempt, put.target)
+    if put.aim is None:
+        seen = _by_sight(put) if attempt.let_go and put.target.pixel is not None else too_soon
         return seen if seen.value == 1 else too_soon
-    if aim < _CENTRED and (_set_down(attempt, target) or _is_irreversible(attempt, target)):
-        return _by_release(attempt, target)
-    return _by_release(attempt, target) if aim > _RIM and attempt.let_go else too_soon
+    if put.aim < _CENTRED and (put.set_down or put.irreversible):
+        return _by_release(put)
+    return _by_release(put) if put.aim > _RIM and attempt.let_go else too_soon
 
 
-def _by_sight(attempt: Attempt, target: SceneObject) -> _Belief:
-    scene, name = attempt.scene, attempt.subgoal.target
+def _by_sight(put: _Placement) -> _Belief:
+    attempt, scene = put.attempt, put.attempt.scene
     carry, since = filmed(attempt.before, scene.camera, at_most=1), _latest_views(attempt)
     if scene.background is None or not carry or len(since) < (1 if attempt.final else 2):
         return _Belief(None, "the scene camera gave too few usable images")
@@ -124,55 +131,53 @@ def _by_sight(attempt: Attempt, target: SceneObject) -> _Belief:
     same = repeats(scene.image(since[0]), scene.image(now))
     if same and any(scene.camera in frame.pictures and frame.time > now.time for frame in attempt.after):
         return _Belief(None, "no new image has come")
-    change = ObjectChange(scene, scene.background, attempt.before, target)
+    change = ObjectChange(scene, scene.background, attempt.before, put.target)
     new = change.arrivals(since[0], now, attempt.dropped)
-    arrivals = [(_offsets(attempt, target, pixel), rests) for pixel, rests in new]
-    arrivals = [one for one in arrivals if _is_plausible(one[0][0], attempt, target, change.knows_colour)]
+    arrivals = [(_offsets(put, pixel), rests) for pixel, rests in new]
+    arrivals = [one for one in arrivals if _is_plausible(one[0][0], put, change.knows_colour)]
     if arrivals:
         (offset, *others), resting = min(arrivals)
         if not resting:
             return _Belief(None, "the object is still moving")
         if offset <= 1:
             furthest = max([offset, *others])
-            on_rim = furthest > _MIDDLE and _is_irreversible(attempt, target)
+            on_rim = furthest > _MIDDLE and put.irreversible
             doubt = ", or on its rim" if on_rim else ", or in line with it" if furthest > 1 else ""
-            return _Belief(1.0, f"the object rests at the {name}", doubt)
-        if same and not (_waited_long(attempt) or attempt.final):
+            return _Belief(1.0, f"the object rests at the {put.name}", doubt)
+        if same and not (put.waited_long or attempt.final):
             return _Belief(None, "no new image has come")
-        return _Belief(0.0, f"the object rests {target.outside(offset)} the {name}")
-    return _unseen(attempt, target, change, now)
+        return _Belief(0.0, f"the object rests {put.target.outside(offset)} the {put.name}")
+    return _unseen(put, change, now)
 
 
-def _is_plausible(offset: float, attempt: Attempt, target: SceneObject, coloured: bool) -> bool:
+def _is_plausible(offset: float, put: _Placement, coloured: bool) -> bool:
     """Whether something new, so many radii off, may be the object. Without colours, any change would pass."""
-    aim = _landing_radii(attempt, target)
-    if aim is None or (aim > 1 and coloured):
+    if put.aim is None or (put.aim > 1 and coloured):
         return True
-    if aim > 1:
+    if put.aim > 1:
         return offset > 1
-    if attempt.dropped or aim >= _CENTRED:
+    if put.attempt.dropped or put.aim >= _CENTRED:
         return True
-    rolls = attempt.subgoal.recoverable is not False and (coloured or not _set_down(attempt, target))
-    return rolls or offset < _BOUNCE + max(map(target.radii, _landings(attempt, target))) - aim
+    rolls = put.attempt.subgoal.recoverable is not False and (coloured or not put.set_down)
+    return rolls or offset < _BOUNCE + put.worst - put.aim
 
 
-def _unseen(attempt: Attempt, target: SceneObject, change: ObjectChange, now: Frame) -> _Belief:
+def _unseen(put: _Placement, change: ObjectChange, now: Frame) -> _Belief:
     """The camera works, and shows the object nowhere."""
-    name, aim = attempt.subgoal.target, _landing_radii(attempt, target)
-    if not _waited_long(attempt) and not attempt.final:
+    if not put.waited_long and not put.attempt.final:
         return _Belief(None, "the object is not in sight")
-    if not _is_irreversible(attempt, target) and change.bare(now, 0, _MIDDLE) > _EMPTY:
-        return _Belief(0.0, f"the {name} is in plain sight, and empty")
-    if aim is None:
-        return _by_vanishing(attempt, target, change, now)
+    if not put.irreversible and change.bare(now, 0, _MIDDLE) > _EMPTY:
+        return _Belief(0.0, f"the {put.name} is in plain sight, and empty")
+    if put.aim is None:
+        return _by_vanishing(put, change, now)
     # The arm often hides the ground behind a container, which is where a slip on the way there lands.
-    outside = [landing for landing in _landings(attempt, target) if target.radii(landing) > 1]
-    ground = min(f.position[2] for f in attempt.before if f.position is not None)
-    spots = [attempt.scene.pixel(np.append(landing[:2], ground)) for landing in outside]
+    outside = [landing for landing in put.landings if put.target.radii(landing) > 1]
+    ground = min(f.position[2] for f in put.attempt.before if f.position is not None)
+    spots = [put.attempt.scene.pixel(np.append(landing[:2], ground)) for landing in outside]
     in_sight = all(change.bare(now, 0, _SPOT, spot) > _CLEAR for spot in spots)
-    if 1 < aim < _RIM and _is_irreversible(attempt, target):
-        return _by_rim(attempt, change, now, in_sight)
-    belief = _by_release(attempt, target)
+    if 1 < put.aim < _RIM and put.irreversible:
+        return _by_rim(put, change, now, in_sight)
+    belief = _by_release(put)
     return belief._replace(doubt="") if in_sight else belief
 
 
@@ -182,33 +187,31 @@ def _latest_views(attempt: Attempt) -> list[Frame]:
     return list(islice(showing, 2))[::-1]
 
 
-def _by_rim(attempt: Attempt, change: ObjectChange, now: Frame, in_sight: bool) -> _Belief:
-    over = f"let go over the rim of the {attempt.subgoal.target}"
+def _by_rim(put: _Placement, change: ObjectChange, now: Frame, in_sight: bool) -> _Belief:
+    over = f"let go over the rim of the {put.name}"
     if change.fell_back(now):
         return _Belief(0.0, f"{over}, and back where it was taken from")
     if in_sight and change.bare(now, *_AROUND) > _CLEAR:
         return _Belief(_TUMBLED, f"{over}, and all around it is bare")
-    return _Belief(0.0 if attempt.final else None, f"{over}, out of sight")
+    return _Belief(0.0 if put.attempt.final else None, f"{over}, out of sight")
 
 
-def _by_release(attempt: Attempt, target: SceneObject) -> _Belief:
-    aim, name = _landing_radii(attempt, target), attempt.subgoal.target
-    if aim is None:
+def _by_release(put: _Placement) -> _Belief:
+    if put.aim is None:
         return _Belief(None, "neither a hand position nor camera matrices tie the release to the target")
-    if aim > 1:
-        return _Belief(0.0, f"let go {target.outside(aim)} the {name}")
-    early = max(map(target.radii, _landings(attempt, target))) > 1
-    doubt = ", but it may have fallen on the way" if early else ""
-    if _set_down(attempt, target):
-        return _Belief(_SET_DOWN, f"set down at the {name}", doubt)
-    return _Belief(_LET_FALL, f"let go over the {name}, and not seen outside it", doubt)
+    if put.aim > 1:
+        return _Belief(0.0, f"let go {put.target.outside(put.aim)} the {put.name}")
+    doubt = ", but it may have fallen on the way" if put.worst > 1 else ""
+    if put.set_down:
+        return _Belief(_SET_DOWN, f"set down at the {put.name}", doubt)
+    return _Belief(_LET_FALL, f"let go over the {put.name}, and not seen outside it", doubt)
 
 
-def _by_vanishing(attempt: Attempt, target: SceneObject, change: ObjectChange, now: Frame) -> _Belief:
+def _by_vanishing(put: _Placement, change: ObjectChange, now: Frame) -> _Belief:
     """With no geometry: it was last seen above the target, and all around is now in sight and bare."""
-    offsets = [target.offset(pixel) for pixel in change.last_seen()]
+    offsets = [put.target.offset(pixel) for pixel in change.last_seen()]
     if any(abs(x) < 1 and -4 < y < 1 for x, y in offsets) and change.bare(now, *_AROUND) > _CLEAR:
-        return _Belief(_LET_FALL, f"the object vanished above the {attempt.subgoal.target}")
+        return _Belief(_LET_FALL, f"the object vanished above the {put.name}")
     return _Belief(None, "the object is not in sight")
 
 
@@ -233,11 +236,6 @@ def _landings(attempt: Attempt, target: SceneObject) -> list[Vector]:
     return [start + (free.position - held.position) / (free.time - held.time) * fall, *way]
 
 
-def _landing_radii(attempt: Attempt, target: SceneObject) -> float | None:
-    """How many radii from the target's centre the likeliest landing is."""
-    return next(map(target.radii, _landings(attempt, target)), None)
-
-
 def _set_down(attempt: Attempt, target: SceneObject) -> bool:
     hand = attempt.before[-1].position
     if hand is None or target.position is None or attempt.dropped:
@@ -245,8 +243,9 @@ def _set_down(attempt: Attempt, target: SceneObject) -> bool:
     return bool(hand[2] - target.position[2] < target.radius)
 
 
-def _offsets(attempt: Attempt, target: SceneObject, pixel: Vector) -> list[float]:
+def _offsets(put: _Placement, pixel: Vector) -> list[float]:
     """How many radii from the target's centre an object at this pixel may lie. The likeliest is first."""
+    attempt, target = put.attempt, put.target
     assert target.reach is not None
     if target.position is None:
         return [float(np.hypot(*target.offset(pixel)))]
@@ -267,7 +266,7 @@ def _offsets(attempt: Attempt, target: SceneObject, pixel: Vector) -> list[float
     low = min(target.radii(at(taken_at)), target.radii(at(level)))
     # An object on the near rim shows in front of the inside, but lies under where it was let go.
     line = np.array([at(height) for height in np.linspace(taken_at, level + target.radius, 8)])
-    nearest = [line[np.hypot(*(line - landing).T[:2]).argmin()] for landing in _landings(attempt, target)]
+    nearest = [line[np.hypot(*(line - landing).T[:2]).argmin()] for landing in put.landings]
     offsets = [max(low, target.radii(point)) for point in nearest] or [low]
     # What slipped has flown and bounced, so the hand does not rule the rim out.
     return [*offsets, target.radii(line[-1])] if attempt.dropped else offsets
