@@ -122,11 +122,6 @@ def contrast(image: Image, patch: Mask) -> float:
     return int(np.count_nonzero(beside & ~alike)) / max(int(np.count_nonzero(beside)), 1)
 
 
-def corner_of(near: Slices) -> Vector:
-    """The x and y of a window's top left pixel."""
-    return np.array([near[1].start, near[0].start], float)
-
-
 def window(image: NDArray[Any], left: int, top: int, height: int, width: int) -> NDArray[Any]:
     """A part of an image. What lies beyond the image is zero."""
     if min(left, top) >= 0 and top + height <= len(image) and left + width <= image.shape[1]:

@@ -170,7 +170,7 @@ class RememberedGraspVerifier:
     def judge(self, attempt: Attempt) -> Verdict:
         verdict, objects = GraspVerifier().judge(attempt), attempt.scene.objects
         name = str(attempt.subgoal.object)
-        if verdict.outcome == "unknown" and objects and objects.is_seen_carrying:
+        if verdict.outcome == "unknown" and objects and objects.handling.is_seen_carrying:
             verdict = Verdict("achieved", "", attempt.after[-1:])
         if verdict.outcome != "achieved":
             return verdict
@@ -179,7 +179,7 @@ class RememberedGraspVerifier:
             return Verdict("unknown", f"it is not known which is the {name}", verdict.evidence)
         if meant.name is None:  # A spot, where no object was told from the surface.
             return replace(verdict, unchecked=("identity",))
-        if (held := objects.held) is None:
+        if (picked := objects.handling.picked) is None or (held := picked.thing) is None:
             return Verdict("unknown", "it is not clear which object the hand has taken", verdict.evidence)
         if held.name != meant.name:
             reason = f"the hand took {held.name}, and the {name} is {meant.name}"

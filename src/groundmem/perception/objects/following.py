@@ -65,11 +65,6 @@ class Occupancy(NamedTuple):
         return cls(free / outline.area, bare, bool(free or own.any()))
 
     @property
-    def is_being_left(self) -> bool:
-        """Whether so much of the place is bare that the thing is on its way."""
-        return self.bare > _LEAVING
-
-    @property
     def sight(self) -> Sight:
         """Whether the thing shows in its place, is hidden there, or has gone."""
         if self.bare > max(_GONE, self.own):
@@ -108,7 +103,7 @@ def follow(present: Sequence[TrackedObject], seen: Foreground, elapsed: float) -
     for thing in present:
         place = Occupancy.of(thing.outline, thing.centre, seen)
         thing.sight = place.sight
-        leaving += [thing] if place.is_being_left or thing.moving else []
+        leaving += [thing] if place.bare > _LEAVING or thing.moving else []
     leaving.sort(key=lambda thing: (not thing.whole, -thing.outline.area))
     starts = {thing: thing.centre for thing in leaving[:_MOST_MOVING]}
     for thing in leaving:

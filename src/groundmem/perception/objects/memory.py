@@ -99,7 +99,7 @@ class ObjectMemory:
         self.robot, self.camera = robot, robot.scene_camera or ""
         self.recogniser: Recogniser | None = None
         self.view: FixedCamera | None = None
-        self.handling = Handling(ObjectTracker(), Timeline())
+        self._handling = Handling(ObjectTracker(), Timeline())
         self.referents, self._wanted = Referents(), CurrentReferences()
         self._backlog = Backlog(robot.rules)
         self._last: PendingStep | None = None
@@ -118,22 +118,22 @@ class ObjectMemory:
         at_hand = picture is not None and picture.size is not None
         if picture is not None and at_hand and self._cluttered is None:
             self._cluttered = is_cluttered(picture.rgb)
-        needed = self._wanted.names or self.handling.timeline.watching
+        needed = self._wanted.names or self._handling.timeline.watching
         if at_hand and (needed or not self._cluttered) and backlog.is_due(more):
             self._take(backlog.next_stretch())
-        elif backlog.is_full and not needed and len(self.handling.tracker.loose) > _CROWD:
+        elif backlog.is_full and not needed and len(self._handling.tracker.loose) > _CROWD:
             backlog.thin()
         elif backlog.is_full:
             self._take(backlog.next_stretch())
 
     def watch(self, steps: Iterable[tuple[Frame, Fingers]]) -> None:
         """Take a demonstration, before any other step."""
-        tracker, timeline = self.handling.tracker, self.handling.timeline
+        tracker, timeline = self._handling.tracker, self._handling.timeline
         timeline.watching = True
         for frame, fingers in steps:
             self.notice(frame, fingers, more=True)
         self._catch_up()
-        self.handling.cut()
+        self._handling.cut()
         length = self._last.time + 1 / self.robot.rate if self._last else 0
         tracker.time -= length
         for entry in timeline.entries:
@@ -151,27 +151,19 @@ class ObjectMemory:
         return name in self._wanted.names
 
     @property
-    def held(self) -> TrackedObject | None:
-        """What the hand has taken."""
+    def handling(self) -> Handling:
+        """What the hand is doing, up to the latest frame."""
         self._catch_up()
-        return self.handling.picked.thing if self.handling.picked else None
-
-    @property
-    def is_seen_carrying(self) -> bool:
-        """Whether that shows at the end of the arm, away from its place."""
-        self._catch_up()
-        return self.handling.is_seen_carrying
+        return self._handling
 
     @property
     def objects(self) -> list[TrackedObject]:
         """Every object that is being followed, up to the latest frame."""
-        self._catch_up()
         return self.handling.tracker.objects
 
     @property
     def timeline(self) -> Timeline:
         """What has been done with the objects, up to the latest frame."""
-        self._catch_up()
         return self.handling.timeline
 
     @property
@@ -226,15 +218,15 @@ class ObjectMemory:
             answer = self._recognised[name]
             if (mark := answer.result() if wait or answer.done() else None) is None:
                 return None
-            return self.handling.tracker.first_at(
+            return self._handling.tracker.first_at(
                 np.reshape(mark.box, (2, 2)).mean(axis=0) * self.view.first.shape[1::-1]
             )
 
-        return NameResolver(self.handling.tracker.objects, self.handling.timeline, recognise)
+        return NameResolver(self._handling.tracker.objects, self._handling.timeline, recognise)
 
     def _resolve(self, wanted: CurrentReferences, wait: bool = False) -> None:
         now = self._last.time if self._last else 0.0
-        self.referents.resolve(wanted, self._resolver(wait), now, self.handling.closed is not None)
+        self.referents.resolve(wanted, self._resolver(wait), now, self._handling.closed is not None)
 
     def _catch_up(self) -> None:
         while self._backlog.steps:
@@ -275,17 +267,17 @@ class ObjectMemory:
         if last and last.position is not None and step.position is not None and step.time > last.time:
             speed = dist(step.position.tolist(), last.position.tolist()) / (step.time - last.time)
             if speed > self._speed + _JUMP:
-                self.handling.cut()
+                self._handling.cut()
             self._speed = speed
         if last is None or step.wanted != last.wanted:
             self._resolve(step.wanted)
         hand = Hand(step.time, step.fingers, step.position, self._pixel(step.position))
-        self.handling.update_hand(hand, self._pixel)
+        self._handling.update_hand(hand, self._pixel)
         if seen is not None and self.view is not None:
             self.view.last = seen
-            for thing in self.handling.tracker.update(seen, self.view.backdrop, step.time):
-                self.handling.timeline.add(TimelineEntry("marked", step.time, thing, thing.centre))
-            self.handling.update_image(tip_of(seen) if hand.pixel is None else None)
+            for thing in self._handling.tracker.update(seen, self.view.backdrop, step.time):
+                self._handling.timeline.add(TimelineEntry("marked", step.time, thing, thing.centre))
+            self._handling.update_image(tip_of(seen) if hand.pixel is None else None)
             self._resolve(step.wanted)
 
     def _pixel(self, position: Vector | None) -> Vector | None:

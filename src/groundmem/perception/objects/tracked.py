@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmem.frame import Image, Vector
-from groundmem.perception.blobs import Mask, Slices, corner_of, grown, paint, window
+from groundmem.perception.blobs import Mask, Slices, grown, paint, window
 from groundmem.perception.colours import HUES, NEUTRAL, shares
 from groundmem.perception.objects.backdrop import Foreground
 from groundmem.reference import Deed
@@ -45,7 +45,7 @@ class Outline:
         mask[_RIM:-_RIM, _RIM:-_RIM] = pixels[top : top + height, left : left + width]
         brightness = cv2.mean(seen.hsv[near], pixels.view(np.uint8))[2]
         outline = cls(mask, shares(seen.shades[near][pixels]), brightness)
-        return outline, corner_of(near) + (left - _RIM, top - _RIM) + outline.middle  # noqa: RUF005
+        return outline, np.add((near[1].start + left - _RIM, near[0].start + top - _RIM), outline.middle)
 
     @cached_property
     def area(self) -> int:

@@ -35,15 +35,10 @@ class Head(Record, frozen=True):
     tentative: bool = False
     """It saw too few real failures to decide alone."""
 
-    @property
-    def width(self) -> int:
-        """How many features it takes."""
-        return int(self.weights["0.weight"].shape[1])
-
     def belief(self, features: Weights) -> NDArray[np.float64]:
         """For each row, the probability that its subgoal was achieved."""
-        if features.shape[1] != self.width:
-            raise VerifierError(f"The head takes {self.width} features, and {features.shape[1]} came.")
+        if features.shape[1] != (width := self.weights["0.weight"].shape[1]):
+            raise VerifierError(f"The head takes {width} features, and {features.shape[1]} came.")
         for layer in range(3):
             scores = features @ self.weights[f"{layer}.weight"].T + self.weights[f"{layer}.bias"]
             features = np.maximum(scores, 0)
