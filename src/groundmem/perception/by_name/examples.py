@@ -43,9 +43,9 @@ class Example:
         """What the models make of one camera's images."""
         if camera not in self._clips:
             images = self.film(camera)
-            places = 0, (len(images) - 1) // 2, -1
-            start, middle, end = (Photo(camera, 0, images[place], models) for place in places)
-            self._clips[camera] = _Clip(start, middle, end, partial(self.film, camera), on_hand)
+            places = 0, len(images) // 4, len(images) // 2, -1
+            start, *early, end = (Photo(camera, 0, images[place], models) for place in places)
+            self._clips[camera] = _Clip(start, early, end, partial(self.film, camera), on_hand)
         return self._clips[camera]
 
 
@@ -59,7 +59,7 @@ class _Clip:
     """One camera's photos of an example. Its own earlier photos are the negatives of its last."""
 
     start: Photo
-    middle: Photo
+    early: Sequence[Photo]
     end: Photo
     film: Callable[[], Sequence[Image]]
     on_hand: bool
@@ -78,18 +78,21 @@ class _Clip:
 
     def same_end(self, first: Photo, last: Photo) -> float:
         """Whether an episode ends as this example does. That tells little unless it also began so."""
-        return 3 * self._lateness(last) * max(-self._lateness(first), 0)
+        return 3 * self._lateness(last, self._undone) * max(-self._lateness(first, self._undone), 0)
 
-    def _lateness(self, photo: Photo) -> float:
-        """From -1 to 1: whether a photo is like this example's earlier part, or like its end.
+    @cached_property
+    def _undone(self) -> list[Photo]:
+        """The photos from before the task was done. An arm may idle for most of a recording."""
+        return [self.start, *(photo for photo in self.early if self._lateness(photo, [self.start]) < 0)]
+
+    def _lateness(self, photo: Photo, earlier: Sequence[Photo]) -> float:
+        """From -1 to 1: whether a photo is like these earlier ones of the example, or like its end.
 
         Each patch is matched in both, so what differs between two episodes of a task cancels out.
         """
         patches, off_arm = photo.descriptors, (1 - photo.arm.ravel()) ** 2
-        start, middle, end = (
-            (patches @ one.descriptors.T).max(axis=1) for one in (self.start, self.middle, self.end)
-        )
-        margins = np.sort((end - np.maximum(start, middle)) * off_arm)
+        end, *before = ((patches @ one.descriptors.T).max(axis=1) for one in (self.end, *earlier))
+        margins = np.sort((end - np.max(before, axis=0)) * off_arm)
         pro, con = margins[-_TELLING:].mean(), -margins[:_TELLING].mean()
         return float((pro - con) / (abs(pro) + abs(con) + _NOISE))
 
