@@ -152,6 +152,12 @@ def test_a_pull_on_a_handle_is_no_failed_pick(distance):
     assert (agent.pointer, agent.stuck) == (0, False)
 
 
+def test_a_hand_that_rose_between_two_squeezes_made_no_pull():
+    hand = Hand().move(width=ON_A_HANDLE).move(z=0.1).move(width=ON_A_HANDLE / 2).move(x=0.1).move(width=OPEN)
+    [event] = follow("put the block in the drawer", hand, decisive=False).events
+    assert "pull" not in event.reason
+
+
 def test_the_start_says_what_cannot_be_judged():
     agent = gm.Agent(None, replace(robot(), signals=Signals(("width",))))
     agent.reset("open the drawer, fold the towel and turn on the tap")

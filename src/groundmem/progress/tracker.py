@@ -320,7 +320,8 @@ class Progress:
         self.state.attempt = None
 
     def _was_a_pull(self, kind: Kind) -> bool:
-        return Grip(self.state.evidence(kind, self._concluding)[1], self.working).is_pull
+        closing, closed = self.state.evidence(kind, self._concluding)
+        return Grip((*closing, *closed), self.working).is_pull
 
     def _watch(self, kind: Kind) -> Pending[None]:
         state, rules, now = self.state, self.robot.rules, self._frame.time
