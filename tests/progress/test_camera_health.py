@@ -71,6 +71,18 @@ def test_the_verdict_rests_on_the_camera_that_is_left():
     assert verdicts == ["achieved", "achieved"] and fault.startswith("The wrist camera is black")
 
 
+def test_an_arm_over_a_plain_table_does_not_cover_the_camera():
+    table = np.full((240, 320, 3), 235, np.uint8)
+    table[:20], table[150:170, 40:60] = (220, 200, 200), (60, 200, 60)
+    reached, turned = table.copy(), np.roll(table, 100, axis=0)
+    reached[100:, 160:] = turned[200:] = 50
+    first, health = {"front": Picture(table)}, CameraHealth(robot(), [].append)
+    frames = (
+        health.checked(gm.Frame(0.0, None, pictures={"front": Picture(i)}), first) for i in (reached, turned)
+    )
+    assert [frame.shows("front") for frame in frames] == [True, False]
+
+
 def test_sound_cameras_are_not_reported():
     assert replay(lambda image, _: image) == (["achieved", "achieved"], [])
 

@@ -33,6 +33,8 @@ _EDGE = 0.1
 """The share of the mean brightness by which a pixel differs where an edge has moved."""
 _ALIKE = 0.3
 """The correlation with its first image under which a fixed camera is covered, or looks elsewhere."""
+_CONTRAST, _KEPT = 4, 0.25
+"""Levels by which an edge stands out, and the share of edges that show such a camera to be in place."""
 
 
 class _UnusableError(Exception):
@@ -127,7 +129,7 @@ class _Checked(Picture):
         factor = max(gain.max(), 1 / gain.min())
         if factor > _UNCORRECTABLE:
             raise _UnusableError("has become far too dark or too bright")
-        if cv2.matchTemplate(was, now, cv2.TM_CCOEFF_NORMED).item() < _ALIKE:
+        if cv2.matchTemplate(was, now, cv2.TM_CCOEFF_NORMED).item() < _ALIKE and not _keeps_edges(was, now):
             raise _UnusableError("is covered, or has been turned away")
         if factor > _NOTABLE:
             self._warn("sees a different light than at the start, so its images are corrected")
@@ -152,6 +154,14 @@ def repeats(earlier: Image, image: Image) -> bool:
 def _shrunk(image: Image) -> Image:
     step = max(1, round(image.shape[1] / _SIDE))
     return np.asarray(cv2.resize(image, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA))
+
+
+def _keeps_edges(was: Image, now: Image) -> bool:
+    """Whether a part of the scene is still in its place. Over a plain table, an arm ruins the correlation."""
+    greys = (image.mean(axis=2) for image in (was, now))
+    before, after = (grey - cv2.blur(grey, (5, 5)) for grey in greys)
+    edges = np.abs(before) > _CONTRAST
+    return bool((edges & (np.abs(after - before) < np.abs(before) / 2)).sum() > _KEPT * edges.sum())
 
 
 def _shift(was: Image, now: Image) -> Vector:
