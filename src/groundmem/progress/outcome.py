@@ -19,10 +19,9 @@ def outcome_of(plan: Plan, pointer: Pointer, events: Sequence[Event]) -> tuple[b
         return None if unverified else True, passed
     if checks := [event for event in events if event.goal_check and event.pointer <= event.subgoal]:
         doubt = min(event.probability for event in checks)
-        # The check is no surer than the gripper's last try, if that has plainly failed.
-        tries = [event.probability for event in events if not event.goal_check and event.verdict != "unknown"]
-        if tries and tries[-1] < _PLAINLY and doubt <= 0.5:
-            return False, tries[-1]
+        tries = [event for event in events if not event.goal_check and event.verdict != "unknown"]
+        if tries and doubt <= 0.5 and _outweighs_check(tries[-1], plan):
+            return False, tries[-1].probability
         failed = any(event.verdict == "failed" for event in checks)
         return False if failed else None, min(
             passed, doubt, 0.5 if all(e.verdict == "achieved" for e in checks) else 1
@@ -56,6 +55,12 @@ def goals_left(plan: Plan, start: int) -> Iterator[tuple[int, bool]]:
         )
         if alike and same[:1] == [index]:
             yield index, len(same) == 1
+
+
+def _outweighs_check(last: Event, plan: Plan) -> bool:
+    """Whether a try has plainly failed. Cameras that doubted a placement saw no more than the check does."""
+    by_sight = last.probability > 0 and plan.kind(plan[last.subgoal]).opens == "release" and not last.dropped
+    return last.probability < _PLAINLY and not by_sight
 
 
 def _standing(plan: Plan, pointer: Pointer, events: Sequence[Event]) -> list[Event]:
