@@ -25,7 +25,17 @@ from groundmem.perception.by_name import boxes, photo, weights
 from groundmem.perception.by_name.views import PUT_BACK
 
 FOR = {"fit", "detected", "likeness", "found away", "came over", "rides", "found there", "seen there"}
-FOR |= {"load", "fixed", "hand", "anything", "held fit", "held likeness", "same end"}
+FOR |= {
+    "load",
+    "fixed",
+    "hand",
+    "anything",
+    "held fit",
+    "held likeness",
+    "same end",
+    "new shape",
+    "new state",
+}
 """The cues that may only speak for a goal. Others speak against."""
 torch.set_default_dtype(torch.float64)
 NAMING = {"fit": 3, "detected": 1, "miscoloured": -2, "likeness": 3, "misplaced": -4}
@@ -35,7 +45,7 @@ PRIORS = {
     "grasp": {"hand": 1, "anything": 1, "load": 4.5},
     "place": {"fixed": 1, "hand": 1, "still held": -2},
     "change": {"fixed": 1},
-    "fixed change": {"unchanged": -2},
+    "fixed change": {"new shape": 1, "new state": 1},
 }
 """Where each weight starts, and what it is drawn to. Any other is drawn to 0.
 

@@ -105,6 +105,8 @@ def outcome(agent):
         "put the apple on the laptop",
         "put the apple on the plate upside down",
         "put the apple in the pot on the plate",
+        "put the apples on the plate",
+        "put every apple on the plate",
     ],
 )
 def test_what_was_not_checked_is_no_success(apple, detector, memory, instruction):

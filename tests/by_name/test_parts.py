@@ -125,6 +125,7 @@ def test_an_overview_keeps_both_ends_and_leaves_no_long_gap(count):
     [
         ("Collect the toy to the right tray", ("place", "toy", ["tray"])),
         ("Knock brown bear over", ("change", "brown bear", [])),
+        ("Move the playing cards away", ("change", "playing cards", [])),
         ("Use the squeegee to clean the counter", ("change", "squeegee", [])),
     ],
 )

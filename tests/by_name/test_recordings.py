@@ -36,8 +36,9 @@ def follow(shared_data, detector):
         ("tracevla/tracevla-4d47f", False),
         ("tracevla/tracevla-8a302", True),
         ("tracevla/tracevla-6c0cc", False),
+        ("openvla-franka/openvla-franka-cc997", False),
     ],
-    ids=["placed", "not placed", "lifted", "not lifted", "beside", "not beside"],
+    ids=["placed", "not placed", "lifted", "not lifted", "beside", "not beside", "not covered"],
 )
 def test_a_video_alone_gets_its_outcome(follow, name, success):
     progress = follow(f"rollouts/{name}")
@@ -48,13 +49,38 @@ def test_a_video_alone_gets_its_outcome(follow, name, success):
     ("name", "example", "success"),
     [
         ("openvla-widowx/openvla-widowx-fff43", "openvla-widowx-bdc84", True),
-        ("openvla-franka/openvla-franka-cc997", "openvla-franka-9f2c1", False),
+        ("openvla-franka/openvla-franka-e252d", "openvla-franka-78008", False),
     ],
-    ids=["placed", "not covered"],
+    ids=["placed", "not poured"],
 )
 def test_an_example_settles_what_words_leave_open(follow, name, example, success):
     assert follow(f"rollouts/{name}").success is None
     assert follow(f"rollouts/{name}", example=example).success is success
+
+
+@pytest.mark.parametrize(
+    ("name", "opposite"),
+    [("pi0-wild/pi0-wild-efd52", "close the right cabinet"), ("pi0-wild/pi0-wild-48ce1", "open the drawer")],
+)
+def test_opening_is_told_from_closing(follow, name, opposite):
+    assert follow(f"rollouts/{name}").probability > 0.7
+    assert follow(f"rollouts/{name}", opposite).probability < 0.5
+
+
+def test_a_large_change_of_no_known_direction_is_no_success(follow):
+    progress = follow("rollouts/openvla-franka/openvla-franka-9f2c1", "fold the white bowl")
+    assert (progress.success, "manner" in progress.events[-1].unchecked) == (None, True)
+
+
+def test_an_example_may_idle_after_its_task(shared_data, detector):
+    folder = shared_data / "rollouts/openvla-widowx"
+    robot, [episode] = curate.calibrate(folder).robot, read_log(folder / "openvla-widowx-fff43")
+    [shown] = Examples(robot, folder / "openvla-widowx-bdc84")()
+    images = shown.film("front")
+    idling = replace(shown, film=lambda _: [*images, *[images[-1]] * 2 * len(images)])
+    progress = Progress(plan_of(episode.instruction), robot, detector=detector, examples=lambda: [idling])
+    progress.replay(episode.frames(robot))
+    assert progress.success is True
 
 
 def test_a_failure_that_was_labelled_is_not_passed_again(follow):

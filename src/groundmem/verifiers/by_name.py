@@ -14,6 +14,7 @@ from groundmem.perception.by_name.views import PUT_BACK, Goal
 from groundmem.perception.by_name.vision import Evidence
 from groundmem.perception.grips import has_just_paused
 from groundmem.plans import Subgoal
+from groundmem.plans.grammar.things import is_several
 from groundmem.plans.kinds import KINDS
 from groundmem.reference import parse_reference
 from groundmem.verifiers.base import ACHIEVED_FROM, Attempt, Verdict, answer_for
@@ -43,7 +44,7 @@ _BROUGHT = re.compile(
     r"\S+ (.+?) (?:(in)|into|(on)|onto|to) (?!\w+ the |.*\b(?:to|in|into|on|onto) )(.+?)\.?"
 )
 _FIRST_THING = re.compile(
-    r"\S+ (?:(?:up|down|off|out|over) )?(.+?)(?: (?:to|with|over|up|down|off|out|and|so)\b.*)?\.?"
+    r"\S+ (?:(?:up|down|off|out|over) )?(.+?)(?: (?:to|with|over|up|down|off|out|away|and|so)\b.*)?\.?"
 )
 
 
@@ -173,7 +174,7 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
     probability = evidence.probability(weights)
     outcome, met = answer_for(probability), probability > 0.5
     side = max(min(picture.rgb.shape[:2]) for picture in attempt.scene.first.values())
-    unchecked = _unchecked(evidence, met, can_name=side >= _LEAST_SIDE)
+    unchecked = _unchecked(evidence, subgoal, met, can_name=side >= _LEAST_SIDE)
     if goal.kind == "grasp" and outcome != "achieved" and not attempt.goal_check:
         # The placement shows more, so a doubt about the object lets the pointer go on.
         held, wrong = answer_for(evidence.held(weights)), evidence.right_object(weights) < _WRONG_OBJECT
@@ -250,16 +251,20 @@ def _has_moved_on(attempt: Attempt) -> bool:
     return last.joints is None or now.joints is None or not np.allclose(last.joints, now.joints, atol=_STILL)
 
 
-def _unchecked(evidence: Evidence, met: bool, can_name: bool) -> tuple[Unchecked, ...]:
-    """What no camera has confirmed: that the things are what their names say, and stand where they say."""
+def _unchecked(evidence: Evidence, subgoal: Subgoal, met: bool, can_name: bool) -> tuple[Unchecked, ...]:
+    """What no camera has confirmed: that things are what and where their names say, and changed as told."""
     if evidence.taught.get("same end", 0) > _SAME_END:
         return ()
     goal, pairs = evidence.goal, [(view, *view.pair(met)) for view in evidence.views]
     objects = [(view.objects, row) for view, row, _ in pairs]
     targets = [(view.targets, column) for view, _, column in pairs if view.targets and view.targets.cues]
+    any_change = goal.kind == "change" and "new state" not in evidence.views[0].cues
+    # Only one thing is followed, so the rest of "all the blocks" may still be where they were.
+    uncounted = subgoal.object is None and is_several(goal.object.words)
     doubts: dict[Unchecked, bool] = {
         "identity": not can_name or _is_doubtful(goal.object, objects),
         "target": _is_doubtful(goal.target, targets),
+        "manner": met and (any_change or uncounted),
     }
     if any(view.model == PUT_BACK for view in evidence.views):  # That view never sees the target.
         doubts["target"] = met and (doubts["target"] or not targets)

@@ -15,6 +15,11 @@ _WORDS = {
     "seen elsewhere": ("it shows elsewhere", None),
     "came over": ("it was brought over the target", None),
     "unchanged": ("the spot where it stood looks the same", "the spot where it stood has changed"),
+    "new shape": ("it has taken a new shape", "its shape is much as it was"),
+    "new state": (
+        "it looks more as the step should leave it",
+        "it looks no more as the step should leave it",
+    ),
     "back": ("it is back where it stood at first", "it is not back where it stood at first"),
     "load": ("the fingers are loaded", None),
     "still held": ("the fingers have not let go", None),

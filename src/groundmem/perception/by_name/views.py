@@ -11,7 +11,7 @@ import numpy as np
 
 from groundmem.frame import Mark
 from groundmem.models.detector import Floats
-from groundmem.perception.by_name import boxes, relations
+from groundmem.perception.by_name import boxes, change, relations
 from groundmem.perception.by_name.motion import POINTS, Motion
 from groundmem.perception.by_name.naming import Appearance, Candidates, Things
 from groundmem.perception.by_name.photo import Photo
@@ -155,6 +155,13 @@ def from_fixed(
     things, last = Things(photos[0], goal.names), photos[-1]
     if not len(things.boxes):
         return None
+    if goal.kind == "change":
+        hint = things.hint(
+            2 * boxes.mean_within(change.novelty(things.photo, last).max(axis=0), things.boxes)
+        )
+        objects = things.named(goal.object, known.get(goal.object.words), hint)
+        cues = change.cues(things.photo, last, objects.boxes, goal.object.words, goal.text)
+        return View("fixed change", objects, None, cues, last, objects.boxes)
     motion = Motion(things, photos, late=1 if goal.kind == "grasp" else min(3, len(photos) - 1))
     objects = things.named(goal.object, known.get(goal.object.words), motion.departure)
     tracks = [motion.track(box) for box in objects.boxes]
@@ -168,7 +175,7 @@ def from_fixed(
         places = [motion.last_box(box) for box in targets.boxes] if targets and given is None else [given]
         pairs = [[track.cues(*_place(goal, track.box, box, others)) for box in places] for track in tracks]
     else:
-        pairs = [[one.cues() if goal.kind == "grasp" else {"unchanged": one.unchanged}] for one in tracks]
+        pairs = [[track.cues()] for track in tracks]
     cues = {name: np.array([[pair[name] for pair in row] for row in pairs]) for name in pairs[0][0]}
     view = View(f"fixed {goal.kind}", objects, targets, cues, last, np.array([track.end for track in tracks]))
     unexplained = is_example and goal.kind == "place" and view.explanations.max() < 0

@@ -136,7 +136,8 @@ class Vision:
         """
         goal, found, taught = self._reworded(goal), list[View](), []
         # A second fixed camera may have left and right the other way round.
-        mute = self._robot.cameras_on("fixed", "head")[1:] if goal.names_a_side else ()
+        others = set(self._robot.cameras_on("fixed", "head")) - {self._robot.scene_camera}
+        mute = others if goal.names_a_side else ()
         for camera in given or (one for one in self._robot.cameras if one not in mute):
             earlier, later = ([f for f in frames if camera in f.pictures] for frames in (before, after))
             photos = self._photos_of(camera, spread_over([*earlier, *later], OVERVIEW))

@@ -169,6 +169,13 @@ def things(tokens: list[Token], modifiers: Sequence[Phrase] = (), several: bool 
     return [replace(thing, source=describe(modifiers[start:])) for thing in (*others, last)]
 
 
+def is_several(name: str) -> bool:
+    """Whether a name, in lower case, means more than one thing, as "blocks" and "every block" do."""
+    words = name.partition(" of ")[0].split()
+    plural = words[-1] not in _SOLD_AS_ONE and _singular(words[-1]) != words[-1]
+    return plural or words[0] in ("all", "each", "every", "everything")
+
+
 def _is_plain(token: Token) -> bool:
     word = token.text
     is_count = word.strip("x").replace("-", "").isdecimal()  # "x3", "2-3"
