@@ -1,5 +1,7 @@
 """Attempts, sightings and facts, from episodes that an agent lived."""
 
+from contextlib import closing
+
 import pytest
 from statsmodels.stats.proportion import proportion_confint
 
@@ -116,6 +118,16 @@ def test_a_persons_word_survives_copies_and_repairs_and_pruning_leaves_nothing(k
     assert [entry.id for entry in kitchen.search("away", meaning=False)] == ["new"]
     assert (len(kitchen.attempts()), upkeep.check(backend)) == (2, [])
     backend.close()
+
+
+def test_pruning_erases_a_tasks_wording_with_its_last_episode(location):
+    with gm.Memory(location) as memory, closing(connect(location)) as backend:
+        for day, task in enumerate(["sort the pills", "wipe the desk", "wipe the desk"], 1):
+            memory.add(
+                state=[0], time=day * DAY, tags={"kind": "episode", "task": task, "embodiment": "droid"}
+            )
+        upkeep.prune(backend, filters.during(None, 2.5 * DAY), None, dry_run=False)
+        assert memory.tasks("droid") == [("wipe the desk", "droid")]
 
 
 def test_a_first_release_placement_names_its_target_apart_from_its_object():

@@ -166,6 +166,7 @@ def prune(backend: Backend, selected: Filter, keep_cards: int | None, *, dry_run
             for table in ("meanings", "unencoded"):
                 used = f"SELECT 1 FROM memories WHERE memories.digest = {table}.digest"
                 session.query(f"DELETE FROM {table} WHERE NOT EXISTS ({used})")
+            adding.list_tasks_anew(session)
             for environment in trials.environments(session):
                 trials.refit(session, environment)
     backend.reindex()

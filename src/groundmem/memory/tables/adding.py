@@ -165,6 +165,13 @@ def derive_all(session: Session) -> None:
                 attempts.add(session, id, trace)
 
 
+def list_tasks_anew(session: Session) -> None:
+    """After memories were erased, so that their tasks' wordings go too."""
+    session.query("DELETE FROM tasks")
+    stored = session.query("SELECT DISTINCT tags FROM memories WHERE tags LIKE ?", '%"task"%')
+    _add_tasks(session, (readable_tags(tags) for (tags,) in stored))
+
+
 def _add_tasks(session: Session, all_tags: Iterable[Mapping[str, Any]]) -> None:
     """List the tasks of those of these memories that are episodes."""
     rows = sorted((words.digest(json.dumps(row)), *row) for row in _task_rows(all_tags))
