@@ -32,6 +32,8 @@ _WRONG_OBJECT = 0.08
 """The probability of being the named thing below which what the hand holds fails a grasp."""
 _RIVAL = 0.1
 """The chance of being what the names mean from which a thing that did as it should rules out a failure."""
+_DOUBTED = 0.4
+"""The probability of a goal that seems unmet, but may have been missed. About so many of those were met."""
 _SAME_END = 0.5
 """The likeness to the examples' ends that confirms the names in their instruction."""
 _STILL = 0.01
@@ -182,10 +184,8 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
         met, unchecked = outcome == "achieved", ("identity",)
     elif goal.kind == "grasp" and outcome == "achieved" and any(view.logit < 0 for view in evidence.views):
         unchecked = ("identity",)  # An arm that hides a thing from one camera may seem to have taken it.
-    elif outcome == "failed" and _may_mean_another(evidence, unchecked):
-        outcome = "unknown"
-    elif outcome == "failed" and evidence.is_from_hand_alone and not evidence.cues:
-        outcome = "unknown"  # What so narrow a view does not show may still be there.
+    elif outcome == "failed" and _may_have_missed_it(evidence, unchecked):
+        outcome, probability = "unknown", _DOUBTED
     name, target = subgoal.object or goal.object.words, subgoal.target or (goal.target and goal.target.words)
     agreeing = [view for view in evidence.views if (view.logit > 0) == met] or evidence.views
     marks = [mark for view in agreeing for mark in view.marks(view.pair(met), name, target)]
@@ -193,10 +193,8 @@ def decide(evidence: Evidence, attempt: Attempt) -> Verdict:
     if outcome == "achieved" and "identity" in unchecked:
         reason = f"{reason}; whether it is the {name} was not checked"
     if outcome == "failed" and side < _LEAST_SIDE:
-        outcome, reason = (
-            "unknown",
-            f"images of {side} pixels are too small to be sure, but it seems that {reason}",
-        )
+        outcome, probability = "unknown", _DOUBTED
+        reason = f"images of {side} pixels are too small to be sure, but it seems that {reason}"
     return Verdict(
         outcome,
         reason,
@@ -227,8 +225,10 @@ def _look(attempt: Attempt, may_fail: bool) -> Future[Verdict]:
     return vision.submit(verdict, attempt.frames)
 
 
-def _may_mean_another(evidence: Evidence, unchecked: Sequence[Unchecked]) -> bool:
-    """Whether something did as it should, and the thing that did not may not be the named one."""
+def _may_have_missed_it(evidence: Evidence, unchecked: Sequence[Unchecked]) -> bool:
+    """Whether the view is too narrow to fail a goal, or another thing met it and may be the named one."""
+    if evidence.is_from_hand_alone and not evidence.cues:
+        return True
     if unchecked and any(view.of_anything > 0 for view in evidence.views):
         return True
     return not evidence.taught and any(view.share_above(ACHIEVED_FROM) > _RIVAL for view in evidence.views)
