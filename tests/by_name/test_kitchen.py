@@ -168,6 +168,13 @@ def test_a_wrong_object_is_not_accepted_because_the_front_camera_failed(detector
     assert progress.success is not True
 
 
+def test_a_piece_of_an_orange_cloth_is_no_carrot(detector):
+    [episode], robot = read_log(SAMPLES / "2-missed"), gm.load_robot("kitchen")
+    progress = Progress(gm.parse_instruction(episode.instruction), robot, detector=detector)
+    progress.replay(replace(f, pictures={"wrist": f.pictures["wrist"]}) for f in episode.frames(robot))
+    assert progress.success is False
+
+
 def test_either_of_two_things_may_come_first(detector):
     steps = record(7, every=2)
     agent = watch(steps, detector, "put both the apple and the sponge in the bowl")

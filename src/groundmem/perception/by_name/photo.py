@@ -127,6 +127,14 @@ class Photo:
         sums = boxes.cells(boxes.grown(found, 0.7), self.arm.shape) @ self.patches.reshape(self.arm.size, -1)
         return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
 
+    def likeness_around(self, found: Floats, places: Floats) -> Floats:
+        """(found, places): the cosine of each box with the most alike patch in the rest of a place."""
+        alike = self.patches_in(found) @ self.patches.reshape(self.arm.size, -1).T
+        apart = boxes.cells(boxes.grown(found, 1.3, 0.02), self.arm.shape) < 0.05
+        return np.asarray(
+            ((alike * apart)[:, None] * (boxes.cells(places, self.arm.shape) > 0.9)).max(axis=2)
+        )
+
     def mark(self, label: str, box: Floats) -> Mark:
         """For showing a box to people."""
         left, top, right, bottom = (round(side, 3) for side in box.clip(0, 1).tolist())

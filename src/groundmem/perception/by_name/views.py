@@ -27,6 +27,8 @@ _NAMES_IN_EXAMPLES = 0.4
 """What a name's fit counts in an example, against what happened to the thing."""
 _TWIN = 0.5
 """By how much a name's `fit` may differ between two things of one kind."""
+_ONE_SURFACE = 0.8
+"""The likeness from which a box shows only more of what is around it."""
 _SLIGHT = 0.02
 """The mean square change of a place's patches that a shadow makes."""
 
@@ -240,7 +242,8 @@ def _from_hand(goal: Goal, photo: Photo, known: Known) -> View | None:
     # The view is narrow, so it says nothing of things that it does not plainly show.
     own, other = (some.cues["fit"] + some.cues.get("likeness", 0) for some in (objects, targets))
     both = np.sqrt(np.outer(sigmoid(2 * (own + 1)), sigmoid(2 * (other + 1))))
-    # A corner of the target is no thing on it.
+    # A corner of the target is no thing on it, and nor is a piece of its pattern.
+    both *= sigmoid((_ONE_SURFACE - photo.likeness_around(objects.boxes, targets.boxes)) / 0.03)
     both *= sigmoid(4 * own - photo.models.fit(photo.looks(objects.boxes), goal.target.words))[:, None]
     return View("hand place", objects, targets, {"seen there": both * there}, photo, objects.boxes)
 
