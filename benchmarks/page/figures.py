@@ -75,8 +75,9 @@ def balanced(rows, **where):
 
 
 def agreeing(first, second):
-    """In how many cases two runs gave the same answer."""
-    return f"{sum(a['said'] == b['said'] for a, b in zip(first, second, strict=True))} of {len(first)}"
+    """In how many of the first run's episodes the second gave the same answer."""
+    said = {(row["episode"], row["row"]): row["said"] for row in second}
+    return f"{sum(row['said'] == said[row['episode'], row['row']] for row in first)} of {len(first)}"
 
 
 def ranked_within_tasks(rows):
