@@ -31,10 +31,10 @@ def novelty(first: Photo, last: Photo) -> Floats:
     return np.array([(1 - a.best_likeness(b)) * (1 - a.arm) for a, b in ((first, last), (last, first))])
 
 
-def cues(first: Photo, last: Photo, found: Floats, name: str, text: str) -> Cues:
-    """A row for the thing in each of these boxes of the first photo. `text` is the step's."""
+def cues(first: Photo, last: Photo, new: Floats, found: Floats, name: str, text: str) -> Cues:
+    """A row for the thing in each of these boxes of the first photo, from the photos' `novelty`."""
     around = boxes.grown(found, _AROUND)
-    near = (boxes.cells(around, first.arm.shape) > 0.3)[:, None] * novelty(first, last).reshape(2, -1)
+    near = (boxes.cells(around, first.arm.shape) > 0.3)[:, None] * new.reshape(2, -1)
     # A botched change can be as large as the right one, so this soon levels off.
     measured = {"new shape": np.tanh(15 * (np.sort(near)[..., -_TELLING:].mean(axis=(1, 2)) - 0.25)) / 2}
     for words, states in _STATES.items():

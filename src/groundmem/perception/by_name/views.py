@@ -158,11 +158,10 @@ def from_fixed(
     if not len(things.boxes):
         return None
     if goal.kind == "change":
-        hint = things.hint(
-            2 * boxes.mean_within(change.novelty(things.photo, last).max(axis=0), things.boxes)
-        )
+        new = change.novelty(things.photo, last)
+        hint = things.hint(2 * boxes.mean_within(new.max(axis=0), things.boxes))
         objects = things.named(goal.object, known.get(goal.object.words), hint)
-        cues = change.cues(things.photo, last, objects.boxes, goal.object.words, goal.text)
+        cues = change.cues(things.photo, last, new, objects.boxes, goal.object.words, goal.text)
         return View("fixed change", objects, None, cues, last, objects.boxes)
     motion = Motion(things, photos, late=1 if goal.kind == "grasp" else min(3, len(photos) - 1))
     objects = things.named(goal.object, known.get(goal.object.words), motion.departure)
